@@ -1,0 +1,65 @@
+cmake_minimum_required(VERSION 3.25)
+project(nearfield VERSION 0.1.0 LANGUAGES CXX)
+
+set(NEARFIELD_CUDA AUTO CACHE STRING "Build the CUDA plugin: AUTO, ON or OFF")
+option(NEARFIELD_PYTHON "Build the Python module" OFF)
+option(NEARFIELD_TESTS "Build the C++ tests" OFF)
+option(NEARFIELD_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries are installed")
+include(GNUInstallDirs)
+include(cmake/dlpack.cmake)
+include(cmake/targets.cmake)
+find_package(Threads REQUIRED)
+
+add_library(
+  nearfield SHARED
+  src/core/checker.cpp
+  src/core/context.cpp
+  src/core/device.cpp
+  src/core/dlpack.cpp
+  src/core/dtype.cpp
+  src/core/plugin.cpp
+  src/core/tensor.cpp
+  src/ops/clouds.cpp
+  src/ops/continuous_conv.cpp
+  src/ops/copy.cpp
+  src/ops/neighbors.cpp
+  src/ops/radius_search.cpp
+  src/ops/value_checks.cpp)
+add_library(nearfield::nearfield ALIAS nearfield)
+nearfield_set_up(nearfield)
+target_compile_features(nearfield PUBLIC cxx_std_20)
+target_include_directories(nearfield PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(nearfield PRIVATE dlpack::dlpack Threads::Threads ${CMAKE_DL_LIBS})
+add_subdirectory(src/backends/cpu)
+install(TARGETS nearfield DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+
+if(NEARFIELD_CUDA STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+  set(NEARFIELD_CUDA ${CMAKE_CUDA_COMPILER})
+endif()
+if(NEARFIELD_CUDA)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+  endif()
+  enable_language(CUDA)
+  add_subdirectory(src/backends/cuda)
+endif()
+
+if(NEARFIELD_PYTHON)
+  add_subdirectory(src/python)
+endif()
+if(NEARFIELD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

@@ -1,0 +1,14 @@
+#pragma once
+
+// The whole public interface. It needs no CUDA, SYCL or framework header.
+
+#include "nearfield/context.h"
+#include "nearfield/conv.h"
+#include "nearfield/copy.h"
+#include "nearfield/device.h"
+#include "nearfield/dlpack.h"
+#include "nearfield/dtype.h"
+#include "nearfield/error.h"
+#include "nearfield/neighbors.h"
+#include "nearfield/search.h"
+#include "nearfield/tensor.h"

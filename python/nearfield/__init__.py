@@ -1,0 +1,50 @@
+"""Exact, fast operators for deep learning on point clouds.
+
+Any DLPack array goes in, with any strides, and results come back as the same kind of array on the
+same device.
+"""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from nearfield import _core
+from nearfield._conv import continuous_conv
+from nearfield._core import Tensor
+from nearfield._devices import (
+    build_info,
+    device_info,
+    devices,
+    get_num_threads,
+    set_num_threads,
+    synchronize,
+)
+from nearfield._neighbors import Neighbors
+from nearfield._search import radius_search
+from nearfield._tensor import asarray, from_dlpack
+
+if TYPE_CHECKING:
+    from nearfield import io as io
+
+__version__ = _core.version
+
+__all__ = [
+    "Neighbors",
+    "Tensor",
+    "asarray",
+    "build_info",
+    "continuous_conv",
+    "device_info",
+    "devices",
+    "from_dlpack",
+    "get_num_threads",
+    "radius_search",
+    "set_num_threads",
+    "synchronize",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "io":
+        return importlib.import_module("nearfield.io")
+    raise AttributeError(f"module 'nearfield' has no attribute {name!r}")

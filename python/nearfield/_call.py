@@ -1,0 +1,95 @@
+"""Turns one op's Python arguments into the library's, and its results back."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nearfield import _core
+from nearfield._frameworks import Framework, framework_of
+
+#: A NumPy, PyTorch, CuPy or JAX array, an `nf.Tensor`, or anything else with `__dlpack__`.
+Array: TypeAlias = Any
+
+_INT64_MAX = 2**63 - 1
+
+
+class Call:
+    """Runs where its first array lives, and gives results of that array's kind."""
+
+    __slots__ = ("_first", "_framework", "_op", "_place", "context")
+
+    def __init__(self, op: str, name: str, first: Array) -> None:
+        self._op = op
+        self._first = first
+        self._framework = self._framework_of(name, first)
+        try:
+            self._place = self._framework.place(first)
+        except ValueError as error:
+            raise ValueError(f"{op}: {name}: {error}") from None
+        self.context = self._place.context
+
+    def _framework_of(self, name: str, array: Array) -> Framework:
+        framework = framework_of(array)
+        if framework is None:
+            raise self._wrong_type(name, "an array with __dlpack__", array)
+        return framework
+
+    def _wrong_type(self, name: str, expected: str, value: object) -> TypeError:
+        return TypeError(f"{self._op}: {name} must be {expected}, got {type(value).__name__}")
+
+    def tensor(self, name: str, array: Array, *, differentiable: bool = False) -> _core.Tensor:
+        """Share an array. `differentiable` says that the results vary smoothly with it."""
+        framework = self._framework_of(name, array)
+        if differentiable and framework.needs_gradient(array):
+            raise NotImplementedError(
+                f"{self._op}: {name} requires a gradient, which this op cannot give yet; "
+                "detach it, or call under torch.no_grad()"
+            )
+        try:
+            return framework.take(array, self._place)
+        except (BufferError, TypeError) as error:
+            raise TypeError(f"{self._op}: {name} cannot be shared: {error}") from None
+        except ValueError as error:
+            raise ValueError(f"{self._op}: {name} cannot be shared: {error}") from None
+
+    def optional(
+        self, name: str, array: Array | None, *, differentiable: bool = False
+    ) -> _core.Tensor | None:
+        return None if array is None else self.tensor(name, array, differentiable=differentiable)
+
+    def splits(self, name: str, splits: Array | Sequence[int] | None) -> _core.Tensor | None:
+        """Share an array, or copy a list of integers to the device."""
+        if not isinstance(splits, list | tuple):
+            return self.optional(name, splits)
+        values = np.array([self.integer(f"each of {name}", split) for split in splits], np.int64)
+        return self.tensor(name, self.result(_core.copy(self.context, self.tensor(name, values))))
+
+    def number_or_tensor(
+        self, name: str, value: float | Array, *, differentiable: bool = False
+    ) -> float | _core.Tensor:
+        """A 0-d array counts as a number, which takes a wait if it is on a GPU."""
+        if isinstance(value, float | int | np.floating | np.integer):
+            return float(value)
+        if framework_of(value) is None:
+            raise self._wrong_type(name, "a number or an array", value)
+        tensor = self.tensor(name, value, differentiable=differentiable)
+        return float(value.item()) if tensor.ndim == 0 else tensor
+
+    def integer(self, name: str, value: Any) -> int:
+        """Saturates at 64 bits, where any limit means the same as a larger one."""
+        try:
+            return max(-_INT64_MAX, min(operator.index(value), _INT64_MAX))
+        except TypeError:
+            raise self._wrong_type(name, "an integer", value) from None
+
+    def result(self, tensor: Any) -> Array:
+        return None if tensor is None else self._framework.give(tensor, self._first, self._place)
+
+
+def dtype_name(dtype: Any) -> Any:
+    """The name of a NumPy, PyTorch, CuPy or JAX dtype. Anything else is left for the op to refuse."""
+    if isinstance(dtype, str):
+        return dtype
+    return getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")

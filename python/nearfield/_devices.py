@@ -1,0 +1,38 @@
+"""What can run where."""
+
+from typing import Any
+
+from nearfield import _core
+
+
+def devices() -> list[str]:
+    """Every usable device, such as `["cpu", "cuda:0"]`. `build_info` says why one is missing."""
+    return _core.devices()
+
+
+def device_info(device: Any = "cpu") -> dict[str, Any]:
+    """The device's `device`, `name`, `kernels`, `memory` in bytes, `is_gpu` and `float64`.
+
+    Raises RuntimeError, with the reason, if it is not usable.
+    """
+    return _core.device_info(str(device))
+
+
+def build_info() -> dict[str, Any]:
+    """`version`, `compiler`, and `backends`: for each, "ok" or the reason why it has no device."""
+    return _core.build_info()
+
+
+def synchronize(device: Any) -> None:
+    """Wait for all work on the device, on every stream."""
+    _core.synchronize(str(device))
+
+
+def set_num_threads(n: int) -> None:
+    """Set how many threads CPU ops use. Results never depend on it."""
+    _core.set_num_threads(n)
+
+
+def get_num_threads() -> int:
+    """Starts at `OMP_NUM_THREADS`, or else at the number of usable processors."""
+    return _core.get_num_threads()

@@ -1,0 +1,39 @@
+"""CuPy arrays: its current stream and its memory pool."""
+
+import functools
+from typing import Any
+
+import cupy
+
+from nearfield import _core
+from nearfield._frameworks.base import Framework, Place
+
+
+@functools.lru_cache(maxsize=256)
+def _place(index: int, stream: int) -> Place:
+    def allocate(shape: list[int], dtype: str) -> tuple[Any, int] | None:
+        try:
+            with cupy.cuda.Device(index):
+                array = cupy.empty(shape, dtype)
+        except cupy.cuda.memory.OutOfMemoryError:
+            return None
+        return array, array.data.ptr
+
+    name = f"cuda:{index}"
+    return Place(_core.Context(name, stream, allocate), name, stream)
+
+
+class CuPy(Framework):
+    def place(self, array: Any) -> Place:
+        index = array.device.id
+        return _place(index, cupy.cuda.get_current_stream(index).ptr)
+
+    def take(self, array: Any, place: Place) -> _core.Tensor:
+        with array.device:
+            return super().take(array, place)
+
+    def give(self, result: Any, like: Any, place: Place) -> Any:
+        return result
+
+
+FRAMEWORK = CuPy()

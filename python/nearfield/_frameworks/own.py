@@ -1,0 +1,20 @@
+"""`nf.Tensor`: default streams and nearfield's allocator."""
+
+from typing import Any
+
+from nearfield import _core
+from nearfield._frameworks.base import Framework, Place, default_place, share
+
+
+class Own(Framework):
+    def place(self, array: _core.Tensor) -> Place:
+        return default_place(array.device)
+
+    def take(self, array: _core.Tensor, place: Place) -> _core.Tensor:
+        return share(array, place.stream) if place.stream else array
+
+    def give(self, result: Any, like: Any, place: Place) -> Any:
+        return result
+
+
+FRAMEWORK = Own()

@@ -1,0 +1,59 @@
+"""PyTorch tensors: its current stream and its allocator."""
+
+import functools
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
+
+from nearfield import _core
+from nearfield._frameworks.base import Framework, Place
+
+
+@functools.lru_cache(maxsize=256)
+def _place(device: torch.device, stream: int) -> Place:
+    def allocate(shape: list[int], dtype: str) -> tuple[torch.Tensor, int] | None:
+        try:
+            tensor = torch.empty(shape, dtype=getattr(torch, dtype), device=device)
+        except RuntimeError as error:
+            # The CPU allocator has no exception type of its own.
+            if isinstance(error, torch.OutOfMemoryError) or device.type == "cpu":
+                return None
+            raise
+        return tensor, tensor.data_ptr()
+
+    name = "cpu" if device.type == "cpu" else str(device)
+    return Place(_core.Context(name, stream, allocate), name, stream)
+
+
+def _current_stream(device: torch.device) -> int:
+    # What Triton and torch.compile call: building a torch.cuda.Stream takes microseconds.
+    return torch._C._cuda_getCurrentRawStream(device.index) if device.type == "cuda" else 0
+
+
+class Torch(Framework):
+    def place(self, array: torch.Tensor) -> Place:
+        device = array.device
+        return _place(device, _current_stream(device))
+
+    def take(self, array: torch.Tensor, place: Place) -> _core.Tensor:
+        if array.layout != torch.strided:
+            raise TypeError(f"expected a dense tensor, got layout {array.layout}")
+        # DLPack would export the memory without these lazy flags.
+        if array.is_neg() or array.is_conj():
+            array = array.resolve_neg().resolve_conj()
+        if array.is_cuda and _current_stream(array.device) != place.stream:
+            return super().take(array.detach(), place)
+        return _core.from_capsule(to_dlpack(array))
+
+    def give(self, result: Any, like: Any, place: Place) -> Any:
+        return result
+
+    def needs_gradient(self, array: torch.Tensor) -> bool:
+        if array.requires_grad and torch.is_grad_enabled():
+            return True
+        return forward_ad.unpack_dual(array).tangent is not None
+
+
+FRAMEWORK = Torch()

@@ -1,0 +1,86 @@
+"""The result of a search, and the input of a convolution."""
+
+from typing import Any, Self
+
+from nearfield import _core
+from nearfield._call import Array, Call
+
+
+class Neighbors:
+    """A ragged list of P pairs in M rows, one row per query.
+
+    The rows of a dense batch follow each other, cloud by cloud.
+
+    `Neighbors(indices, splits)` wraps your own list without a copy. `splits` has to rise from 0 to
+    P, or to where only -1 follows. That is checked here, once, for one wait on a GPU. With
+    `check=False` it is not, and ops skip whatever is out of range.
+    """
+
+    __slots__ = (
+        "_counts",
+        "_distances",
+        "_index_bound",
+        "_indices",
+        "_num_clouds",
+        "_overflow",
+        "_splits",
+    )
+
+    def __init__(self, indices: Array, splits: Array, *, check: bool = True) -> None:
+        call = Call("Neighbors", "indices", indices)
+        counts, overflow, self._index_bound = _core.make_neighbors(
+            call.context,
+            call.tensor("indices", indices),
+            call.tensor("splits", splits),
+            bool(check),
+        )
+        self._indices, self._splits, self._distances = indices, splits, None
+        self._counts, self._overflow = call.result(counts), call.result(overflow)
+        self._num_clouds: int | None = None
+
+    @classmethod
+    def _from_search(cls, call: Call, found: tuple[Any, ...]) -> Self:
+        self = cls.__new__(cls)
+        *arrays, self._index_bound, self._num_clouds = found
+        self._indices, self._splits, self._distances, self._counts, self._overflow = map(
+            call.result, arrays
+        )
+        return self
+
+    def _fields(self, call: Call) -> tuple[_core.Tensor, _core.Tensor, int, int | None]:
+        indices = call.tensor("neighbors", self._indices)
+        return indices, call.tensor("neighbors", self._splits), self._index_bound, self._num_clouds
+
+    @property
+    def indices(self) -> Array:
+        """[P]: the point of each pair, or -1 in an unused slot."""
+        return self._indices
+
+    @property
+    def splits(self) -> Array:
+        """[M + 1]: row i is `indices[splits[i]:splits[i + 1]]`."""
+        return self._splits
+
+    @property
+    def distances(self) -> Array | None:
+        """[P], infinite in an unused slot. None if they were not asked for."""
+        return self._distances
+
+    @property
+    def counts(self) -> Array:
+        """[M] int64: each row's length before `max_neighbors` or `capacity` cut it."""
+        return self._counts
+
+    @property
+    def overflow(self) -> Array:
+        """0-d int64, on the device: how many pairs did not fit the `capacity`."""
+        return self._overflow
+
+    def query_indices(self) -> Array:
+        """[P]: the row of each pair, or -1 past the last row's end."""
+        call = Call("query_indices", "indices", self._indices)
+        indices, splits, _, _ = self._fields(call)
+        return call.result(_core.query_indices(call.context, indices, splits))
+
+    def __repr__(self) -> str:
+        return f"Neighbors(rows={self._counts.shape[0]}, pairs={self._indices.shape[0]})"

@@ -1,0 +1,45 @@
+"""Ways to make an `nf.Tensor`."""
+
+from typing import Any
+
+import numpy as np
+
+from nearfield import _core
+from nearfield._call import Array
+from nearfield._frameworks import framework_of
+from nearfield._frameworks.base import default_place, device_of
+
+
+def from_dlpack(x: Array, /, *, device: Any = None, copy: bool | None = None) -> _core.Tensor:
+    """Share the memory of an object with `__dlpack__`, or of an unused DLPack capsule.
+
+    It is copied if `copy` is true or `device` is another one; with `copy=False` the latter raises
+    BufferError. The result carries no gradient, so a tensor that requires one is refused.
+    """
+    framework = framework_of(x)
+    if framework is not None:
+        if framework.needs_gradient(x):
+            raise BufferError("from_dlpack: x requires a gradient, which would be lost; detach it")
+        tensor = framework.take(x, default_place(device_of(x)))
+    elif type(x).__name__ == "PyCapsule":
+        tensor = _core.from_capsule(x)
+    else:
+        raise TypeError(f"from_dlpack: x must have __dlpack__, got {type(x).__name__}")
+
+    target = tensor.device if device is None else _core.device_name(str(device))
+    if target != tensor.device:
+        if copy is False:
+            raise BufferError(f"from_dlpack: going from {tensor.device} to {target} needs a copy")
+        return tensor.to(target)
+    if copy:
+        copied: _core.Tensor = _core.copy(default_place(target).context, tensor)
+        return copied
+    return tensor
+
+
+def asarray(x: Any, /, device: Any = None) -> _core.Tensor:
+    """An array, or whatever `numpy.asarray` takes, as a tensor on `device`.
+
+    The memory is shared if it is there already, as it always is without a `device`.
+    """
+    return from_dlpack(x if framework_of(x) else np.asarray(x), device=device)

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+
+#include "algorithms/conv/problem.h"
+#include "algorithms/scratch.h"
+
+namespace nearfield {
+
+/// Moves the low 8 bits to every third place.
+NF_INLINE uint32_t spread_bits(uint32_t bits) {
+  bits &= 0xffU;
+  bits = (bits | (bits << 8)) & 0x00f00fU;
+  bits = (bits | (bits << 4)) & 0x0c30c3U;
+  return (bits | (bits << 2)) & 0x249249U;
+}
+
+/// The outputs in an order in which those that follow each other share neighbours, whose features
+/// then stay in cache: Morton order of cells of half the first extent. The cells repeat every 256,
+/// which needs no bounding box and only costs locality on the rare overlap.
+template <class T, class P, class Exec>
+Scratch<int32_t> spatial_order(Exec& exec, const ConvGeometry<T, P>& geometry) {
+  auto keys = exec.template scratch<uint32_t>(geometry.num_rows);
+  auto order = exec.template scratch<int32_t>(geometry.num_rows);
+  uint32_t* key = keys.get();
+  int32_t* index = order.get();
+  exec.for_each(
+      "spatial_keys", geometry.num_rows,
+      [=] NF_HD(int64_t i) {
+        const OutputRow<P> row = geometry.output(i);
+        const P scale = geometry.output(0).scale.x;
+        const auto cell = [&](P coordinate) {
+          const auto at = static_cast<int64_t>(clamped(coordinate * scale, P{-0x1p60}, P{0x1p60}));
+          return spread_bits(static_cast<uint32_t>(coordinate < 0 ? at - 1 : at));
+        };
+        const uint32_t code =
+            cell(row.centre.x) | (cell(row.centre.y) << 1) | (cell(row.centre.z) << 2);
+        const auto cloud = static_cast<uint32_t>(i) / geometry.rows_per_cloud;
+        key[i] = (code + (cloud * 0x9e3779U)) & 0xffffffU;
+        index[i] = static_cast<int32_t>(i);
+      },
+      10);
+  exec.sort_by_key(keys, order, geometry.num_rows, 24);
+  return order;
+}
+
+}  // namespace nearfield

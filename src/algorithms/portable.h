@@ -1,0 +1,104 @@
+#pragma once
+
+// What code needs in order to compile for every back end.
+//
+// An algorithm is a template over an executor, `Exec`, which is made from a Context and offers:
+//   context()                            the Context
+//   for_each(name, count, body, cost)    body(i) for i < count, in any order; `cost` is roughly
+//                                        the nanoseconds that one call takes on a CPU
+//   scratch<T>(count)                    uninitialised device memory, see scratch.h
+//   zero(data, bytes)
+//   prefix_sums(counts, sums, count)     the count + 1 exclusive sums of int64; may be in place
+//   sort_by_key(keys, values, count, bits)   stable, on the low bits of uint32 or uint64 keys
+//   read(pointer)                        one value from the device; waits
+//   Exec::atomic_min, Exec::atomic_max   on int64, in kernels
+//   Exec::kSerialItems                   how many cheap items one body should take on, where it
+//                                        can share work between them
+// Its calls take effect in order. Kernels capture plain values and device pointers only.
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+#include "nearfield/dtype.h"
+
+#ifdef __CUDACC__
+#define NF_HD __host__ __device__
+#else
+#define NF_HD
+#endif
+
+/// For the maths that tuned kernels share: inlining lets it take on their instruction set.
+#define NF_INLINE NF_HD inline __attribute__((always_inline))
+
+namespace nearfield {
+
+template <class T>
+inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
+
+template <class T>
+inline constexpr T kNaN = std::numeric_limits<T>::quiet_NaN();
+
+template <class T>
+inline constexpr T kLargest = std::numeric_limits<T>::max();
+
+template <class T>
+inline constexpr DType kFloatDType = sizeof(T) == 4 ? float32 : float64;
+
+template <class T>
+NF_INLINE T smaller(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+NF_INLINE T larger(T a, T b) {
+  return a > b ? a : b;
+}
+
+/// NaN gives `low`.
+template <class T>
+NF_INLINE T clamped(T value, T low, T high) {
+  return smaller(larger(value, low), high);
+}
+
+template <class T>
+NF_INLINE bool is_finite(T value) {
+  return std::fabs(value) <= kLargest<T>;
+}
+
+NF_INLINE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+template <class To, class From>
+NF_INLINE To bits_as(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  return __builtin_bit_cast(To, from);
+}
+
+/// The bits of a float or double. For those without a sign they sort like the values.
+NF_INLINE uint64_t bits_of(float value) { return bits_as<uint32_t>(value); }
+NF_INLINE uint64_t bits_of(double value) { return bits_as<uint64_t>(value); }
+
+template <class T>
+NF_INLINE T from_bits(uint64_t bits) {
+  if constexpr (sizeof(T) == 4) {
+    return bits_as<T>(static_cast<uint32_t>(bits));
+  } else {
+    return bits_as<T>(bits);
+  }
+}
+
+/// The first position in [begin, end) at which `reached` holds, given that it then keeps holding.
+template <class Index, class Predicate>
+NF_INLINE Index first_where(Index begin, Index end, Predicate reached) {
+  while (begin < end) {
+    const Index middle = begin + ((end - begin) / 2);
+    if (reached(middle)) {
+      end = middle;
+    } else {
+      begin = middle + 1;
+    }
+  }
+  return begin;
+}
+
+}  // namespace nearfield

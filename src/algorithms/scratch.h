@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "algorithms/portable.h"
+#include "nearfield/context.h"
+
+namespace nearfield {
+
+/// Device memory that may be let go as soon as the kernels that use it are queued.
+template <class T>
+using Scratch = std::shared_ptr<T>;
+
+/// The part of an executor that all back ends share: its Context, and scratch memory from it.
+class ExecutorBase {
+ public:
+  /// Small requests share blocks of `block_bytes`: a call into a framework's allocator costs as
+  /// much as a launch.
+  ExecutorBase(const Context& ctx, int64_t block_bytes) : ctx_(&ctx), block_bytes_(block_bytes) {}
+
+  [[nodiscard]] const Context& context() const { return *ctx_; }
+
+  /// Aligned to 256 bytes.
+  template <class T>
+  Scratch<T> scratch(int64_t count) {
+    const int64_t bytes =
+        ceil_div(count * static_cast<int64_t>(sizeof(T)), kAlignment) * kAlignment;
+    if (bytes > block_bytes_ / 4) return std::static_pointer_cast<T>(allocate(bytes));
+    if (block_ == nullptr || used_ + bytes > block_bytes_) {
+      block_ = allocate(block_bytes_);
+      used_ = 0;
+    }
+    void* data = static_cast<std::byte*>(block_.get()) + used_;
+    used_ += bytes;
+    return {block_, static_cast<T*>(data)};
+  }
+
+ private:
+  static constexpr int64_t kAlignment = 256;
+
+  [[nodiscard]] std::shared_ptr<void> allocate(int64_t bytes) const {
+    const Tensor memory = ctx_->empty({bytes + kAlignment}, uint8);
+    const size_t skipped = -reinterpret_cast<uintptr_t>(memory.data()) % kAlignment;
+    return {memory.owner(), memory.data<std::byte>() + skipped};
+  }
+
+  const Context* ctx_;
+  int64_t block_bytes_;
+  std::shared_ptr<void> block_;
+  int64_t used_ = 0;
+};
+
+/// Null for an absent tensor.
+template <class T>
+T* data_or_null(const std::optional<Tensor>& tensor) {
+  return tensor ? tensor->data<T>() : nullptr;
+}
+
+}  // namespace nearfield

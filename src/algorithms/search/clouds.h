@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+
+#include "algorithms/index_array.h"
+#include "algorithms/portable.h"
+#include "algorithms/scratch.h"
+#include "core/op_table.h"
+
+namespace nearfield {
+
+/// A point as the spatial indexes keep it: its first three coordinates, zero where it has fewer.
+/// All three are NaN if any of its coordinates is not finite, so that it fails every comparison.
+template <class T>
+struct alignas(4 * sizeof(T)) Site {
+  T x, y, z;
+  int32_t index;
+};
+
+/// Points in one or more clouds, as kernels see them.
+template <class T>
+struct Clouds {
+  const T* coordinates;
+  int64_t dim;
+  int32_t size;
+  int64_t num_clouds;
+  const int64_t* splits;  ///< Null if all clouds have `cloud_size` points.
+  int32_t cloud_size;
+
+  static Clouds of(const CloudsArgs& args) {
+    return {.coordinates = args.points.data<T>(),
+            .dim = args.points.shape(-1),
+            .size = static_cast<int32_t>(args.size),
+            .num_clouds = args.num_clouds,
+            .splits = data_or_null<int64_t>(args.splits),
+            .cloud_size = static_cast<int32_t>(args.size / larger<int64_t>(args.num_clouds, 1))};
+  }
+
+  [[nodiscard]] NF_INLINE const T* row(int64_t index) const { return coordinates + (index * dim); }
+
+  [[nodiscard]] NF_INLINE int64_t cloud_of(int32_t index) const {
+    if (num_clouds <= 1) return 0;
+    return splits == nullptr ? index / cloud_size : split_of(splits, num_clouds - 1, index);
+  }
+
+  [[nodiscard]] NF_INLINE Range range_of(int64_t cloud) const {
+    if (splits != nullptr) return split_range(splits, cloud, size);
+    return {.begin = cloud * cloud_size, .end = (cloud + 1) * cloud_size};
+  }
+
+  [[nodiscard]] NF_INLINE Site<T> site(int32_t index) const {
+    const T* point = row(index);
+    Site<T> site{point[0], dim > 1 ? point[1] : 0, dim > 2 ? point[2] : 0, index};
+    bool finite = is_finite(site.x) && is_finite(site.y) && is_finite(site.z);
+    for (int64_t axis = 3; axis < dim; ++axis) finite = finite && is_finite(point[axis]);
+    if (!finite) site.x = site.y = site.z = kNaN<T>;
+    return site;
+  }
+};
+
+/// The sites of all points, in the given order.
+template <class T, class Exec>
+Scratch<Site<T>> gather_sites(Exec& exec, const Clouds<T>& clouds, const int32_t* order) {
+  auto sites = exec.template scratch<Site<T>>(clouds.size);
+  Site<T>* site = sites.get();
+  exec.for_each(
+      "gather_sites", clouds.size, [=] NF_HD(int64_t i) { site[i] = clouds.site(order[i]); }, 5);
+  return sites;
+}
+
+}  // namespace nearfield

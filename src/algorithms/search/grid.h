@@ -1,0 +1,202 @@
+#pragma once
+
+// A hashed grid, for one radius. Cells are a little wider than the radius, and cell (x, y, z) goes
+// to bucket (x + y * step_y + z * step_z) mod 2^bits. That needs no bounding box, so outliers cost
+// nothing. And because the hash is linear, all queries of a bucket have the same candidates,
+// whichever cells they are in: nine runs of three buckets, which never overlap.
+
+#include <bit>
+#include <cstdint>
+
+#include "algorithms/scratch.h"
+#include "algorithms/search/problem.h"
+
+namespace nearfield {
+
+/// The low bits of floor(coordinate * cells_per_unit), with the product taken exactly: rounded, it
+/// could put neighbours two cells apart.
+template <class T>
+NF_INLINE uint32_t cell_of(T coordinate, T cells_per_unit) {
+  const T product = coordinate * cells_per_unit;
+  // Out here only equal coordinates are in range of each other.
+  if (!(std::fabs(product) < T{0x1p60})) {
+    const uint64_t bits = bits_of(coordinate) * 0x9e3779b97f4a7c15U;
+    return static_cast<uint32_t>(bits >> 32);
+  }
+  auto cell = static_cast<int64_t>(product);
+  if (static_cast<T>(cell) > product) --cell;
+  if (static_cast<T>(cell) == product) {
+    cell += static_cast<int64_t>(std::floor(std::fma(coordinate, cells_per_unit, -product)));
+  }
+  return static_cast<uint32_t>(cell);
+}
+
+/// Positions [begin, end) among the sorted points. They count on past the last point, from the
+/// first one again, where a run of buckets wraps around the table's end.
+struct Run {
+  uint32_t begin;
+  uint32_t end;
+};
+
+template <class T>
+struct GridHash {
+  static constexpr int kRuns = 9;
+  /// Runs stay apart in the smallest table if they serve up to this many adjacent buckets at once.
+  static constexpr uint32_t kMaxSpan = 8;
+
+  T cells_per_unit;
+  int bits;
+  uint32_t step_y, step_z;
+  int first_run, end_run;  ///< Points with fewer than three coordinates need only the middle ones.
+
+  static GridHash of(const SearchProblem<T>& problem) {
+    const T reach = axis_reach(problem.metric, problem.radius);
+    const int width = std::bit_width(static_cast<uint32_t>(larger(problem.points.size - 1, 1)));
+    const int bits = clamped(width, 9, 30);
+    // The inverse powers of the plastic number spread the lines of cells evenly over the table.
+    const auto step = [bits](double share) {
+      return static_cast<uint32_t>(share * (1 << bits)) | 1U;
+    };
+    const int num_runs = problem.points.dim == 1 ? 1 : problem.points.dim == 2 ? 3 : kRuns;
+    return {.cells_per_unit = reach < kLargest<T> / 8 ? 1 / reach : 0,
+            .bits = bits,
+            .step_y = step(0.7548776662466927),
+            .step_z = step(0.5698402909980532),
+            .first_run = (kRuns - num_runs) / 2,
+            .end_run = (kRuns + num_runs) / 2};
+  }
+
+  [[nodiscard]] NF_INLINE uint32_t num_buckets() const { return 1U << bits; }
+
+  [[nodiscard]] NF_INLINE uint32_t bucket_of(const Site<T>& site, int64_t cloud) const {
+    // Points that match nothing are spread out, so that no bucket fills up with them.
+    if (!is_finite(site.x)) return scramble(site.index);
+    const uint32_t sum = cell_of(site.x, cells_per_unit) +
+                         (cell_of(site.y, cells_per_unit) * step_y) +
+                         (cell_of(site.z, cells_per_unit) * step_z) + scramble(cloud);
+    return sum & (num_buckets() - 1);
+  }
+
+  /// Where one of the runs around `bucket` starts.
+  [[nodiscard]] NF_INLINE uint32_t run_start(uint32_t bucket, int run) const {
+    const auto dy = static_cast<uint32_t>((run % 3) - 1);
+    const auto dz = static_cast<uint32_t>((run / 3) - 1);
+    return (bucket - 1 + (dy * step_y) + (dz * step_z)) & (num_buckets() - 1);
+  }
+
+ private:
+  [[nodiscard]] NF_INLINE uint32_t scramble(int64_t number) const {
+    return (static_cast<uint32_t>(number) * 0x9e3779b9U) >> (32 - bits);
+  }
+};
+
+/// The grid as kernels see it. Points and queries are sorted by bucket, and by index within one.
+template <class T>
+struct GridView {
+  GridHash<T> hash;
+  const Site<T>* points;
+  uint32_t num_points;
+  const uint32_t* starts;  ///< Of each bucket, and of kMaxSpan + 2 more after wrapping around.
+  const Site<T>* queries;
+  const uint32_t* query_buckets;
+
+  /// One of the runs that hold the candidates for the `span` buckets from `bucket` on.
+  [[nodiscard]] NF_INLINE Run run(uint32_t bucket, int run, uint32_t span = 1) const {
+    const uint32_t first = hash.run_start(bucket, run);
+    return {.begin = starts[first], .end = starts[first + span + 2]};
+  }
+
+  [[nodiscard]] NF_INLINE const Site<T>& point(uint32_t position) const {
+    return points[smaller(position, position - num_points)];
+  }
+
+  /// Calls `visit` with each point that the query at `slot` might keep.
+  template <class Visit>
+  NF_INLINE void walk(int64_t slot, const Probe<T>& /*probe*/, Range /*cloud*/, Visit visit) const {
+    for (int r = hash.first_run; r < hash.end_run; ++r) {
+      const Run candidates = run(query_buckets[slot], r);
+      for (uint32_t at = candidates.begin; at < candidates.end; ++at) visit(point(at));
+    }
+  }
+};
+
+template <class T>
+struct BucketedSites {
+  Scratch<Site<T>> sites;
+  Scratch<uint32_t> buckets;
+};
+
+template <class T, class Exec>
+BucketedSites<T> sort_by_bucket(Exec& exec, const Clouds<T>& clouds, const GridHash<T>& hash) {
+  auto buckets = exec.template scratch<uint32_t>(clouds.size);
+  auto order = exec.template scratch<int32_t>(clouds.size);
+  uint32_t* bucket = buckets.get();
+  int32_t* index = order.get();
+  exec.for_each(
+      "grid_buckets", clouds.size,
+      [=] NF_HD(int64_t i) {
+        index[i] = static_cast<int32_t>(i);
+        bucket[i] = hash.bucket_of(clouds.site(index[i]), clouds.cloud_of(index[i]));
+      },
+      10);
+  exec.sort_by_key(buckets, order, clouds.size, hash.bits);
+  return {.sites = gather_sites(exec, clouds, order.get()), .buckets = buckets};
+}
+
+template <class T, class Exec>
+Scratch<uint32_t> bucket_starts(Exec& exec, const uint32_t* buckets, uint32_t size,
+                                const GridHash<T>& hash) {
+  constexpr uint32_t kBlock = Exec::kSerialItems;
+  static_assert(512 % kBlock == 0, "no block may straddle the end of the smallest table");
+  const uint32_t num_buckets = hash.num_buckets();
+  const int64_t num_blocks = ceil_div(num_buckets + GridHash<T>::kMaxSpan + 2, kBlock);
+  auto table = exec.template scratch<uint32_t>(num_blocks * kBlock);
+  uint32_t* starts = table.get();
+  exec.for_each(
+      "grid_starts", num_blocks,
+      [=] NF_HD(int64_t block) {
+        const auto first = static_cast<uint32_t>(block * kBlock);
+        const uint32_t lap = first < num_buckets ? 0 : size;
+        uint32_t bucket = first & (num_buckets - 1);
+        const auto reached = [&](uint32_t at) { return buckets[at] >= bucket; };
+        uint32_t at = first_where(0U, size, reached);
+        for (uint32_t i = 0; i < kBlock; ++i, ++bucket) {
+          // Gallop: most buckets are empty, and a few may be huge.
+          uint32_t stride = 1;
+          for (; stride <= size - at && !reached(at + stride - 1); stride *= 2) at += stride;
+          at = first_where(at, at + smaller(stride - 1, size - at), reached);
+          starts[first + i] = lap + at;
+        }
+      },
+      3 * kBlock);
+  return table;
+}
+
+/// Owns the memory behind a GridView.
+template <class T>
+struct Grid {
+  BucketedSites<T> points;
+  BucketedSites<T> queries;
+  Scratch<uint32_t> starts;
+  GridView<T> view;
+};
+
+template <class T, class Exec>
+Grid<T> build_grid(Exec& exec, const SearchProblem<T>& problem) {
+  const auto hash = GridHash<T>::of(problem);
+  const auto size = static_cast<uint32_t>(problem.points.size);
+  const auto points = sort_by_bucket(exec, problem.points, hash);
+  const auto queries = problem.self ? points : sort_by_bucket(exec, problem.queries, hash);
+  const auto starts = bucket_starts(exec, points.buckets.get(), size, hash);
+  return {.points = points,
+          .queries = queries,
+          .starts = starts,
+          .view = {.hash = hash,
+                   .points = points.sites.get(),
+                   .num_points = size,
+                   .starts = starts.get(),
+                   .queries = queries.sites.get(),
+                   .query_buckets = queries.buckets.get()}};
+}
+
+}  // namespace nearfield

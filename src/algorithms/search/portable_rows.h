@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+
+#include "algorithms/search/cutoff.h"
+#include "algorithms/search/problem.h"
+#include "algorithms/search/row_order.h"
+
+namespace nearfield {
+
+/// Calls `keep(distance, index)` for each pair that the probe of the query at `slot` keeps.
+template <class T, class View, class Keep>
+NF_INLINE void for_each_match(const SearchProblem<T>& problem, const View& index, int64_t slot,
+                              const Probe<T>& probe, Keep keep) {
+  const Range cloud = problem.points.range_of(problem.queries.cloud_of(probe.site.index));
+  index.walk(slot, probe, cloud, [&](const Site<T>& point) {
+    T distance;
+    if (problem.matches(probe, point, distance)) keep(distance, point.index);
+  });
+}
+
+template <class T, class View>
+NF_HD void fill_row(const SearchProblem<T>& problem, const View& index, const Rows<T>& rows,
+                    int64_t slot) {
+  Probe<T> probe = problem.probe(index.queries[slot]);
+  const auto row = StoredRow<T>::of(problem, rows, probe);
+  const int64_t size = row.slots.size();
+  if (size == 0) return;
+  if (size < rows.counts[row.query]) {
+    cut_row(probe, rows, [&](const Probe<T>& current, auto key_of, uint64_t pivot) {
+      Tally tally;
+      for_each_match(problem, index, slot, current,
+                     [&](T distance, int32_t point) { tally.add(key_of(distance, point), pivot); });
+      return tally;
+    });
+  }
+  int64_t filled = 0;
+  for_each_match(problem, index, slot, probe, [&](T distance, int32_t point) {
+    if (filled < size) row.set(filled++, {distance, point - row.index_base});
+  });
+  if (rows.sort != Sort::none) row.sort();
+  if (!rows.take_root) return;
+  for (int64_t at = row.slots.begin; at < row.slots.end; ++at) {
+    rows.distances[at] = std::sqrt(rows.distances[at]);
+  }
+}
+
+/// The two passes of a radius search, with one query per work item, over a grid or a tree. Tuned
+/// kernels offer the same two functions.
+struct PortableRows {
+  /// Writes each query's number of pairs.
+  template <class Exec, class T, class View>
+  static void count(Exec& exec, const SearchProblem<T>& problem, const View& index,
+                    int64_t* counts) {
+    exec.for_each(
+        "count_neighbors", problem.queries.size,
+        [=] NF_HD(int64_t slot) {
+          const Probe<T> probe = problem.probe(index.queries[slot]);
+          int64_t found = 0;
+          for_each_match(problem, index, slot, probe, [&](T, int32_t) { ++found; });
+          counts[probe.site.index] = found;
+        },
+        500);
+  }
+
+  /// Writes the rows in their final form: cut, sorted and with roots taken.
+  template <class Exec, class T, class View>
+  static void fill(Exec& exec, const SearchProblem<T>& problem, const View& index,
+                   const Rows<T>& rows) {
+    exec.for_each(
+        "fill_neighbors", problem.queries.size,
+        [=] NF_HD(int64_t slot) { fill_row(problem, index, rows, slot); }, 1000);
+  }
+};
+
+}  // namespace nearfield

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstdint>
+
+#include "algorithms/search/grid.h"
+#include "algorithms/search/portable_rows.h"
+#include "algorithms/search/problem.h"
+#include "algorithms/search/tree.h"
+#include "core/op_table.h"
+
+namespace nearfield {
+
+/// Turns the counts into splits, which may end past any capacity.
+template <class Exec>
+void lay_out_rows(Exec& exec, const Neighbors& found, std::optional<int64_t> max_neighbors) {
+  const int64_t* counts = found.counts.data<int64_t>();
+  auto* splits = found.splits.data<int64_t>();
+  if (max_neighbors) {
+    const int64_t cap = *max_neighbors;
+    exec.for_each("cap_rows", found.counts.size(),
+                  [=] NF_HD(int64_t row) { splits[row] = smaller(counts[row], cap); });
+  }
+  exec.prefix_sums(max_neighbors ? splits : counts, splits, found.counts.size());
+}
+
+/// Cuts the splits at the length of the result, and pads what they leave over.
+template <class T, class Exec>
+void fit_to_capacity(Exec& exec, const Neighbors& found) {
+  const int64_t capacity = found.indices.size();
+  const int64_t num_rows = found.counts.size();
+  auto* splits = found.splits.data<int64_t>();
+  auto* overflow = found.overflow.data<int64_t>();
+  exec.for_each("clip_splits", num_rows + 1, [=] NF_HD(int64_t row) {
+    if (row == num_rows) *overflow = larger<int64_t>(splits[row] - capacity, 0);
+    splits[row] = smaller(splits[row], capacity);
+  });
+  const IndexArray indices = IndexArray::of(found.indices);
+  T* distances = data_or_null<T>(found.distances);
+  exec.for_each("pad_pairs", capacity, [=] NF_HD(int64_t at) {
+    if (at < splits[num_rows]) return;
+    indices.set(at, -1);
+    if (distances != nullptr) distances[at] = kInfinity<T>;
+  });
+}
+
+/// Counts, lays out and fills the rows, with the passes of `Kernels` over a built index.
+template <class Kernels, class T, class View, class Exec>
+Neighbors search_rows(Exec& exec, const RadiusSearchArgs& args, const SearchProblem<T>& problem,
+                      const View& index) {
+  const Context& ctx = exec.context();
+  const RadiusSearchOptions& options = *args.options;
+  const int64_t num_rows = problem.queries.size;
+  Neighbors found;
+  found.counts = ctx.empty({num_rows}, int64);
+  Kernels::count(exec, problem, index, found.counts.data<int64_t>());
+  found.splits = ctx.empty({num_rows + 1}, int64);
+  lay_out_rows(exec, found, options.max_neighbors);
+  found.overflow = ctx.empty({}, int64);
+  if (!options.capacity) exec.zero(found.overflow.data(), found.overflow.nbytes());
+
+  const int64_t* splits = found.splits.data<int64_t>();
+  const int64_t num_pairs = options.capacity ? *options.capacity : exec.read(splits + num_rows);
+  found.indices = ctx.empty({num_pairs}, options.index_dtype);
+  if (options.return_distances) found.distances = ctx.empty({num_pairs}, kFloatDType<T>);
+  if (options.capacity) fit_to_capacity<T>(exec, found);
+  if (num_pairs == 0) return found;
+
+  const Rows<T> rows{
+      .counts = found.counts.data<int64_t>(),
+      .splits = splits,
+      .indices = IndexArray::of(found.indices),
+      .distances = data_or_null<T>(found.distances),
+      .max_neighbors = options.max_neighbors.value_or(kLargest<int64_t>),
+      .sort = options.sort,
+      .may_cut = options.max_neighbors || options.capacity,
+      .take_root = options.return_distances && options.metric == Metric::l2 && !options.squared,
+      .local_indices = args.local_indices};
+  Kernels::fill(exec, problem, index, rows);
+  return found;
+}
+
+/// Whether the search is the kind that kernels are tuned for: one radius, and up to three axes.
+inline bool suits_grid(const RadiusSearchArgs& args) {
+  return !args.radii && args.points.points.shape(-1) <= 3;
+}
+
+/// A radius search on the grid, with the passes of `Kernels`.
+template <class Kernels, class Exec>
+Neighbors grid_radius_search(const Context& ctx, const RadiusSearchArgs& args) {
+  Exec exec(ctx);
+  const auto search = [&]<class T>(const SearchProblem<T>& problem) {
+    return search_rows<Kernels>(exec, args, problem, build_grid(exec, problem).view);
+  };
+  if (args.points.points.dtype() == float32) return search(SearchProblem<float>::of(args));
+  return search(SearchProblem<double>::of(args));
+}
+
+template <class Exec>
+Neighbors tree_radius_search(const Context& ctx, const RadiusSearchArgs& args) {
+  Exec exec(ctx);
+  const auto search = [&]<class T>(const SearchProblem<T>& problem) {
+    return search_rows<PortableRows>(exec, args, problem, build_tree(exec, problem).view);
+  };
+  if (args.points.points.dtype() == float32) return search(SearchProblem<float>::of(args));
+  return search(SearchProblem<double>::of(args));
+}
+
+template <class Exec>
+Neighbors portable_radius_search(const Context& ctx, const RadiusSearchArgs& args) {
+  if (args.radii) return tree_radius_search<Exec>(ctx, args);
+  return grid_radius_search<PortableRows, Exec>(ctx, args);
+}
+
+}  // namespace nearfield

@@ -1,0 +1,158 @@
+#include "backends/cpu/thread_pool.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+namespace nearfield::cpu {
+namespace {
+
+/// Other libraries switch the processor to flushing subnormals, which would change distances.
+class DefaultFloatMode {
+ public:
+#ifdef __x86_64__
+  DefaultFloatMode() {
+    if ((saved_ & ~kStatusFlags) != kDefault) _mm_setcsr(kDefault);
+  }
+  DefaultFloatMode(const DefaultFloatMode&) = delete;
+  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
+  ~DefaultFloatMode() {
+    if ((saved_ & ~kStatusFlags) != kDefault) _mm_setcsr(saved_);
+  }
+
+ private:
+  static constexpr unsigned kDefault = 0x1f80;
+  static constexpr unsigned kStatusFlags = 0x3f;
+  unsigned saved_ = _mm_getcsr();
+#endif
+};
+
+/// One call's tasks. It lives on the caller's stack.
+struct Job {
+  TaskRef task;
+  int64_t num_tasks;
+  int num_threads;
+  std::atomic<int64_t> next{0};
+  int joined = 1;               // guarded by the pool's mutex
+  std::atomic<int> helping{0};  // changed under the pool's mutex
+  std::atomic_flag failed{};
+  std::exception_ptr error{};
+
+  void work(int worker) noexcept {
+    [[maybe_unused]] const DefaultFloatMode mode;
+    try {
+      for (int64_t number = next++; number < num_tasks; number = next++) task(number, worker);
+    } catch (...) {
+      next = num_tasks;
+      if (!failed.test_and_set()) error = std::current_exception();
+    }
+  }
+};
+
+/// An op is several jobs in quick succession, and waking a thread takes longer than a small one.
+template <class Done>
+void spin_briefly(Done done) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
+  while (!done() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+}
+
+/// Threads that help whichever callers have tasks left. It is never destroyed.
+class Pool {
+ public:
+  void run(Job& job) {
+    std::unique_lock lock(mutex_);
+    grow(job.num_threads - 1);
+    open_.push_back(&job);
+    ++posted_;
+    lock.unlock();
+    for (int helper = 1; helper < job.num_threads; ++helper) wanted_.notify_one();
+
+    job.work(0);
+    lock.lock();
+    std::erase(open_, &job);
+    lock.unlock();
+    spin_briefly([&] { return job.helping == 0; });
+    lock.lock();
+    finished_.wait(lock, [&] { return job.helping == 0; });
+  }
+
+ private:
+  void grow(int num_helpers) {
+    try {
+      for (; num_helpers_ < num_helpers; ++num_helpers_) std::thread([this] { help(); }).detach();
+    } catch (const std::system_error&) {
+      return;  // The threads that exist get the same result.
+    }
+  }
+
+  [[noreturn]] void help() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      wanted_.wait(lock, [&] { return !open_.empty(); });
+      Job& job = *open_.front();
+      const int worker = job.joined++;
+      if (job.joined == job.num_threads) std::erase(open_, &job);
+      ++job.helping;
+      lock.unlock();
+      job.work(worker);
+      lock.lock();
+      std::erase(open_, &job);
+      if (--job.helping == 0) finished_.notify_all();
+      if (!open_.empty()) continue;
+      const uint64_t seen = posted_;
+      lock.unlock();
+      spin_briefly([&] { return posted_ != seen; });
+      lock.lock();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable wanted_;
+  std::condition_variable finished_;
+  std::vector<Job*> open_;
+  std::atomic<uint64_t> posted_{0};
+  int num_helpers_ = 0;
+};
+
+Pool& pool() {
+  static Pool* current = [] {
+    // A child has none of the threads, and its copy of the mutex may be locked: it starts afresh.
+    pthread_atfork(nullptr, nullptr, [] { new (&pool()) Pool; });
+    return new Pool;
+  }();
+  return *current;
+}
+
+// Made while the library loads, so that no fork can catch another thread making it.
+[[maybe_unused]] const bool kPoolExists = []() noexcept {
+  pool();
+  return true;
+}();
+
+}  // namespace
+
+void run_tasks(int num_threads, int64_t num_tasks, TaskRef task) {
+  Job job{.task = task,
+          .num_tasks = num_tasks,
+          .num_threads = static_cast<int>(std::min<int64_t>(num_threads, num_tasks))};
+  if (job.num_threads > 1) {
+    pool().run(job);
+  } else {
+    job.work(0);
+  }
+  if (job.error) std::rethrow_exception(job.error);
+}
+
+}  // namespace nearfield::cpu

@@ -1,0 +1,13 @@
+find_package(CUDAToolkit 12.0 REQUIRED)
+
+add_library(nearfield_cuda MODULE backend.cpp executor.cu portable.cu)
+nearfield_set_up(nearfield_cuda)
+# The static runtime lets the plugin load beside any framework's own.
+target_link_libraries(nearfield_cuda PRIVATE nearfield CUDA::cudart_static)
+target_link_options(nearfield_cuda PRIVATE LINKER:--exclude-libs,ALL)
+target_compile_options(
+  nearfield_cuda
+  PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--extended-lambda;--expt-relaxed-constexpr>"
+          "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=cross-execution-space-call>")
+set_target_properties(nearfield_cuda PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
+install(TARGETS nearfield_cuda DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -1,0 +1,132 @@
+#include "core/backend.h"
+
+#include <cstdint>
+#include <mutex>
+
+#include "backends/cuda/kernels.h"
+#include "backends/cuda/runtime.h"
+#include "core/build_id.h"
+
+namespace nearfield::gpu {
+namespace {
+
+/// A pool of our own, since keeping memory in the default one would change it for other libraries.
+cudaMemPool_t make_pool(int device) {
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location.type = cudaMemLocationTypeDevice;
+  properties.location.id = device;
+  cudaMemPool_t pool = nullptr;
+  check_cuda(cudaMemPoolCreate(&pool, &properties), "cudaMemPoolCreate");
+  // By default every wait returns the pool's memory to the driver, which takes milliseconds.
+  uint64_t kept_bytes = uint64_t{4} << 30;
+  check_cuda(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes),
+             "cudaMemPoolSetAttribute");
+  return pool;
+}
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(int count) : pools_(count) {
+    for (int device = 0; device < count; ++device) sets_.push_back(supported_kernel_sets(device));
+  }
+
+  [[nodiscard]] int device_count() const override { return static_cast<int>(sets_.size()); }
+
+  [[nodiscard]] DeviceInfo info(int index) const override {
+    cudaDeviceProp properties{};
+    check_cuda(cudaGetDeviceProperties(&properties, index), "cudaGetDeviceProperties");
+    DeviceInfo info;
+    info.name = static_cast<const char*>(properties.name);
+    info.memory = static_cast<int64_t>(properties.totalGlobalMem);
+    info.is_gpu = true;
+    return info;
+  }
+
+  [[nodiscard]] const std::vector<KernelSet>& kernel_sets(int index) const override {
+    return sets_.at(index);
+  }
+
+  [[nodiscard]] std::shared_ptr<void> allocate(const Context& ctx, int64_t bytes) const override {
+    const int device = ctx.device().index;
+    const DeviceGuard guard(device);
+    Pool& pool = pools_.at(device);
+    std::call_once(pool.made, [&] { pool.handle = make_pool(device); });
+    void* data = nullptr;
+    try {
+      check_cuda(cudaMallocFromPoolAsync(&data, bytes, pool.handle, stream_of(ctx)), "allocate");
+    } catch (const MemoryError&) {
+      return nullptr;
+    }
+    return {data, [device, stream = stream_of(ctx)](void* memory) noexcept {
+              try {
+                const DeviceGuard owner(device);
+                check_cuda(cudaFreeAsync(memory, stream), "cudaFreeAsync");
+              } catch (const Error&) {
+                return;  // The runtime is shutting down, or the next op reports its state.
+              }
+            }};
+  }
+
+  void upload(const Context& ctx, void* device, const void* host, int64_t bytes) const override {
+    const DeviceGuard guard(ctx.device().index);
+    check_cuda(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, stream_of(ctx)),
+               "upload");
+    // Pageable memory has been staged by now, but page-locked memory is read later.
+    cudaPointerAttributes source{};
+    check_cuda(cudaPointerGetAttributes(&source, host), "upload");
+    if (source.type != cudaMemoryTypeUnregistered) synchronize(ctx);
+  }
+
+  void download(const Context& ctx, void* host, const void* device, int64_t bytes) const override {
+    const DeviceGuard guard(ctx.device().index);
+    check_cuda(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, stream_of(ctx)),
+               "download");
+    synchronize(ctx);
+  }
+
+  void order_before(const Context& ctx, void* stream) const override {
+    const DeviceGuard guard(ctx.device().index);
+    cudaEvent_t event = nullptr;
+    check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate");
+    const std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> owner(event, cudaEventDestroy);
+    check_cuda(cudaEventRecord(event, stream_of(ctx)), "cudaEventRecord");
+    check_cuda(cudaStreamWaitEvent(static_cast<cudaStream_t>(stream), event),
+               "cudaStreamWaitEvent");
+  }
+
+  void synchronize(const Context& ctx) const override {
+    const DeviceGuard guard(ctx.device().index);
+    check_cuda(cudaStreamSynchronize(stream_of(ctx)), "cudaStreamSynchronize");
+  }
+
+  void synchronize_device(int index) const override {
+    const DeviceGuard guard(index);
+    check_cuda(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
+  }
+
+ private:
+  struct Pool {
+    std::once_flag made;
+    cudaMemPool_t handle = nullptr;
+  };
+
+  std::vector<std::vector<KernelSet>> sets_;
+  mutable std::vector<Pool> pools_;
+};
+
+}  // namespace
+}  // namespace nearfield::gpu
+
+const char* nearfield_plugin_build_id() { return nearfield::kBuildId; }
+
+const nearfield::Backend* nearfield_plugin_backend() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaErrorInsufficientDriver) {
+    throw nearfield::DeviceError(
+        nearfield::text("found no NVIDIA driver for CUDA ", CUDART_VERSION / 1000));
+  }
+  if (status != cudaSuccess) throw nearfield::DeviceError(cudaGetErrorString(status));
+  return new nearfield::gpu::CudaBackend(count);
+}

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+
+#include "algorithms/portable.h"
+#include "algorithms/scratch.h"
+#include "backends/cuda/runtime.h"
+
+namespace nearfield::gpu {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr unsigned kAllLanes = 0xffffffffU;
+
+/// The kernel's name in a profile holds the type of `body`, and so the function it was written in.
+template <class Body>
+__global__ void __launch_bounds__(256) for_each_kernel(int64_t count, const Body body) {
+  const int64_t stride = int64_t{gridDim.x} * blockDim.x;
+  for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += stride) body(i);
+}
+
+struct LaunchShape {
+  dim3 blocks;
+  int threads;
+  int shared_bytes = 0;
+};
+
+/// The executor of algorithms/portable.h on a CUDA stream. Its device is current while it lives.
+class Executor : public ExecutorBase {
+ public:
+  static constexpr int64_t kSerialItems = 4;
+
+  explicit Executor(const Context& ctx)
+      : ExecutorBase(ctx, kScratchBlockBytes), guard_(ctx.device().index) {}
+
+  [[nodiscard]] cudaStream_t stream() const { return stream_of(context()); }
+
+  [[nodiscard]] int attribute(cudaDeviceAttr which) const {
+    return device_attribute(which, context().device().index);
+  }
+
+  /// For tuned kernels. Does nothing without blocks.
+  template <class... Parameters, class... Arguments>
+  void launch(const char* name, void (*kernel)(Parameters...), LaunchShape shape,
+              const Arguments&... arguments) const {
+    if (shape.blocks.x == 0) return;
+    if (shape.shared_bytes > kDefaultSharedBytes) {
+      check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                      shape.shared_bytes),
+                 name);
+    }
+    kernel<<<shape.blocks, shape.threads, shape.shared_bytes, stream()>>>(arguments...);
+    check_cuda(cudaGetLastError(), name);
+  }
+
+  template <class Body>
+  void for_each(const char* name, int64_t count, const Body& body, int64_t /*cost*/ = 1) const {
+    const int threads = count < 64 * 1024 ? 64 : 256;  // few items should still reach every SM
+    const auto blocks = static_cast<unsigned>(smaller<int64_t>(ceil_div(count, threads), 1 << 30));
+    launch(name, for_each_kernel<Body>, {blocks, threads}, count, body);
+  }
+
+  void zero(void* data, int64_t bytes) const {
+    check_cuda(cudaMemsetAsync(data, 0, bytes, stream()), "cudaMemsetAsync");
+  }
+
+  void prefix_sums(const int64_t* counts, int64_t* sums, int64_t count);
+
+  /// Defined for uint32_t and uint64_t. May exchange the arrays for others.
+  template <class Key>
+  void sort_by_key(Scratch<Key>& keys, Scratch<int32_t>& values, int64_t count, int bits);
+
+  template <class T>
+  T read(const T* value) const {
+    T host;
+    check_cuda(cudaMemcpyAsync(&host, value, sizeof host, cudaMemcpyDeviceToHost, stream()),
+               "read");
+    check_cuda(cudaStreamSynchronize(stream()), "read");
+    return host;
+  }
+
+  // Looking first keeps a million threads from queueing up at one address.
+  NF_INLINE static void atomic_min([[maybe_unused]] int64_t* target,
+                                   [[maybe_unused]] int64_t value) {
+#ifdef __CUDA_ARCH__
+    if (value < __ldcg(target)) atomicMin(reinterpret_cast<long long*>(target), value);
+#endif
+  }
+
+  NF_INLINE static void atomic_max([[maybe_unused]] int64_t* target,
+                                   [[maybe_unused]] int64_t value) {
+#ifdef __CUDA_ARCH__
+    if (value > __ldcg(target)) atomicMax(reinterpret_cast<long long*>(target), value);
+#endif
+  }
+
+ private:
+  static constexpr int64_t kScratchBlockBytes = 4 << 20;
+  static constexpr int kDefaultSharedBytes = 48 << 10;
+
+  DeviceGuard guard_;
+};
+
+}  // namespace nearfield::gpu

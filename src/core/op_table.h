@@ -1,0 +1,77 @@
+#pragma once
+
+// The typed table of ops that every back end fills in. Its arguments have passed the checks in
+// src/ops: they are on the context's device, and row-major unless an entry says otherwise.
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "nearfield/conv.h"
+#include "nearfield/neighbors.h"
+#include "nearfield/search.h"
+
+namespace nearfield {
+
+/// Points in one or more clouds.
+struct CloudsArgs {
+  Tensor points;  ///< float32 or float64, with the coordinates on the last axis.
+  int64_t size = 0;
+  int64_t num_clouds = 1;
+  std::optional<Tensor> splits;  ///< int64. Without them, all clouds have the same size.
+};
+
+struct RadiusSearchArgs {
+  CloudsArgs points;
+  std::optional<CloudsArgs> queries;
+  std::optional<Tensor> radii;  ///< In the dtype of the points.
+  double radius = 0;            ///< If there are no radii.
+  bool local_indices = false;
+  const RadiusSearchOptions* options = nullptr;  ///< Its tensors are superseded by those above.
+};
+
+/// Features, filters and importances are all float32 or all float64: the dtype of the result.
+/// Points, extents and offset are in one of the two as well.
+struct ConvArgs {
+  Tensor features, filters, points, out_points, indices, splits;
+  std::optional<Tensor> extents, offset, inp_importance, neighbors_importance;
+  double extent = 0;                    ///< If there are no extents.
+  std::array<double, 3> host_offset{};  ///< If there is no offset.
+  int64_t num_clouds = 1;
+  const ContinuousConvOptions* options = nullptr;  ///< Its tensors are superseded by those above.
+};
+
+/// A rule for the values in a tensor.
+enum class Rule : uint8_t {
+  splits,        ///< int64 that rise from 0 to `bound`.
+  open_splits,   ///< int64 that rise from 0 to at most `bound`.
+  non_negative,  ///< float32 or float64, and not NaN.
+  positive,      ///< Likewise, and finite.
+};
+
+struct OpTable {
+  /// Copies `source`, with any strides, to `target`. Their dtypes are equal, or float32 and another
+  /// floating-point type, or go from int32 to int64.
+  void (*convert)(const Context&, const TensorView& source, const TensorView& target);
+
+  /// Lowers the int64 at `first_bad` to the first position that breaks the rule.
+  void (*find_violation)(const Context&, const TensorView& values, Rule rule, int64_t bound,
+                         int64_t* first_bad);
+
+  /// Lowers `*first_bad` to the first index below -1, or other than -1 after the last row, and
+  /// raises `*largest` to the largest index.
+  void (*inspect_indices)(const Context&, const TensorView& indices, const TensorView& splits,
+                          int64_t* first_bad, int64_t* largest);
+
+  /// Writes each row's length to `counts`, and zero to `overflow`.
+  void (*count_rows)(const Context&, const TensorView& splits, const TensorView& counts,
+                     const TensorView& overflow);
+
+  void (*query_indices)(const Context&, const TensorView& splits, const TensorView& out);
+
+  Neighbors (*radius_search)(const Context&, const RadiusSearchArgs&);
+
+  void (*continuous_conv)(const Context&, const ConvArgs&, const TensorView& out);
+};
+
+}  // namespace nearfield

@@ -1,0 +1,24 @@
+#pragma once
+
+// The Python half of DLPack: capsules, and the keywords of __dlpack__.
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "python/bindings.h"
+
+namespace nearfield::python {
+
+/// Takes the tensor out of a capsule of either kind, which can be done once.
+Tensor from_capsule(nb::handle capsule);
+
+/// `Tensor.__dlpack__`, for a tensor whose work is on its device's default stream.
+nb::object export_capsule(Tensor tensor, nb::handle stream,
+                          std::optional<std::pair<int, int>> max_version,
+                          std::optional<std::pair<int, int>> dl_device, std::optional<bool> copy);
+
+/// A copy on `device`, made on the default streams.
+Tensor copy_to(const Tensor& tensor, Device device);
+
+}  // namespace nearfield::python

@@ -1,0 +1,67 @@
+// Contexts that take their memory from a framework.
+
+#include <cstdint>
+#include <memory>
+
+#include "python/bindings.h"
+
+namespace nearfield::python {
+namespace {
+
+using namespace nb::literals;
+
+/// The deleter that keeps a Python object alive, and lets it go from any thread.
+struct PythonOwner {
+  PyObject* object;
+
+  void operator()(void* /*data*/) const noexcept {
+    if (!nb::is_alive()) return;
+    const nb::gil_scoped_acquire held;
+    Py_DECREF(object);
+  }
+};
+
+std::shared_ptr<void> own(nb::object object, void* data) {
+  return {data, PythonOwner{object.release().ptr()}};
+}
+
+/// `allocate(shape, dtype)` returns a new array and its address, or None if there is no room.
+Allocator python_allocator(nb::object allocate) {
+  const nb::handle function = allocate;
+  return [function, keep = own(std::move(allocate), nullptr)](const Shape& shape, DType dtype) {
+    const nb::gil_scoped_acquire held;
+    nb::list lengths;
+    for (const int64_t length : shape) lengths.append(length);
+    const nb::object made = function(lengths, to_string(dtype));
+    if (made.is_none()) return std::shared_ptr<void>();
+    return own(made[0], PyLong_AsVoidPtr(nb::object(made[1]).ptr()));
+  };
+}
+
+}  // namespace
+
+nb::object to_python(Tensor tensor) {
+  if (const auto* owner = std::get_deleter<PythonOwner>(tensor.owner())) {
+    return nb::borrow(owner->object);
+  }
+  return nb::cast(std::move(tensor));
+}
+
+void bind_context(nb::module_& module) {
+  nb::class_<Context>(module, "Context")
+      .def(
+          "__init__",
+          [](Context* self, std::string_view device, const nb::int_& stream, nb::object allocate) {
+            const Context plain(parse_device(device), PyLong_AsVoidPtr(stream.ptr()));
+            new (self) Context(allocate.is_none()
+                                   ? plain
+                                   : plain.with_allocator(python_allocator(std::move(allocate))));
+          },
+          "device"_a, "stream"_a = 0, "allocate"_a = nb::none())
+      .def("synchronize", &Context::synchronize, nb::call_guard<nb::gil_scoped_release>());
+  module.def("copy", [](const Context& ctx, const Tensor& source) {
+    return to_python(without_gil([&] { return copy(ctx, source); }));
+  });
+}
+
+}  // namespace nearfield::python

@@ -1,0 +1,97 @@
+// nf.Tensor, the array of users who have no framework.
+
+#include <dlpack/dlpack.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
+
+#include <vector>
+
+#include "core/dlpack_device.h"
+#include "python/bindings.h"
+#include "python/capsule.h"
+
+namespace nearfield::python {
+namespace {
+
+using namespace nb::literals;
+
+nb::tuple to_tuple(const std::vector<int64_t>& values) { return nb::tuple(nb::cast(values)); }
+
+template <class... Flags>
+nb::object share_with_numpy(const Tensor& tensor) {
+  DLManagedTensorVersioned* loan = to_dlpack(tensor);
+  const nb::capsule owner(loan, [](void* pointer) noexcept {
+    auto* managed = static_cast<DLManagedTensorVersioned*>(pointer);
+    managed->deleter(managed);
+  });
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  const auto [code, bits, lanes] = loan->dl_tensor.dtype;
+  return nb::ndarray<nb::numpy, Flags...>(tensor.data(), shape.size(), shape.data(), owner,
+                                          tensor.strides().data(), {code, bits, lanes})
+      .cast();
+}
+
+nb::object to_numpy(const Tensor& tensor) {
+  if (tensor.dtype() == bfloat16) throw TypeError("numpy: NumPy has no bfloat16");
+  if (tensor.device() != Device::cpu()) return share_with_numpy<>(copy_to(tensor, Device::cpu()));
+  return tensor.read_only() ? share_with_numpy<nb::ro>(tensor) : share_with_numpy<>(tensor);
+}
+
+nb::object to_array(const Tensor& tensor, nb::handle dtype, std::optional<bool> copy) {
+  if (tensor.device() != Device::cpu() && copy == false) {
+    throw ValueError(text("__array__: a tensor on ", tensor.device(), " has to be copied"));
+  }
+  return nb::module_::import_("numpy").attr("array")(to_numpy(tensor), dtype, "copy"_a = copy);
+}
+
+/// Python's name for the array's only element.
+nb::object item(const Tensor& tensor) { return to_numpy(tensor).attr("item")(); }
+
+}  // namespace
+
+void bind_tensor(nb::module_& module) {
+  nb::class_<Tensor>(module, "Tensor",
+                     "An array on any device. Its work is on that device's default stream.")
+      .def_prop_ro("shape", [](const Tensor& self) { return to_tuple(self.shape()); })
+      .def_prop_ro(
+          "strides", [](const Tensor& self) { return to_tuple(self.strides()); }, "In elements.")
+      .def_prop_ro("ndim", [](const Tensor& self) { return self.ndim(); })
+      .def_prop_ro("size", [](const Tensor& self) { return self.size(); })
+      .def_prop_ro("dtype", [](const Tensor& self) { return to_string(self.dtype()); })
+      .def_prop_ro("device", [](const Tensor& self) { return to_string(self.device()); })
+      .def("numpy", to_numpy, "Shares the memory on the CPU, and copies from other devices.")
+      .def("item", item, "The only element, as a Python number.")
+      .def(
+          "to",
+          [](const Tensor& self, std::string_view name) {
+            const Device device = parse_device(name);
+            return device == self.device() ? self : copy_to(self, device);
+          },
+          "device"_a, "Shares the memory if it is on that device already, and else copies it.")
+      .def("__array__", to_array, "dtype"_a = nb::none(), "copy"_a = nb::none())
+      .def("__int__", [](const Tensor& self) { return nb::int_(item(self)); })
+      .def("__float__", [](const Tensor& self) { return nb::float_(item(self)); })
+      .def("__bool__", [](const Tensor& self) { return nb::bool_(to_numpy(self)); })
+      .def("__len__",
+           [](const Tensor& self) {
+             if (self.ndim() == 0) throw TypeError("len() of a 0-d tensor");
+             return self.shape(0);
+           })
+      .def("__repr__",
+           [](const Tensor& self) {
+             return text("Tensor(shape=", self.shape(), ", dtype='", self.dtype(), "', device='",
+                         self.device(), "')");
+           })
+      .def("__dlpack__", export_capsule, nb::kw_only(), "stream"_a = nb::none(),
+           "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
+      .def("__dlpack_device__", [](const Tensor& self) {
+        const DLDevice device = to_dlpack(self.device());
+        return std::pair<int, int>(device.device_type, device.device_id);
+      });
+  module.def("from_capsule", from_capsule);
+  module.def("device_from_dlpack",
+             [](int type, int id) { return to_string(device_from_dlpack(type, id)); });
+}
+
+}  // namespace nearfield::python

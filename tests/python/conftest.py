@@ -1,0 +1,69 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import nearfield as nf
+from nearfield import _core
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    kernels: str
+
+    def put(self, array):
+        """NumPy arrays go to the device. Anything else stays as it is."""
+        if self.name == "cpu" or not isinstance(array, np.ndarray):
+            return array
+        return nf.asarray(array, device=self.name)
+
+    def put_all(self, arguments):
+        return {name: self.put(value) for name, value in arguments.items()}
+
+    @staticmethod
+    def get(array):
+        return array.numpy() if isinstance(array, nf.Tensor) else array
+
+
+def _devices():
+    for name in nf.devices():
+        for kernels in _core.kernel_sets(name):
+            yield pytest.param(Device(name, kernels), id=f"{name}-{kernels}")
+    if (reason := nf.build_info()["backends"]["cuda"]) != "ok":
+        yield pytest.param(None, id="cuda", marks=pytest.mark.skip(reason=f"CUDA: {reason}"))
+
+
+@pytest.fixture(params=list(_devices()))
+def device(request):
+    """Every device, with each kernel set that it can run."""
+    name = request.param.name
+    _core.use_kernels(name, request.param.kernels)
+    yield request.param
+    _core.use_kernels(name, _core.kernel_sets(name)[0])
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real files and golden values beside the checkout."""
+    folder = Path(__file__).resolve().parents[3] / "shared"
+    if not folder.is_dir():
+        pytest.skip("../shared is absent")
+    return folder
