@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import laspy
-import lzf
 import numpy as np
 import plyfile
-import pypcd4
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from numpy.typing import NDArray
+from pypcd4 import pypcd4
 
 import nearfield as nf
 
@@ -27,7 +26,8 @@ FORMATS = ["las", "laz", "text.ply", "big.ply", "little.ply", "text.pcd", "raw.p
 def write(path: Path, points: Array) -> Path:
     """Writes with the format's own library, adding an `intensity` that counts the points."""
     records = np.rec.fromarrays(
-        [*points.T, np.arange(len(points), dtype=np.uint16)], names="x,y,z,intensity"
+        [*points.T, np.arange(len(points), dtype=np.uint16)],
+        dtype=[*((axis, points.dtype) for axis in "xyz"), ("intensity", "u2")],
     )
     kind = path.name.lower().split(".")[-2]
     if path.suffix.lower() == ".ply":
@@ -71,7 +71,8 @@ def as_text(points: Array, separator: str = " ") -> bytes:
 
 
 def compressed(data: bytes) -> bytes:
-    packed: bytes = lzf.compress(data, 2 * len(data))
+    """Valid LZF: every byte is a literal run of its own."""
+    packed = b"".join(bytes([0, byte]) for byte in data)
     return struct.pack("<II", len(packed), len(data)) + packed
 
 

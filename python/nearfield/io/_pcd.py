@@ -5,7 +5,7 @@ from io import BufferedReader, BytesIO
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-import pypcd4
+from pypcd4 import pypcd4
 
 from nearfield.io._cloud import PointCloud
 from nearfield.io._table import Columns, bytes_left, check_room, header_lines, read_text, to_cloud
