@@ -1,0 +1,117 @@
+"""Search and convolve a scan, and draw its edges and relief."""
+
+import argparse
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+import nearfield as nf
+from nearfield.cli import _options
+from nearfield.cli._offsets import centroid_offsets, find_neighbors
+from nearfield.cli._picture import LEGEND, draw
+from nearfield.cli._png import write_png
+from nearfield.cli._scene import make_scene
+from nearfield.cli._spacing import distinct_finite, estimate_pairs, pick_radius
+from nearfield.io import read
+
+_Points = NDArray[np.floating[Any]]
+_T = TypeVar("_T")
+
+_BYTES_PER_PAIR = 8  # An index, and as much again for the kernels' scratch.
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        nargs="?",
+        type=Path,
+        help="a LAS, LAZ, PLY or PCD scan (default: a generated scene)",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="PNG",
+        type=Path,
+        default=Path("nearfield-demo.png"),
+        help="the picture to write (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--radius",
+        metavar="R",
+        type=_options.positive_number,
+        help="search radius in the file's units (default: from the point spacing)",
+    )
+    _options.add_device_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    _check_output(args.output)
+    device = _options.apply_device_options(args)
+    info = nf.device_info(device)
+
+    loaded, took = _timed(lambda: _load(args.file, has_float64=info["float64"]))
+    points = distinct_finite(loaded)
+    if len(points) < 2:
+        raise ValueError(f"{args.file}: the demo needs two distinct points, got {len(points)}")
+    _report("device", f"{device} ({info['name']}), {info['kernels']} kernels")
+    _report("input", f"{args.file or 'generated scene'}: {len(loaded):,} points in {took}")
+    if len(points) < len(loaded):
+        _report("", f"{len(points):,} used; the others are repeats or not finite")
+
+    radius = args.radius or pick_radius(points)
+    _report("radius", f"{radius:g}" + ("" if args.radius else ", from the point spacing"))
+    pairs = estimate_pairs(points, radius) if args.radius else 0
+    if pairs * _BYTES_PER_PAIR > info["memory"]:
+        raise ValueError(
+            f"--radius {radius:g} gives about {pairs:.1e} pairs, too many for the memory of "
+            f"{device}; try {pick_radius(points):g}"
+        )
+
+    offsets = _search_and_convolve(points, radius, device)
+    _, took = _timed(lambda: write_png(args.output, draw(points, offsets, radius)))
+    _report("picture", f"{args.output} in {took}")
+    _report("", LEGEND)
+
+
+def _check_output(path: Path) -> None:
+    if path.suffix.lower() != ".png":
+        raise ValueError(f"{path}: the output's name must end in .png")
+    if not path.parent.is_dir():
+        raise ValueError(f"{path}: there is no folder {path.parent}")
+
+
+def _load(path: Path | None, *, has_float64: bool) -> _Points:
+    if path is None:
+        return make_scene()
+    return read(path, dtype=None if has_float64 else np.float32).points
+
+
+def _search_and_convolve(points: _Points, radius: float, device: str) -> NDArray[np.float32]:
+    # A first call starts threads and loads kernels, which is not what the times should show.
+    few = nf.asarray(points[:256], device=device)
+    centroid_offsets(few, find_neighbors(few, radius), radius)
+
+    cloud = nf.asarray(points, device=device)
+    neighbors, took = _timed(lambda: find_neighbors(cloud, radius), device)
+    pairs = neighbors.indices.shape[0]
+    _report("search", f"{pairs:,} pairs, {pairs / len(points):.1f} a point, in {took}")
+    offsets, took = _timed(lambda: centroid_offsets(cloud, neighbors, radius), device)
+    _report("convolve", f"2x2x2 filter, offsets from the neighbours' centroid, in {took}")
+    return np.asarray(offsets.numpy())
+
+
+def _timed(work: Callable[[], _T], device: str = "cpu") -> tuple[_T, str]:
+    nf.synchronize(device)
+    start = time.perf_counter()
+    result = work()
+    nf.synchronize(device)
+    return result, f"{(time.perf_counter() - start) * 1e3:,.1f} ms"
+
+
+def _report(label: str, text: str) -> None:
+    print(f"{label:<10}{text}", flush=True)
