@@ -1,0 +1,56 @@
+"""What an operator's module gives the harness."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.data import Data
+from benchmarks.device import Device
+from benchmarks.timing import Timing
+
+CPU_THREADS = 2
+
+
+class WrongResultError(Exception):
+    """A timed result differs from the reference."""
+
+
+class UnavailableError(Exception):
+    """A baseline cannot run on this machine."""
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    timing: Timing
+
+
+@dataclass(frozen=True)
+class Case:
+    """A workload whose inputs are on the device."""
+
+    call: Callable[[], Any]
+    check: Callable[[Any], None]  # Takes the call's result; raises WrongResultError.
+    baseline: Callable[[int | None], Baseline]  # Takes the repeat count; uses CPU_THREADS threads.
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row of targets.csv, named by its first two columns."""
+
+    workload: str
+    pass_name: str
+    prepare: Callable[[str, Data, Device], Case]
+
+    @property
+    def label(self) -> str:
+        return f"{self.workload} {self.pass_name}".strip()
+
+
+def sample_rows(total: int, count: int) -> NDArray[np.int64]:
+    """Rows to check: random ones, and both ends, where a partial tile would be."""
+    chosen = np.random.default_rng(0).integers(total, size=count)
+    return np.unique(np.concatenate([chosen, [0, total - 1]]))

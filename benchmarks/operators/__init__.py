@@ -1,0 +1,5 @@
+"""One module per operator: its workloads, the timed call, a NumPy reference and a baseline."""
+
+from benchmarks.operators import cconv, radius
+
+ROWS = [*radius.ROWS, *cconv.ROWS]

@@ -1,0 +1,123 @@
+"""Continuous convolution with the fluid paper's options, a 4x4x4 filter and outputs on the inputs.
+
+The neighbour list, without the point itself, and its window weights are made before the timing.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import nearfield as nf
+from benchmarks import clouds
+from benchmarks.baselines import open3d_wheel
+from benchmarks.case import Baseline, Case, Row, WrongResultError, sample_rows
+from benchmarks.clouds import Points
+from benchmarks.data import Data
+from benchmarks.device import Device
+from benchmarks.operators import radius as search
+
+_Array = NDArray[np.floating[Any]]
+
+# Points, radius, input channels, output channels.
+_WORKLOADS: dict[str, tuple[Callable[[Data], Points], float, int, int]] = {
+    "cconv/fluid14k_96x64": (lambda _: clouds.fluid(24), 0.1125, 96, 64),
+    "cconv/fluid262k_64x64": (lambda _: clouds.fluid(64), 0.1125, 64, 64),
+    "cconv/fluid262k_4x32": (lambda _: clouds.fluid(64), 0.1125, 4, 32),
+    "cconv/fluid262k_64x3": (lambda _: clouds.fluid(64), 0.1125, 64, 3),
+    "cconv/terrain_32x32": (clouds.terrain, 2.5, 32, 32),
+}
+_TOLERANCE = 1e-5  # Of the largest value.
+
+
+def reference(
+    points: Points, features: _Array, filters: _Array, rows: NDArray[np.int64], radius: float
+) -> _Array:
+    """The outputs at `rows`, in float64, from a neighbour list of its own."""
+    size = len(filters)
+    columns = []
+    for row, (near, squared) in zip(rows, search.reference(points, rows, radius), strict=True):
+        cube = _ball_to_cube((points[near].astype(np.float64) - points[row]) / radius)
+        coordinates = np.clip((cube + 0.5) * (size - 1), 0, size - 1)
+        x, y, z = np.maximum(0, 1 - abs(coordinates.T[..., None] - np.arange(size)))
+        cells = np.einsum("n,nz,ny,nx->zyxn", _window(squared, radius) * (near != row), z, y, x)
+        columns.append((cells.reshape(size**3, -1) @ features[near]).ravel())
+    return np.asarray(np.stack(columns) @ filters.reshape(-1, filters.shape[-1]))
+
+
+def _window(squared: _Array, radius: float) -> _Array:
+    rest = np.clip(1 - squared / np.float32(radius**2), 0, 1)
+    return np.asarray(rest * rest * rest)
+
+
+def _ball_to_cube(ball: _Array) -> _Array:
+    """The volume-preserving map from the unit ball to [-1/2, 1/2]^3, by way of a cylinder."""
+    x, y, z = ball.T
+    r, rho = np.linalg.norm(ball, axis=1), np.hypot(x, y)
+    in_cap = 1.25 * z * z > rho * rho
+    with np.errstate(invalid="ignore", divide="ignore"):  # 0/0 on the z axis, where 0 is right.
+        half = rho * np.where(in_cap, np.sqrt(3 * r / (r + abs(z))), r / rho) / 2
+        x_leads = abs(y) <= abs(x)
+        major = half * np.sign(np.where(x_leads, x, y))
+        minor = major * (4 / np.pi) * np.arctan(np.where(x_leads, y / x, x / y))
+    height = np.where(in_cap, np.sign(z) * r, 1.5 * z) / 2
+    cube = [np.where(x_leads, major, minor), np.where(x_leads, minor, major), height]
+    return np.asarray(np.nan_to_num(np.stack(cube, axis=1)))
+
+
+def _prepare_forward(workload: str, data: Data, device: Device) -> Case:
+    make_points, radius, c_in, c_out = _WORKLOADS[workload]
+    points, random = make_points(data), clouds.rng()
+    features = random.standard_normal((len(points), c_in), dtype=np.float32)
+    filters = random.standard_normal((4, 4, 4, c_in, c_out), dtype=np.float32) * np.float32(0.05)
+    rows = sample_rows(len(points), 500)
+    expected = reference(points, features, filters, rows, radius)
+
+    our_points, our_features, our_filters = map(device.put, (points, features, filters))
+    found = nf.radius_search(
+        our_points, radius=radius, exclude_self=True, squared=True, index_dtype="int32"
+    )
+    weights = device.put(_window(device.get(found.distances), radius))
+    # Only the list itself, so that nothing else the search knows can spare the timed call work.
+    neighbors = nf.Neighbors(found.indices, found.splits)
+
+    def call() -> Any:
+        return nf.continuous_conv(
+            our_features,
+            our_filters,
+            our_points,
+            our_points,
+            neighbors,
+            extent=2 * radius,
+            coordinate_mapping="ball_to_cube_volume_preserving",
+            interpolation="linear",
+            align_corners=True,
+            normalize=False,
+            neighbors_importance=weights,
+        )
+
+    def check(output: Any) -> None:
+        error = abs(device.take(output, rows) - expected).max() / abs(expected).max()
+        if not error <= _TOLERANCE:
+            raise WrongResultError(f"off by {error:.2g} of the largest value")
+
+    def baseline(repeat: int | None) -> Baseline:
+        arguments = {
+            "filters": filters,
+            "out_positions": points,
+            "extents": np.full((1, 1), 2 * radius, np.float32),
+            "offset": np.zeros(3, np.float32),
+            "inp_positions": points,
+            "inp_features": features,
+            "inp_importance": np.empty(0, np.float32),
+            "neighbors_index": neighbors.indices,
+            "neighbors_importance": weights,
+            "neighbors_row_splits": neighbors.splits,
+        }
+        return open3d_wheel.continuous_conv(workload, arguments, check, data, repeat)
+
+    return Case(call, check, baseline)
+
+
+ROWS = [Row(workload, "forward", _prepare_forward) for workload in _WORKLOADS]
