@@ -52,17 +52,28 @@ struct TreeView {
   template <class Visit>
   NF_INLINE void walk(int64_t /*slot*/, const Probe<T>& probe, Range cloud, Visit visit) const {
     if (!is_finite(probe.site.x)) return;
+    for_each_leaf(
+        cloud,
+        [&](const Box<T>& box) { return box.distance(metric, probe.site) <= probe.cutoff.limit; },
+        [&](Range leaf) {
+          for (int64_t at = leaf.begin; at < leaf.end; ++at) visit(points[at]);
+        });
+  }
+
+  /// Calls `visit` with the positions of each leaf of the cloud, under boxes that `reaches`
+  /// accepts.
+  template <class Reaches, class Visit>
+  NF_INLINE void for_each_leaf(Range cloud, Reaches reaches, Visit visit) const {
     const int64_t end_leaf = ceil_div(cloud.end, kLeafSize);
     int level = top_level;
     for (int64_t leaf = cloud.begin / kLeafSize; leaf < end_leaf;) {
       const int64_t node = leaf >> (level * kFanOutBits);
-      if (boxes[level_starts[level] + node].distance(metric, probe.site) <= probe.cutoff.limit) {
+      if (reaches(boxes[level_starts[level] + node])) {
         if (level > 0) {
           --level;
           continue;
         }
-        const int64_t end = smaller((leaf + 1) * kLeafSize, cloud.end);
-        for (int64_t at = leaf * kLeafSize; at < end; ++at) visit(points[at]);
+        visit(Range{.begin = leaf * kLeafSize, .end = smaller((leaf + 1) * kLeafSize, cloud.end)});
       }
       leaf = (node + 1) << (level * kFanOutBits);
       while (level < top_level && leaf % (int64_t{1} << ((level + 1) * kFanOutBits)) == 0) ++level;

@@ -11,6 +11,22 @@
 
 namespace nearfield::cpu {
 
+/// The blocks of [0, count), and the threads that share them.
+struct Tasks {
+  int64_t count;
+  int64_t block_size;
+  int num_workers;
+
+  /// Calls `body(begin, end, worker)`. No two calls have the same `worker` at a time.
+  template <class Body>
+  void run(const Body& body) const {
+    const auto task = [&](int64_t block, int worker) {
+      body(block * block_size, std::min((block + 1) * block_size, count), worker);
+    };
+    run_tasks(num_workers, ceil_div(count, block_size), TaskRef(task));
+  }
+};
+
 /// The executor of algorithms/portable.h on the thread pool.
 class Executor : public ExecutorBase {
  public:
@@ -21,14 +37,15 @@ class Executor : public ExecutorBase {
 
   [[nodiscard]] int num_threads() const { return num_threads_; }
 
-  /// Calls `body(begin, end, worker)` on blocks of [0, count), for tuned kernels. `worker` is below
-  /// `num_threads()`, and tells which share of some scratch memory is free to use.
+  /// For kernels that give each worker some scratch memory.
+  [[nodiscard]] Tasks plan(int64_t count, int64_t block_size) const {
+    const auto num_workers = std::clamp<int64_t>(ceil_div(count, block_size), 1, num_threads_);
+    return {.count = count, .block_size = block_size, .num_workers = static_cast<int>(num_workers)};
+  }
+
   template <class Body>
   void for_blocks(int64_t count, int64_t block_size, const Body& body) const {
-    const auto task = [&](int64_t block, int worker) {
-      body(block * block_size, std::min((block + 1) * block_size, count), worker);
-    };
-    run_tasks(num_threads_, ceil_div(count, block_size), TaskRef(task));
+    plan(count, block_size).run(body);
   }
 
   template <class Body>

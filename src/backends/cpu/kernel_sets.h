@@ -6,6 +6,13 @@
 
 namespace nearfield::cpu {
 
+OpTable portable_kernels();
+OpTable baseline_kernels();
+#ifdef __x86_64__
+OpTable avx2_kernels();
+OpTable avx512_kernels();
+#endif
+
 /// The kernel sets that this processor can run, fastest first.
 std::vector<KernelSet> supported_kernel_sets();
 

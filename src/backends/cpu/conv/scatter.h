@@ -1,0 +1,117 @@
+#pragma once
+
+// Sums the features of a row's pairs into the cells of the filter.
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+
+#include "backends/cpu/conv/plan.h"
+#include "backends/cpu/conv/taps.h"
+
+NF_BEGIN_ISA
+namespace nearfield::cpu::NF_ISA {
+
+/// One slice of the features, and the shape of the cells that it goes to.
+template <class T>
+struct ScatterSource {
+  const T* features;  ///< The slice's first channel of the first point.
+  const T* features_end;
+  int64_t in_channels;
+  int count;  ///< Of the slice's channels.
+  Vec3<int> cells;
+  int single_axes;  ///< The bits of a corner whose axes have no second cell to share with.
+};
+
+/// kWidth channels of one point.
+template <class T, int kWidth>
+struct Channels {
+  static constexpr int kPartLanes = kWidth < kLanes<T> ? kWidth : kLanes<T>;
+  static constexpr int kParts = kWidth / kPartLanes;
+  using Part = VectorOf<T, kPartLanes>;
+
+  std::array<Part, kParts> parts;
+
+  NF_INLINE static Channels at(const T* from) {
+    Channels channels;
+    NF_UNROLL
+    for (int i = 0; i < kParts; ++i) channels.parts[i] = load<T, kPartLanes>(from + i * kPartLanes);
+    return channels;
+  }
+
+  /// Zeros take the place of the channels after `count`, where `keep` has no bits set.
+  NF_INLINE static Channels first_at(const T* from, const T* end, int count,
+                                     const LaneInt<T>* keep) {
+    if (end - from < kWidth) {
+      std::array<T, kWidth> padded{};
+      std::memcpy(padded.data(), from, count * sizeof(T));
+      return at(padded.data());
+    }
+    using Bits = VectorOf<LaneInt<T>, kPartLanes>;
+    Channels channels = at(from);
+    NF_UNROLL
+    for (int i = 0; i < kParts; ++i) {
+      const Bits mask = load<LaneInt<T>, kPartLanes>(keep + (i * kPartLanes));
+      channels.parts[i] = reinterpret_cast<Part>(reinterpret_cast<Bits>(channels.parts[i]) & mask);
+    }
+    return channels;
+  }
+
+  NF_INLINE void add_to(T* cell, T share) const {
+    NF_UNROLL
+    for (int i = 0; i < kParts; ++i) {
+      T* sums = cell + (i * kPartLanes);
+      if constexpr (kPartLanes == kLanes<T>) {
+        store(sums, multiply_add(broadcast(share), parts[i], load(sums)));
+      } else {
+        store(sums, (share * parts[i]) + load<T, kPartLanes>(sums));
+      }
+    }
+  }
+};
+
+/// kPlain: the slice is not padded, and each pair has eight corners.
+template <class T, int kWidth, bool kPlain>
+void scatter_with(const ScatterSource<T>& shared, const Taps<T>& taps, Range range, T* cells) {
+  const ScatterSource<T> source = shared;  // a copy, which no store can change
+  const int64_t step_y = int64_t{source.cells.x} * kWidth;
+  const int64_t step_z = step_y * source.cells.y;
+  std::array<LaneInt<T>, kWidth> keep;
+  for (int c = 0; c < kWidth; ++c) keep[c] = c < source.count ? -1 : 0;
+
+  for (int64_t i = range.begin; i < range.end; ++i) {
+    if constexpr (kWidth * sizeof(T) >= kCacheLine) {
+      const T* later = source.features + (taps.point[i + kPairsAhead] * source.in_channels);
+      for (size_t c = 0; c < kWidth; c += kCacheLine / sizeof(T)) __builtin_prefetch(later + c);
+    }
+    if (taps.point[i] < 0) continue;
+    const T* from = source.features + (taps.point[i] * source.in_channels);
+    using Row = Channels<T, kWidth>;
+    const Row channels = kPlain
+                             ? Row::at(from)
+                             : Row::first_at(from, source.features_end, source.count, keep.data());
+    T* first = cells + (int64_t{taps.cell[i]} * kWidth);
+    NF_UNROLL
+    for (int corner = 0; corner < 8; ++corner) {
+      if (!kPlain && (corner & source.single_axes) != 0) continue;
+      T* cell = first + ((corner & 1) * kWidth) + (((corner >> 1) & 1) * step_y) +
+                ((corner >> 2) * step_z);
+      channels.add_to(cell, taps.share[corner][i]);
+    }
+  }
+}
+
+template <class T>
+using Scatter = void (*)(const ScatterSource<T>&, const Taps<T>&, Range, T* cells);
+
+template <class T, int kWidth = ConvPlan<T>::kMaxWidth>
+Scatter<T> scatter_for(const ScatterSource<T>& source, int width) {
+  if constexpr (kWidth > 1) {
+    if (width < kWidth) return scatter_for<T, kWidth / 2>(source, width);
+  }
+  const bool plain = source.count == kWidth && source.single_axes == 0;
+  return plain ? scatter_with<T, kWidth, true> : scatter_with<T, kWidth, false>;
+}
+
+}  // namespace nearfield::cpu::NF_ISA
+NF_END_ISA

@@ -1,0 +1,107 @@
+#pragma once
+
+// The geometry of a tile's pairs: which cells each one adds to, and with what shares.
+
+#include <array>
+#include <cstdint>
+
+#include "algorithms/conv/problem.h"
+#include "backends/cpu/simd/simd.h"
+
+NF_BEGIN_ISA
+namespace nearfield::cpu::NF_ISA {
+
+/// How far ahead of their use the features of a pair are fetched.
+inline constexpr int kPairsAhead = 16;
+
+/// Pairs, with an array for each field.
+template <class T>
+struct Taps {
+  static constexpr int kCapacity = 4096;
+  /// Leaves room for looking ahead, and keeps the arrays in different sets of the cache.
+  static constexpr int kStride = kCapacity + 80;
+
+  template <class Field>
+  using Array = std::array<Field, kStride>;
+
+  Array<int32_t> point;  ///< -1 if the pair is skipped.
+  Array<int32_t> cell;   ///< The first of its corners.
+  Array<T> x, y, z;      ///< The scaled offset.
+  Array<T> importance;
+  std::array<Array<T>, 8> share;  ///< Of the corner x + 2 y + 4 z.
+};
+
+/// Appends the pairs whose index is in range to the `size` taps there are. Returns their new
+/// number.
+template <class T, class P>
+int append_pairs(const ConvGeometry<T, P>& shared, const OutputRow<P>& output, Range pairs,
+                 Taps<T>& taps, int size) {
+  const ConvGeometry<T, P> geometry = shared;  // copies, which no store can change
+  const OutputRow<P> row = output;
+  for (int64_t pair = pairs.begin; pair < pairs.end; ++pair) {
+    const int32_t point = geometry.point_of(row, pair);
+    if (point < 0) continue;
+    const Vec3<T> u = geometry.scaled_offset(row, point);
+    T importance =
+        geometry.neighbors_importance != nullptr ? geometry.neighbors_importance[pair] : 1;
+    if (geometry.inp_importance != nullptr) importance *= geometry.inp_importance[point];
+    taps.point[size] = point;
+    taps.x[size] = u.x;
+    taps.y[size] = u.y;
+    taps.z[size] = u.z;
+    taps.importance[size] = importance;
+    ++size;
+  }
+  return size;
+}
+
+/// The compiler vectorises this loop, given that the options in it are constants.
+template <class T, CoordinateMapping kMapping, bool kNearest>
+void place_taps_with(Sampler<T> sampler, Vec3<int> cells, Taps<T>& taps, int size) {
+  sampler.mapping = kMapping;
+  sampler.nearest = kNearest;
+  const T least_weight = sampler.windowed ? 0 : 1;
+  sampler.windowed = true;
+  // With a cell to spare, the nearest one is always the first of a stencil.
+  constexpr int kSpare = kNearest ? 1 : 0;
+  for (int i = 0; i < size; ++i) {
+    const Sample<T> sample = sampler.sample({taps.x[i], taps.y[i], taps.z[i]});
+    const auto x = Stencil<T>::of(sample.x, larger(cells.x + kSpare, 2));
+    const auto y = Stencil<T>::of(sample.y, larger(cells.y + kSpare, 2));
+    const auto z = Stencil<T>::of(sample.z, larger(cells.z + kSpare, 2));
+    const T weight = larger(sample.weight, least_weight) * taps.importance[i];
+    taps.point[i] |= sample.weight < 0 ? -1 : 0;
+    taps.cell[i] = (((z.first * cells.y) + y.first) * cells.x) + x.first;
+    NF_UNROLL
+    for (int corner = 0; corner < 8; ++corner) {
+      taps.share[corner][i] = weight * ((corner & 4) != 0 ? z.upper : z.lower) *
+                              ((corner & 2) != 0 ? y.upper : y.lower) *
+                              ((corner & 1) != 0 ? x.upper : x.lower);
+    }
+  }
+}
+
+template <class T, CoordinateMapping kMapping>
+void place_mapped_taps(const Sampler<T>& sampler, Vec3<int> cells, Taps<T>& taps, int size) {
+  if (sampler.nearest) {
+    place_taps_with<T, kMapping, true>(sampler, cells, taps, size);
+  } else {
+    place_taps_with<T, kMapping, false>(sampler, cells, taps, size);
+  }
+}
+
+/// Works out cells and shares from the offsets.
+template <class T>
+void place_taps(const Sampler<T>& sampler, Vec3<int> cells, Taps<T>& taps, int size) {
+  using enum CoordinateMapping;
+  if (sampler.mapping == ball_to_cube_volume_preserving) {
+    place_mapped_taps<T, ball_to_cube_volume_preserving>(sampler, cells, taps, size);
+  } else if (sampler.mapping == ball_to_cube_radial) {
+    place_mapped_taps<T, ball_to_cube_radial>(sampler, cells, taps, size);
+  } else {
+    place_mapped_taps<T, identity>(sampler, cells, taps, size);
+  }
+}
+
+}  // namespace nearfield::cpu::NF_ISA
+NF_END_ISA

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "algorithms/search/radius_search.h"
+#include "backends/cpu/executor.h"
+#include "backends/cpu/kernel_sets.h"
+#include "backends/cpu/search/all_pairs.h"
+#include "backends/cpu/search/passes.h"
+
+namespace nearfield::cpu::NF_ISA {
+
+template <class T>
+Neighbors radius_search_of(const Context& ctx, const RadiusSearchArgs& args) {
+  Executor exec(ctx);
+  const auto problem = SearchProblem<T>::of(args);
+  // Putting a site into an index takes about as long as testing a dozen vectors of pairs.
+  if (has_few_pairs(problem, 12 * kLanes<T>)) {
+    const auto points = sites_in_order(exec, problem.points);
+    const auto queries = problem.self ? points : sites_in_order(exec, problem.queries);
+    return search_rows<SimdRows>(exec, args, problem, AllPairsView<T>{points.get(), queries.get()});
+  }
+  if (suits_grid(args)) {
+    return search_rows<SimdRows>(exec, args, problem, build_grid(exec, problem).view);
+  }
+  return search_rows<SimdRows>(exec, args, problem, build_tree(exec, problem).view);
+}
+
+inline Neighbors radius_search(const Context& ctx, const RadiusSearchArgs& args) {
+  const Tensor& points = args.points.points;
+  if (points.shape(-1) > 3) return portable_kernels().radius_search(ctx, args);
+  return points.dtype() == float32 ? radius_search_of<float>(ctx, args)
+                                   : radius_search_of<double>(ctx, args);
+}
+
+}  // namespace nearfield::cpu::NF_ISA

@@ -1,0 +1,86 @@
+#pragma once
+
+// The operations that each instruction set defines, for any processor: SSE2 on x86-64.
+
+#include <cmath>
+#include <cstdint>
+
+#include "algorithms/portable.h"
+#include "backends/cpu/simd/vector.h"
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#define NF_ISA baseline
+#define NF_BEGIN_ISA
+#define NF_END_ISA
+
+namespace nearfield::cpu::baseline {
+
+inline constexpr int kVectorBytes = 16;
+inline constexpr int kVectorRegisters = 16;
+
+template <class T>
+using Vec = VectorOf<T, kVectorBytes / sizeof(T)>;
+
+/// a * b + c, fused where that is an instruction.
+template <class V>
+NF_INLINE V multiply_add(V a, V b, V c) {
+  return (a * b) + c;
+}
+
+template <class V>
+NF_INLINE V square_root(V values) {
+  for (size_t lane = 0; lane < sizeof(V) / sizeof(values[0]); ++lane) {
+    values[lane] = std::sqrt(values[lane]);
+  }
+  return values;
+}
+
+/// The lanes in which a comparison holds.
+template <class V>
+NF_INLINE LaneMask mask_of(V holds) {
+#ifdef __SSE2__
+  return sizeof(holds[0]) == 4 ? _mm_movemask_ps(reinterpret_cast<__m128>(holds))
+                               : _mm_movemask_pd(reinterpret_cast<__m128d>(holds));
+#else
+  LaneMask mask = 0;
+  for (size_t lane = 0; lane < sizeof(V) / sizeof(holds[0]); ++lane) {
+    mask |= static_cast<LaneMask>(holds[lane]) & (1U << lane);
+  }
+  return mask;
+#endif
+}
+
+/// mask_of(a <= b), for floating-point lanes.
+template <class V>
+NF_INLINE LaneMask at_most(V a, V b) {
+  return mask_of(a <= b);
+}
+
+NF_INLINE int count_lanes(LaneMask mask) {
+  constexpr uint64_t kBitsPerNibble = 0x4332322132212110;
+  return static_cast<int>((kBitsPerNibble >> (4 * mask)) & 7U);
+}
+
+/// Stores the lanes of the mask side by side. It may write as much as a whole vector.
+template <class T>
+NF_INLINE void store_selected(T* to, Vec<T> values, LaneMask mask) {
+  NF_UNROLL
+  for (size_t lane = 0; lane < kVectorBytes / sizeof(T); ++lane) {
+    *to = values[lane];
+    to += (mask >> lane) & 1U;
+  }
+}
+
+/// Stores the first `count` lanes, and touches nothing after them.
+template <class T>
+NF_INLINE void store_first(T* to, Vec<T> values, int count) {
+  NF_UNROLL
+  for (int lane = 0; lane < static_cast<int>(kVectorBytes / sizeof(T)); ++lane) {
+    if (lane < count) to[lane] = values[lane];
+  }
+}
+
+}  // namespace nearfield::cpu::baseline

@@ -1,0 +1,76 @@
+#pragma once
+
+// Vectors for the instruction set that the translation unit asks for. A kernel header includes all
+// that it needs, and then puts its code between NF_BEGIN_ISA and NF_END_ISA, in namespace NF_ISA.
+
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#if defined(NF_COMPILE_AVX512)
+#include "backends/cpu/simd/avx512.h"
+#elif defined(NF_COMPILE_AVX2)
+#include "backends/cpu/simd/avx2.h"
+#else
+#include "backends/cpu/simd/baseline.h"
+#endif
+
+NF_BEGIN_ISA
+namespace nearfield::cpu::NF_ISA {
+
+template <class T>
+inline constexpr int kLanes = kVectorBytes / sizeof(T);
+
+template <class T, int kCount = kLanes<T>>
+NF_INLINE VectorOf<T, kCount> load(const T* from) {
+  VectorOf<T, kCount> values;
+  std::memcpy(&values, from, sizeof values);
+  return values;
+}
+
+template <class V>
+NF_INLINE void store(void* to, V values) {
+  std::memcpy(to, &values, sizeof values);
+}
+
+template <class T>
+NF_INLINE Vec<T> broadcast(T value) {
+  return value - Vec<T>{};  // adding zero is not free, because of -0
+}
+
+template <class V>
+NF_INLINE V lane_max(V a, V b) {
+  return a > b ? a : b;
+}
+
+template <class T>
+NF_INLINE Vec<T> magnitude(Vec<T> values) {
+  using Int = LaneInt<T>;
+  return reinterpret_cast<Vec<T>>(reinterpret_cast<Vec<Int>>(values) & kLargest<Int>);
+}
+
+template <int kFirst, class T, int... kLane>
+NF_INLINE Vec<T> every_other(Vec<T> a, Vec<T> b, std::integer_sequence<int, kLane...> /*lanes*/) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, ((2 * kLane) + kFirst)...);
+#else
+  return __builtin_shuffle(a, b, Vec<LaneInt<T>>{((2 * kLane) + kFirst)...});
+#endif
+}
+
+/// Lanes kFirst, kFirst + 2, ... of `a` followed by `b`.
+template <int kFirst, class T>
+NF_INLINE Vec<T> every_other(Vec<T> a, Vec<T> b) {
+  return every_other<kFirst, T>(a, b, std::make_integer_sequence<int, kLanes<T>>{});
+}
+
+/// Starts loading the cache lines of up to `limit` bytes of the array.
+NF_INLINE void prefetch(const void* data, int64_t bytes, int64_t limit) {
+  const auto* first = static_cast<const char*>(data);
+  const int64_t size = smaller(bytes, limit);
+  for (int64_t at = 0; at < size; at += kCacheLine) __builtin_prefetch(first + at);
+  if (size > 0) __builtin_prefetch(first + size - 1);
+}
+
+}  // namespace nearfield::cpu::NF_ISA
+NF_END_ISA

@@ -1,0 +1,18 @@
+#pragma once
+
+// The tuned ops, for the instruction set of the one translation unit that includes this.
+
+#include "backends/cpu/conv/continuous_conv.h"
+#include "backends/cpu/kernel_sets.h"
+#include "backends/cpu/search/radius_search.h"
+
+namespace nearfield::cpu::NF_ISA {
+
+inline OpTable tuned_kernels() {
+  OpTable ops = portable_kernels();
+  ops.radius_search = radius_search;
+  ops.continuous_conv = continuous_conv;
+  return ops;
+}
+
+}  // namespace nearfield::cpu::NF_ISA
