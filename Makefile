@@ -1,40 +1,55 @@
 # `make run`, `make test`, `make bench` and `make lint` build into .venv what they need.
+# After `make sycl` they include the SYCL plugin.
 
 PYTHON ?= python3
 CUDA ?= AUTO
+SYCL ?= AUTO
 # This machine's GPU, or one architecture that shows that the plugin compiles.
 CUDA_ARCH ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo native || echo 90)
 CMAKE_FLAGS ?=
 
 BIN := $(CURDIR)/.venv/bin
 BUILD := build/dev
+TOOLS := $(CURDIR)/.tools
 export PATH := $(BIN):$(PATH)
 
-DEFINES = NEARFIELD_CUDA=$(CUDA) CMAKE_CUDA_ARCHITECTURES=$(CUDA_ARCH) $(CMAKE_FLAGS)
+# What `make sycl` installed, or else the one on the PATH.
+ICPX = $(if $(wildcard .tools/has-sycl),$(TOOLS)/sycl/bin/icpx,$(shell command -v icpx))
+# Nothing if the compiler finds GoogleTest by itself.
+GTEST := $(shell $(CXX) -E -x c++ -std=c++20 -include gtest/gtest.h /dev/null >/dev/null 2>&1 \
+  || echo .tools/has-gtest)
+
+DEFINES = NEARFIELD_CUDA=$(CUDA) CMAKE_CUDA_ARCHITECTURES=$(CUDA_ARCH) NEARFIELD_SYCL=$(SYCL) \
+  $(addprefix NEARFIELD_SYCL_COMPILER=,$(ICPX)) $(CMAKE_FLAGS)
+TEST_DEFINES = NEARFIELD_TESTS=ON $(if $(GTEST),GTest_ROOT=$(TOOLS)/gtest)
 ifneq ($(shell command -v ccache),)
 DEFINES += CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
 endif
 CXX_FILES = $(shell git ls-files -co --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
-.PHONY: build run test bench lint format wheel clean
+.PHONY: build sycl run test bench lint format wheel clean
+.NOTPARALLEL:
 
 build: .venv/has-build
 	"$(BIN)/pip" install --quiet --no-build-isolation --editable '.[cli]' -C build-dir=$(BUILD) \
 	  $(addprefix -C cmake.define.,$(DEFINES))
 
+sycl:
+	@$(if $(ICPX),echo "SYCL compiler: $(ICPX)",$(MAKE) --no-print-directory .tools/has-sycl)
+
 run: build
 	"$(BIN)/nearfield" demo $(FILE)
 
-test: DEFINES += NEARFIELD_TESTS=ON
-test: .venv/has-test build
+test: DEFINES += $(TEST_DEFINES)
+test: .venv/has-test $(GTEST) build
 	"$(BIN)/ctest" --test-dir $(BUILD) --output-on-failure
 	"$(BIN)/pytest" $(ARGS)
 
 bench: .venv/has-test build
 	"$(BIN)/python" -m benchmarks $(ARGS)
 
-lint: DEFINES += NEARFIELD_TESTS=ON
-lint: .venv/has-lint .venv/has-test build
+lint: DEFINES += $(TEST_DEFINES)
+lint: .venv/has-lint .venv/has-test $(GTEST) build
 	"$(BIN)/clang-format" --dry-run --Werror $(CXX_FILES)
 	"$(BIN)/ruff" format --check
 	"$(BIN)/ruff" check
@@ -60,4 +75,24 @@ clean:
 # A dependency group of pyproject.toml.
 .venv/has-%: .venv/has-pip pyproject.toml
 	"$(BIN)/pip" install --quiet --group $*
+	touch $@
+
+# What PyPI lacks comes from conda-forge.
+CONDA_INSTALL = "$(BIN)/python" scripts/conda_install.py
+
+# conda-forge's TBB needs the C++ library of GCC 14, but a Python process has already loaded the
+# system's, and would find no CPU device. Intel's own build of it asks for less.
+.tools/has-sycl: | .venv/has-conda
+	$(CONDA_INSTALL) .tools/sycl dpcpp_linux-64=2025.3.2 intel-opencl-rt=2025.3.2 tbb=2022.3.0
+	"$(BIN)/pip" install --quiet --no-deps --ignore-installed --prefix .tools/sycl tbb==2022.3.1
+	touch $@
+
+# A version that is old enough to link with the C++ library of GCC 11.
+.tools/has-gtest: | .venv/has-conda
+	$(CONDA_INSTALL) .tools/gtest gtest=1.14.0
+	touch $@
+
+# For checking that the CUDA plugin compiles, on a machine without the toolkit.
+.tools/has-cuda: | .venv/has-conda
+	$(CONDA_INSTALL) .tools/cuda cuda-nvcc-impl=13.0 cuda-cudart-dev=13.0
 	touch $@

@@ -9,6 +9,10 @@
 #include "nearfield/tensor.h"
 
 namespace nearfield {
+namespace detail {
+struct ContextAccess;
+struct SyclChain;
+}  // namespace detail
 
 /// Supplies memory for a row-major array on a context's device, aligned to at least 16 bytes, and
 /// throws MemoryError if there is none. Only the thread that calls an op calls it. Scratch memory
@@ -32,6 +36,10 @@ class NF_API Context {
     return Context(Device::cuda(index), stream);
   }
 
+  /// `queue` points to an in-order sycl::queue, which has to outlive the context; null means the
+  /// default queue of sycl:0. nearfield/sycl.h has a context for any queue, with events.
+  static Context sycl(void* queue = nullptr);
+
   /// A copy that takes results and scratch memory from `allocator`.
   [[nodiscard]] Context with_allocator(Allocator allocator) const {
     Context copy = *this;
@@ -50,10 +58,18 @@ class NF_API Context {
   void synchronize() const;
 
  private:
+  friend detail::ContextAccess;
+
   Device device_;
   void* stream_ = nullptr;
   Allocator allocator_;
   int num_threads_ = 0;
+  std::shared_ptr<detail::SyclChain> sycl_chain_;
+};
+
+/// For nearfield/sycl.h and the SYCL plugin.
+struct detail::ContextAccess {
+  static auto& sycl_chain(auto& ctx) { return ctx.sycl_chain_; }
 };
 
 }  // namespace nearfield

@@ -53,7 +53,8 @@ NF_API DeviceInfo device_info(Device device);
 /// Loads the plugins.
 NF_API BuildInfo build_info();
 
-/// Waits for all work on the device, on every stream.
+/// Waits for all work on the device, on every stream. SYCL cannot do that: there it waits for the
+/// queues that nearfield has put work on.
 NF_API void synchronize(Device device);
 
 /// Sets how many threads CPU ops use where their Context names no number. Results never depend

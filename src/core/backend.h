@@ -28,8 +28,13 @@ class NF_API Backend {
 
   [[nodiscard]] virtual int device_count() const = 0;
 
-  /// All but `kernels`.
+  /// All but `kernels` and `float64`.
   [[nodiscard]] virtual DeviceInfo info(int index) const = 0;
+
+  [[nodiscard]] virtual bool has_float64(int /*index*/) const { return true; }
+
+  /// For back ends whose callers number the devices in their own way, and so only name a stream.
+  [[nodiscard]] virtual int device_of_stream(void* /*stream*/) const { return 0; }
 
   /// Those that the device can run, fastest first. The last is "portable".
   [[nodiscard]] virtual const std::vector<KernelSet>& kernel_sets(int index) const = 0;

@@ -1,5 +1,7 @@
 #include "core/checker.h"
 
+#include "core/backend.h"
+
 namespace nearfield {
 namespace {
 
@@ -63,6 +65,11 @@ void Checker::floating(const char* name, const TensorView& tensor) const {
   const DType::Kind kind = tensor.dtype().kind;
   if (kind != DType::Kind::floating && kind != DType::Kind::bfloat) {
     fail<TypeError>(name, " must have a floating-point dtype, got ", tensor.dtype());
+  }
+  const Device device = ctx_->device();
+  if (tensor.dtype() == float64 && !backend_for(device).has_float64(device.index)) {
+    fail<TypeError>(name, " must be float32 or narrower, since ", device,
+                    " cannot compute in float64, got float64");
   }
 }
 

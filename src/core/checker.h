@@ -50,6 +50,7 @@ class Checker {
   void shape(const char* name, const TensorView& tensor, std::initializer_list<Axis> axes,
              Dim* batch = nullptr) const;
 
+  /// Refuses float64 on a device without it.
   void floating(const char* name, const TensorView& tensor) const;
   void index_dtype(const char* name, DType dtype) const;
   void same_dtype(const char* name, const TensorView& tensor, const char* other_name,

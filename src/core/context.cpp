@@ -68,6 +68,11 @@ Context Context::cpu(int num_threads) {
   return ctx;
 }
 
+Context Context::sycl(void* queue) {
+  const int index = queue != nullptr ? backend_for(Device::sycl()).device_of_stream(queue) : 0;
+  return Context(Device::sycl(index), queue);
+}
+
 int Context::num_threads() const { return num_threads_ > 0 ? num_threads_ : get_num_threads(); }
 
 Tensor Context::empty(Shape shape, DType dtype) const {

@@ -100,6 +100,7 @@ std::vector<Device> devices() {
 DeviceInfo device_info(Device device) {
   DeviceInfo info = backend_for(device).info(device.index);
   info.kernels = kernels_for(device).name;
+  info.float64 = backend_for(device).has_float64(device.index);
   return info;
 }
 

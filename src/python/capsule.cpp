@@ -66,6 +66,11 @@ Tensor hand_over(Tensor tensor, nb::handle stream) {
     if (stream.is_none() || handle == kNoOrdering) return tensor;
     throw ValueError("__dlpack__: stream must be None for a tensor on the CPU");
   }
+  if (device.type == DeviceType::sycl) {
+    // DLPack has no handle for a queue: PyTorch sends None, and dpctl an object of its own.
+    if (handle != kNoOrdering) without_gil([&] { Context(device).synchronize(); });
+    return wait_before_release(tensor);
+  }
   if (!is_number || handle == 0 || handle < kNoOrdering) {
     throw ValueError(text("__dlpack__: stream must be None, -1, 1, 2 or a CUDA stream, got ",
                           nb::repr(stream).c_str()));

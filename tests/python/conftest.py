@@ -42,8 +42,10 @@ def _devices():
     for name in nf.devices():
         for kernels in _core.kernel_sets(name):
             yield pytest.param(Device(name, kernels), id=f"{name}-{kernels}")
-    if (reason := nf.build_info()["backends"]["cuda"]) != "ok":
-        yield pytest.param(None, id="cuda", marks=pytest.mark.skip(reason=f"CUDA: {reason}"))
+    for backend, status in nf.build_info()["backends"].items():
+        if status != "ok":
+            skip = pytest.mark.skip(reason=f"{backend.upper()}: {status}")
+            yield pytest.param(None, id=backend, marks=skip)
 
 
 @pytest.fixture(params=list(_devices()))

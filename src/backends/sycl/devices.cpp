@@ -1,0 +1,111 @@
+#include "backends/sycl/devices.h"
+
+#include <link.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <deque>
+#include <string_view>
+
+#include "backends/sycl/stream.h"
+
+namespace nearfield::xpu {
+namespace {
+
+namespace info = sycl::info::device;
+
+/// Lets any device stand in for one without float64, such as an Arc GPU.
+bool float64_switched_off() {
+  const char* setting = std::getenv("NEARFIELD_SYCL_FLOAT64");
+  return setting != nullptr && std::string_view(setting) == "0";
+}
+
+DeviceLimits limits_of(const sycl::device& device) {
+  const size_t max_group_size = device.get_info<info::max_work_group_size>();
+  return {.group_size = static_cast<int>(std::bit_floor(std::min<size_t>(max_group_size, 256))),
+          .max_group_size = static_cast<int>(max_group_size),
+          .sub_group_sizes = device.get_info<info::sub_group_sizes>(),
+          .compute_units = static_cast<int>(device.get_info<info::max_compute_units>()),
+          .local_bytes = static_cast<int64_t>(device.get_info<info::local_mem_size>()),
+          .global_bytes = static_cast<int64_t>(device.get_info<info::global_mem_size>()),
+          .float64 = device.has(sycl::aspect::fp64) && !float64_switched_off()};
+}
+
+std::deque<DeviceState>& all_devices() {
+  // Never destroyed: the SYCL runtime may shut down first.
+  static auto* const states = check_sycl("listing devices", [] {
+    const std::vector<sycl::device> found = sycl::device::get_devices();
+    return new std::deque<DeviceState>(found.begin(), found.end());
+  });
+  return *states;
+}
+
+/// A queue made by another copy of the runtime means nothing to ours, and using it would crash.
+void require_one_runtime() {
+  std::vector<std::string_view> runtimes;
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, size_t /*size*/, void* found) {
+        const std::string_view path = library->dlpi_name;
+        if (path.find("/libsycl.so.") != std::string_view::npos) {
+          static_cast<decltype(runtimes)*>(found)->push_back(path);
+        }
+        return 0;
+      },
+      &runtimes);
+  if (runtimes.size() > 1) {
+    throw DeviceError(text("cannot share a queue between two SYCL runtimes, ", runtimes[0], " and ",
+                           runtimes[1], ": build nearfield with the oneAPI version of the caller"));
+  }
+}
+
+}  // namespace
+
+DeviceState::DeviceState(const sycl::device& device)
+    : device_(device), limits_(limits_of(device)) {}
+
+const sycl::queue& DeviceState::default_queue() {
+  const std::scoped_lock lock(mutex_);
+  if (default_queue_) return *default_queue_;
+  // The default handler of asynchronous errors ends the process.
+  const auto rethrow = [](const sycl::exception_list& errors) {
+    for (const std::exception_ptr& error : errors) std::rethrow_exception(error);
+  };
+  return default_queue_.emplace(check_sycl("making a queue", [&] {
+    return sycl::queue(device_.get_platform().khr_get_default_context(), device_, rethrow,
+                       sycl::property::queue::in_order{});
+  }));
+}
+
+void DeviceState::note_use(const sycl::queue& queue) {
+  const std::scoped_lock lock(mutex_);
+  if (std::ranges::find(used_queues_, queue) != used_queues_.end()) return;
+  std::erase_if(used_queues_, [](const sycl::queue& used) { return used.ext_oneapi_empty(); });
+  used_queues_.push_back(queue);
+}
+
+void DeviceState::wait_for_used_queues() {
+  std::unique_lock lock(mutex_);
+  std::vector<sycl::queue> queues = used_queues_;
+  lock.unlock();
+  for (sycl::queue& queue : queues) check_sycl("a wait", [&] { queue.wait_and_throw(); });
+}
+
+int device_count() { return static_cast<int>(all_devices().size()); }
+
+DeviceState& device_at(int index) { return all_devices().at(index); }
+
+int index_of(const sycl::queue& queue) {
+  require_one_runtime();
+  // The runtime throws for the parent of a device that has none.
+  return check_sycl("finding the queue's device", [&] {
+    const std::deque<DeviceState>& states = all_devices();
+    for (sycl::device device = queue.get_device();;
+         device = device.get_info<info::parent_device>()) {
+      const auto found = std::ranges::find(states, device, &DeviceState::device);
+      if (found != states.end()) return static_cast<int>(found - states.begin());
+    }
+  });
+}
+
+}  // namespace nearfield::xpu

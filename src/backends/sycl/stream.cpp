@@ -1,0 +1,41 @@
+#include "backends/sycl/stream.h"
+
+#include "backends/sycl/devices.h"
+
+namespace nearfield::xpu {
+
+Stream::Stream(const Context& ctx)
+    : device_(ctx.device().index),
+      chain_(detail::ContextAccess::sycl_chain(ctx)),
+      queue_(ctx.stream() != nullptr ? *static_cast<sycl::queue*>(ctx.stream())
+                                     : device_at(device_).default_queue()) {
+  if (!chain_ && !queue_.is_in_order()) {
+    throw ValueError("an out-of-order queue needs a SyclContext, from nearfield/sycl.h");
+  }
+}
+
+std::vector<sycl::event> Stream::pending() {
+  std::vector<sycl::event> events;
+  if (chain_) {
+    const std::scoped_lock lock(chain_->mutex);
+    events = chain_->events;
+  }
+  if (queue_.is_in_order()) {
+    events.push_back(check_sycl("a barrier", [&] { return queue_.ext_oneapi_submit_barrier(); }));
+  }
+  return events;
+}
+
+void Stream::download(void* host, const void* device, int64_t bytes) {
+  sycl::event done =
+      submit("download", [&](sycl::handler& group) { group.memcpy(host, device, bytes); });
+  check_sycl("download", [&] { done.wait_and_throw(); });
+}
+
+void Stream::wait() {
+  check_sycl("a wait", [&] { sycl::event::wait_and_throw(pending()); });
+}
+
+void Stream::note_use() const { device_at(device_).note_use(queue_); }
+
+}  // namespace nearfield::xpu

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <sycl/sycl.hpp>
+
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "core/text.h"
+#include "nearfield/error.h"
+#include "nearfield/sycl.h"
+
+// Not nearfield::sycl, which would hide SYCL's own namespace.
+namespace nearfield::xpu {
+
+/// Calls `work`, and turns SYCL's exceptions into ours.
+template <class Work>
+auto check_sycl(const char* what, Work&& work) {
+  try {
+    return std::forward<Work>(work)();
+  } catch (const sycl::exception& error) {
+    const std::string message = text("SYCL failed in ", what, ": ", error.what());
+    if (error.code() == sycl::errc::memory_allocation) throw MemoryError(message);
+    throw DeviceError(message);
+  }
+}
+
+/// A context's queue, on which commands run in the order of their submission.
+class Stream {
+ public:
+  /// Throws ValueError for an out-of-order queue that does not come from a SyclContext.
+  explicit Stream(const Context& ctx);
+
+  [[nodiscard]] const sycl::queue& queue() const { return queue_; }
+
+  /// Submits the command that `record(handler)` makes.
+  template <class Record>
+  sycl::event submit(const char* name, const Record& record) {
+    return check_sycl(name, [&] {
+      std::unique_lock<std::mutex> lock;
+      if (chain_) lock = std::unique_lock(chain_->mutex);
+      const sycl::event done = queue_.submit([&](sycl::handler& group) {
+        if (chain_) group.depends_on(chain_->events);
+        record(group);
+      });
+      if (chain_) chain_->events = {done};
+      note_use();
+      return done;
+    });
+  }
+
+  /// The events after which all commands so far are complete. On an in-order queue that includes
+  /// the caller's own.
+  [[nodiscard]] std::vector<sycl::event> pending();
+
+  /// Returns once `host` is written.
+  void download(void* host, const void* device, int64_t bytes);
+
+  void wait();
+
+  /// Whether each one's later commands follow the other's earlier ones.
+  friend bool operator==(const Stream&, const Stream&) = default;
+
+ private:
+  void note_use() const;
+
+  int device_;
+  std::shared_ptr<detail::SyclChain> chain_;  ///< Null for a bare in-order queue.
+  sycl::queue queue_;
+};
+
+}  // namespace nearfield::xpu
