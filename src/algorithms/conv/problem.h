@@ -38,8 +38,8 @@ struct ConvGeometry {
   int32_t rows_per_cloud;
   int32_t points_per_cloud;
 
-  const P* extents;  ///< Null if all are `extent`.
-  P extent;
+  const P* extents;  ///< Null if all are 2 / `uniform_scale`.
+  P uniform_scale;
   int extent_row_stride, extent_axis_stride;
   const P* offset;  ///< Null if it is `host_offset`.
   Vec3<T> host_offset;
@@ -66,7 +66,7 @@ struct ConvGeometry {
             .rows_per_cloud = static_cast<int32_t>(args.out_points.shape(-2)),
             .points_per_cloud = static_cast<int32_t>(args.points.shape(-2)),
             .extents = data_or_null<P>(args.extents),
-            .extent = static_cast<P>(args.extent),
+            .uniform_scale = args.extents ? 0 : 2 / static_cast<P>(args.extent),
             .extent_row_stride = args.extents && args.extents->shape(0) > 1 ? columns : 0,
             .extent_axis_stride = columns == 3 ? 1 : 0,
             .offset = data_or_null<P>(args.offset),
@@ -100,9 +100,8 @@ struct ConvGeometry {
 
   [[nodiscard]] NF_INLINE OutputRow<P> output(int64_t row) const {
     const auto scale = [&](int64_t axis) {
-      const P width = extents != nullptr
-                          ? extents[(row * extent_row_stride) + (axis * extent_axis_stride)]
-                          : extent;
+      if (extents == nullptr) return uniform_scale;
+      const P width = extents[(row * extent_row_stride) + (axis * extent_axis_stride)];
       return width > 0 && is_finite(width) ? 2 / width : kNaN<P>;
     };
     const P* centre = out_points + (3 * row);

@@ -1,0 +1,71 @@
+// The limits on memory beyond inputs and outputs, measured through a caller's allocator.
+
+#include <algorithm>
+#include <thread>
+
+#include "device_test.h"
+
+namespace nearfield::test {
+namespace {
+
+constexpr int64_t kSize = 100'000;
+
+class ScratchMemory : public DeviceTest {
+ protected:
+  /// Runs `op(ctx)`, and returns the peak of what it held beyond its result.
+  template <class Op>
+  static int64_t measure(Op op) {
+    int64_t held = 0;
+    int64_t peak = 0;
+    const auto caller = std::this_thread::get_id();
+    const auto result = op(context().with_allocator([&](const Shape& shape, DType dtype) {
+      EXPECT_EQ(std::this_thread::get_id(), caller);
+      const Tensor memory = context().empty(shape, dtype);
+      held += memory.nbytes();
+      peak = std::max(peak, held);
+      return std::shared_ptr<void>(memory.data(),
+                                   [&held, memory](void*) { held -= memory.nbytes(); });
+    }));
+    return peak - held;
+  }
+
+  static Tensor points_with_outlier() {
+    std::vector<float> points = uniform(3 * kSize, 3);
+    points.front() = 3e4F;
+    return put(points, {kSize, 3});
+  }
+};
+NF_ON_EVERY_DEVICE(ScratchMemory);
+
+TEST_P(ScratchMemory, SearchTakesAtMost100BytesAPoint) {
+  const Tensor points = points_with_outlier();
+  const Tensor radii = put(std::vector<float>(kSize, 0.03F), {kSize});
+  const std::vector<RadiusSearchOptions> searches{
+      {.radius = 0.03},
+      {.radius = radii},
+      {.radius = 0.03, .max_neighbors = 8, .sort = Sort::distance, .return_distances = false}};
+  for (const RadiusSearchOptions& options : searches) {
+    const int64_t bytes =
+        measure([&](const Context& ctx) { return radius_search(ctx, points, options); });
+    EXPECT_GT(bytes, 0);
+    EXPECT_LE(bytes, 100 * kSize);
+  }
+}
+
+TEST_P(ScratchMemory, ConvolutionKeepsNoColumnMatrix) {
+  constexpr int64_t kChannels = 12;
+  const Tensor points = points_with_outlier();
+  const Tensor features = put(uniform(kSize * kChannels, 4), {kSize, kChannels});
+  const Neighbors found = radius_search(context(), points, {.radius = 0.02});
+  for (const int64_t out_channels : {3, 8}) {
+    const Tensor filters =
+        put(uniform(64 * kChannels * out_channels, 5), {4, 4, 4, kChannels, out_channels});
+    const int64_t bytes = measure([&](const Context& ctx) {
+      return continuous_conv(ctx, features, filters, points, points, found, {.extent = 0.04});
+    });
+    EXPECT_LE(bytes, 64'000'000 + (32 * found.indices.size()) + features.nbytes());
+  }
+}
+
+}  // namespace
+}  // namespace nearfield::test
