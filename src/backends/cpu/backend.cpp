@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <utility>
 
 #include "backends/cpu/kernel_sets.h"
 
@@ -41,10 +42,10 @@ class CpuBackend final : public Backend {
     // on malloc's fast path.
     constexpr size_t kAlignment = 64;
     size_t space = bytes + kAlignment;
-    const std::shared_ptr<void> block(std::malloc(space), std::free);
+    std::shared_ptr<void> block(std::malloc(space), std::free);
     void* data = block.get();
     if (data == nullptr) return nullptr;
-    return {block, std::align(kAlignment, bytes, data, space)};
+    return {std::move(block), std::align(kAlignment, bytes, data, space)};
   }
 
   void upload(const Context& /*ctx*/, void* device, const void* host,

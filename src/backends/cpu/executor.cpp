@@ -26,11 +26,12 @@ void Executor::prefix_sums(const int64_t* counts, int64_t* sums, int64_t count) 
 template <class Key>
 void Executor::sort_by_key(Scratch<Key>& keys, Scratch<int32_t>& values, int64_t count, int bits) {
   if (count < 2 || bits == 0) return;
-  constexpr int64_t kBlock = 1 << 17;
+  // A stable sort has only one result, so its blocks may follow the number of threads.
+  const auto block = clamped<int64_t>(ceil_div(count, int64_t{2} * num_threads_), 1 << 14, 1 << 18);
   const int widest = clamped<int>(std::bit_width(static_cast<uint64_t>(count)), 6, 11);
   const int64_t digit_bits = ceil_div(bits, ceil_div(bits, widest));
   const int64_t radix = int64_t{1} << digit_bits;
-  const int64_t num_blocks = ceil_div(count, kBlock);
+  const int64_t num_blocks = ceil_div(count, block);
   auto other_keys = scratch<Key>(count);
   auto other_values = scratch<int32_t>(count);
   const auto histograms = scratch<uint32_t>(num_blocks * radix);
@@ -43,8 +44,8 @@ void Executor::sort_by_key(Scratch<Key>& keys, Scratch<int32_t>& values, int64_t
     uint32_t* places = histograms.get();
     const auto digit = [=](Key key) { return (key >> shift) & (radix - 1); };
 
-    for_blocks(count, kBlock, [=](int64_t begin, int64_t end, int) {
-      uint32_t* histogram = places + (begin / kBlock * radix);
+    for_blocks(count, block, [=](int64_t begin, int64_t end, int) {
+      uint32_t* histogram = places + (begin / block * radix);
       std::fill_n(histogram, radix, 0);
       for (int64_t i = begin; i < end; ++i) ++histogram[digit(from_keys[i])];
     });
@@ -54,8 +55,8 @@ void Executor::sort_by_key(Scratch<Key>& keys, Scratch<int32_t>& values, int64_t
         places[at] = std::exchange(next, next + places[at]);
       }
     }
-    for_blocks(count, kBlock, [=](int64_t begin, int64_t end, int) {
-      uint32_t* place = places + (begin / kBlock * radix);
+    for_blocks(count, block, [=](int64_t begin, int64_t end, int) {
+      uint32_t* place = places + (begin / block * radix);
       for (int64_t i = begin; i < end; ++i) {
         const uint32_t to = place[digit(from_keys[i])]++;
         to_keys[to] = from_keys[i];

@@ -38,8 +38,10 @@ class Executor : public ExecutorBase {
   [[nodiscard]] int num_threads() const { return num_threads_; }
 
   /// For kernels that give each worker some scratch memory.
-  [[nodiscard]] Tasks plan(int64_t count, int64_t block_size) const {
-    const auto num_workers = std::clamp<int64_t>(ceil_div(count, block_size), 1, num_threads_);
+  [[nodiscard]] Tasks plan(int64_t count, int64_t block_size,
+                           int64_t most_workers = kLargest<int64_t>) const {
+    const int64_t useful = std::min(ceil_div(count, block_size), most_workers);
+    const auto num_workers = std::clamp<int64_t>(useful, 1, num_threads_);
     return {.count = count, .block_size = block_size, .num_workers = static_cast<int>(num_workers)};
   }
 

@@ -136,6 +136,7 @@ Pool& pool() {
 }
 
 // Made while the library loads, so that no fork can catch another thread making it.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 [[maybe_unused]] const bool kPoolExists = []() noexcept {
   pool();
   return true;

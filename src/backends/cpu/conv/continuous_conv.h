@@ -4,15 +4,14 @@
 
 #include "algorithms/conv/problem.h"
 #include "algorithms/conv/spatial_order.h"
+#include "backends/cpu/conv/multiply_first.h"
+#include "backends/cpu/conv/scatter_first.h"
 #include "backends/cpu/conv/tile.h"
 #include "backends/cpu/executor.h"
 #include "backends/cpu/kernel_sets.h"
 
 NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
-
-/// The most memory for the packed filter, and the same again for the tiles of all threads.
-inline constexpr int64_t kScratchBytes = 24 << 20;
 
 /// In spatial order, the outputs' lists lie anywhere. Each first needs its splits.
 template <class T, class P>
@@ -37,23 +36,23 @@ NF_INLINE void prefetch_outputs(const ConvGeometry<T, P>& geometry, const ConvOp
 }
 
 template <class T, class P>
-void convolve_tiles(Executor& exec, const ConvGeometry<T, P>& geometry, const ConvPass<T>& pass,
-                    const int32_t* order) {
-  const int64_t num_values = Tile<T>::num_values(*pass.plan);
-  const int64_t tile_rows = pass.plan->tile_rows;
-  const auto tiles_per_task = clamped<int64_t>(geometry.num_rows / (256 * tile_rows), 1, 16);
-  Tasks tasks = exec.plan(geometry.num_rows, tiles_per_task * tile_rows);
+void convolve_tiles(Executor& exec, const ConvGeometry<T, P>& geometry,
+                    const ConvOperands<T>& operands, const int32_t* order,
+                    const TileMethod<T>& method) {
+  const int64_t num_values = ceil_div(method.num_values(), kCacheLine) * kCacheLine;
+  const auto tiles_per_task = clamped<int64_t>(geometry.num_rows / (256 * kTileRows), 1, 16);
   // Large problems may take a little memory for each pair, and so any number of threads.
   const int64_t tile_bytes = (num_values * sizeof(T)) + sizeof(Taps<T>);
-  const int64_t affordable = (kScratchBytes + (8 * geometry.num_pairs)) / tile_bytes;
-  tasks.num_workers = static_cast<int>(clamped<int64_t>(affordable, 1, tasks.num_workers));
+  const int64_t affordable = (kScratchBytes + (4 * geometry.num_pairs)) / tile_bytes;
+  const Tasks tasks = exec.plan(geometry.num_rows, tiles_per_task * kTileRows, affordable);
   const auto taps = exec.scratch<Taps<T>>(tasks.num_workers);
   const auto values = exec.scratch<T>(tasks.num_workers * num_values);
 
   tasks.run([&](int64_t begin, int64_t end, int worker) {
-    Tile<T> tile(pass, taps.get()[worker], values.get() + (worker * num_values));
+    Tile<T> tile(method, operands, geometry.sampler(), geometry.size, taps.get()[worker],
+                 values.get() + (worker * num_values));
     for (int64_t at = begin; at < end; ++at) {
-      prefetch_outputs(geometry, pass.operands, order, at);
+      prefetch_outputs(geometry, operands, order, at);
       tile.add(geometry, order[at]);
     }
     tile.flush();
@@ -66,30 +65,30 @@ void convolve(Executor& exec, const ConvArgs& args, const ConvGeometry<T, P>& ge
   const auto normalizers = row_normalizers(exec, args, geometry);
   const auto operands = ConvOperands<T>::of(args, normalizers.get(), out);
   const auto order = spatial_order(exec, geometry);
-  const int num_cells = geometry.size.x * geometry.size.y * geometry.size.z;
-
+  const ConvShape shape{.num_points = args.features.size() / operands.in_channels,
+                        .num_cells = geometry.size.x * geometry.size.y * geometry.size.z,
+                        .corners = Corners::of(geometry.size, geometry.sampler().nearest)};
+  if (MultiplyFirst<T>::suits(operands, shape, geometry.num_rows, geometry.num_pairs)) {
+    convolve_tiles(exec, geometry, operands, order.get(), MultiplyFirst<T>(exec, operands, shape));
+    return;
+  }
   // A huge filter is packed and applied for some of its output channels at a time.
-  const int64_t vector_bytes = int64_t{num_cells} * operands.in_channels * kVectorBytes;
+  const int64_t vector_bytes = int64_t{shape.num_cells} * operands.in_channels * kVectorBytes;
   const auto vectors_per_pass =
       static_cast<int>(clamped<int64_t>(kScratchBytes / vector_bytes, 1, 64));
   for (int first = 0; first < operands.out_channels;) {
     const int count = smaller(operands.out_channels - first, vectors_per_pass * kLanes<T>);
-    const ConvPlan<T> plan(num_cells, operands.in_channels, first, count);
-    const auto filter = pack_filter(exec, plan, operands);
-    const ConvPass<T> pass{.plan = &plan,
-                           .operands = operands,
-                           .features_end = operands.features + args.features.size(),
-                           .packed_filter = filter.get(),
-                           .sampler = geometry.sampler(),
-                           .cells = geometry.size};
-    convolve_tiles(exec, geometry, pass, order.get());
+    convolve_tiles(exec, geometry, operands, order.get(),
+                   ScatterFirst<T>(exec, operands, shape, first, count));
     first += count;
   }
 }
 
 inline void continuous_conv(const Context& ctx, const ConvArgs& args, const TensorView& out) {
+  // Larger filters are mostly cells that an output does not touch, and the portable version skips.
+  constexpr int64_t kMaxCells = 4096;
   const int64_t num_cells = args.filters.shape(0) * args.filters.shape(1) * args.filters.shape(2);
-  if (args.filters.size() == 0 || num_cells > ConvPlan<float>::kMaxCells) {
+  if (args.filters.size() == 0 || num_cells > kMaxCells) {
     portable_kernels().continuous_conv(ctx, args, out);
     return;
   }

@@ -2,6 +2,7 @@
 
 // How a convolution is cut up to fit the registers and caches.
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <vector>
@@ -29,17 +30,22 @@ inline constexpr int kMaxPanelVectors = kVectorRegisters / 8;
 /// As many rows as leave registers for a vector of the filter each, and for one of cells.
 constexpr int rows_in_registers(int vectors) { return vectors == kMaxPanelVectors ? 6 : 8; }
 
-/// A whole number of blocks of rows, for any panel.
-inline constexpr int kRowMultiple = 24;
+/// A whole number of blocks of rows for any panel. Their cells fit the second-level cache, and
+/// they are enough to pay for bringing in the filter.
+inline constexpr int kTileRows = 48;
+
+/// The product works on whole blocks, so it may read and write this many of a tile's rows.
+constexpr int rows_multiplied(int num_rows) { return std::min(num_rows + 7, kTileRows); }
+
+/// The most memory for the packed filter, and the same again for the tiles of all threads.
+inline constexpr int64_t kScratchBytes = 24 << 20;
 
 template <class T>
 struct ConvPlan {
   static constexpr int kMaxWidth = 128 / sizeof(T);
-  /// Larger filters are mostly cells that an output does not touch.
-  static constexpr int kMaxCells = 4096;
 
   int num_cells;
-  int first_out, num_out;  ///< The output channels of this pass.
+  int first_out, num_out;  ///< The output channels that it covers.
   /// With few output channels, lanes run along the cells, and each channel has a vector of partial
   /// sums. Otherwise a lane is a channel.
   bool lanes_along_cells;
@@ -47,7 +53,6 @@ struct ConvPlan {
   std::vector<Slice> slices;
   std::vector<Panel> panels;
   int64_t row_stride;  ///< Between the cells of two rows.
-  int tile_rows;
 
   ConvPlan(int cells, int in_channels, int first, int count)
       : num_cells(cells),
@@ -64,15 +69,17 @@ struct ConvPlan {
     // An odd number of cache lines keeps the rows in different sets of the cache.
     constexpr int64_t kLine = kCacheLine / sizeof(T);
     row_stride = (ceil_div(int64_t{cells} * slices.front().width, kLine) | 1) * kLine;
-    tile_rows = 2 * kRowMultiple;
   }
 
   /// Values of a row that the product takes in one step.
   [[nodiscard]] int step_size() const { return lanes_along_cells ? kLanes<T> : 1; }
 
+  /// Between the sums of two rows.
+  [[nodiscard]] int64_t sums_stride() const { return int64_t{num_vectors} * kLanes<T>; }
+
   /// Values in the packed filter for one slice.
   [[nodiscard]] int64_t packed_size(const Slice& slice) const {
-    return slice.steps * num_vectors * kLanes<T>;
+    return slice.steps * sums_stride();
   }
 
  private:

@@ -2,8 +2,11 @@
 
 // The product of a tile's cells with the filter.
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
+#include <vector>
 
 #include "algorithms/conv/problem.h"
 #include "backends/cpu/conv/plan.h"
@@ -74,7 +77,12 @@ NF_INLINE void multiply_rows(const ProductBlock<T>& block, int64_t first_row) {
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = Vec<T>{};
   const T* cells = block.cells + (first_row * block.cells_stride);
   const T* filter = block.filter;
+  // The first blocks of rows each fetch a part of the filter's next block.
+  const T* upcoming =
+      filter + (block.steps * kVectors * kLanes<T>)+(
+                   smaller<int64_t>(first_row / kRows, kVectors - 1) * block.steps * kLanes<T>);
   for (int64_t step = 0; step < block.steps; ++step) {
+    if (!kAlongCells) __builtin_prefetch(upcoming + (step * kLanes<T>), 0, 2);
     std::array<Vec<T>, kVectors> weights;
     NF_UNROLL
     for (int v = 0; v < kVectors; ++v) weights[v] = load(filter + (v * kLanes<T>));
@@ -130,7 +138,7 @@ void multiply(const ConvPlan<T>& plan, const Slice& slice, const T* cells, const
                                   .filter = filter,
                                   .steps = smaller(kSteps, slice.steps - step),
                                   .sums = sums + (panel.first * kLanes<T>),
-                                  .sums_stride = plan.num_vectors * kLanes<T>};
+                                  .sums_stride = plan.sums_stride()};
       multiply_block(block, panel.count, plan.lanes_along_cells, num_rows);
       filter += block.steps * panel.count * kLanes<T>;
     }

@@ -19,8 +19,7 @@ struct ScatterSource {
   const T* features_end;
   int64_t in_channels;
   int count;  ///< Of the slice's channels.
-  Vec3<int> cells;
-  int single_axes;  ///< The bits of a corner whose axes have no second cell to share with.
+  Corners corners;
 };
 
 /// kWidth channels of one point.
@@ -35,7 +34,8 @@ struct Channels {
   NF_INLINE static Channels at(const T* from) {
     Channels channels;
     NF_UNROLL
-    for (int i = 0; i < kParts; ++i) channels.parts[i] = load<T, kPartLanes>(from + i * kPartLanes);
+    for (int i = 0; i < kParts; ++i)
+      channels.parts[i] = load<T, kPartLanes>(from + (i * kPartLanes));
     return channels;
   }
 
@@ -74,16 +74,13 @@ struct Channels {
 template <class T, int kWidth, bool kPlain>
 void scatter_with(const ScatterSource<T>& shared, const Taps<T>& taps, Range range, T* cells) {
   const ScatterSource<T> source = shared;  // a copy, which no store can change
-  const int64_t step_y = int64_t{source.cells.x} * kWidth;
-  const int64_t step_z = step_y * source.cells.y;
   std::array<LaneInt<T>, kWidth> keep;
   for (int c = 0; c < kWidth; ++c) keep[c] = c < source.count ? -1 : 0;
 
   for (int64_t i = range.begin; i < range.end; ++i) {
-    if constexpr (kWidth * sizeof(T) >= kCacheLine) {
-      const T* later = source.features + (taps.point[i + kPairsAhead] * source.in_channels);
-      for (size_t c = 0; c < kWidth; c += kCacheLine / sizeof(T)) __builtin_prefetch(later + c);
-    }
+    const T* later = source.features + (taps.point[i + kPairsAhead] * source.in_channels);
+    NF_UNROLL
+    for (int c = 0; c < kWidth; c += kCacheLine / sizeof(T)) __builtin_prefetch(later + c);
     if (taps.point[i] < 0) continue;
     const T* from = source.features + (taps.point[i] * source.in_channels);
     using Row = Channels<T, kWidth>;
@@ -93,10 +90,8 @@ void scatter_with(const ScatterSource<T>& shared, const Taps<T>& taps, Range ran
     T* first = cells + (int64_t{taps.cell[i]} * kWidth);
     NF_UNROLL
     for (int corner = 0; corner < 8; ++corner) {
-      if (!kPlain && (corner & source.single_axes) != 0) continue;
-      T* cell = first + ((corner & 1) * kWidth) + (((corner >> 1) & 1) * step_y) +
-                ((corner >> 2) * step_z);
-      channels.add_to(cell, taps.share[corner][i]);
+      if (!kPlain && !source.corners.has(corner)) continue;
+      channels.add_to(first + (source.corners.offset(corner) * kWidth), taps.share[corner][i]);
     }
   }
 }
@@ -109,7 +104,7 @@ Scatter<T> scatter_for(const ScatterSource<T>& source, int width) {
   if constexpr (kWidth > 1) {
     if (width < kWidth) return scatter_for<T, kWidth / 2>(source, width);
   }
-  const bool plain = source.count == kWidth && source.single_axes == 0;
+  const bool plain = source.count == kWidth && source.corners.has(7);
   return plain ? scatter_with<T, kWidth, true> : scatter_with<T, kWidth, false>;
 }
 

@@ -31,6 +31,25 @@ struct Taps {
   std::array<Array<T>, 8> share;  ///< Of the corner x + 2 y + 4 z.
 };
 
+/// How the corners of a tap lie among the cells.
+struct Corners {
+  int64_t step_y, step_z;
+  int single_axes;  ///< The bits of a corner whose axes have no second cell to share with.
+
+  static Corners of(const Vec3<int>& cells, bool nearest) {
+    const int flat = (cells.x == 1 ? 1 : 0) | (cells.y == 1 ? 2 : 0) | (cells.z == 1 ? 4 : 0);
+    return {
+        .step_y = cells.x, .step_z = int64_t{cells.x} * cells.y, .single_axes = nearest ? 7 : flat};
+  }
+
+  [[nodiscard]] NF_INLINE bool has(int corner) const { return (corner & single_axes) == 0; }
+
+  /// From the first corner's cell.
+  [[nodiscard]] NF_INLINE int64_t offset(int corner) const {
+    return (corner & 1) + (((corner >> 1) & 1) * step_y) + ((corner >> 2) * step_z);
+  }
+};
+
 /// Appends the pairs whose index is in range to the `size` taps there are. Returns their new
 /// number.
 template <class T, class P>

@@ -1,136 +1,114 @@
 #pragma once
 
-// A thread's tile: some outputs, whose cells exist only here and one slice of channels at a time.
+// A thread's tile: some outputs that go through the steps of a convolution together.
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "algorithms/conv/problem.h"
-#include "backends/cpu/conv/product.h"
-#include "backends/cpu/conv/scatter.h"
+#include "backends/cpu/conv/plan.h"
+#include "backends/cpu/conv/taps.h"
 
 NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
 
-/// What all tiles share.
+/// What a method needs to know besides the operands.
+struct ConvShape {
+  int64_t num_points;
+  int num_cells;
+  Corners corners;
+};
+
+/// A way from the taps of a tile to its sums.
 template <class T>
-struct ConvPass {
-  const ConvPlan<T>* plan;
-  ConvOperands<T> operands;
-  const T* features_end;
-  const T* packed_filter;
-  Sampler<T> sampler;
-  Vec3<int> cells;
+class TileMethod {
+ public:
+  virtual ~TileMethod() = default;
+
+  /// The output channels that it computes.
+  [[nodiscard]] virtual Range channels() const = 0;
+
+  /// The scratch memory that `sum` needs.
+  [[nodiscard]] virtual int64_t num_values() const = 0;
+
+  /// Sums each range of taps into a row at the start of `values`. Returns the rows' stride.
+  virtual int64_t sum(const Taps<T>& taps, std::span<const Range> rows, T* values) const = 0;
 };
 
 template <class T>
 class Tile {
  public:
-  /// A longer row takes several of the tile's rows, so that it is summed in blocks.
-  static constexpr int64_t kMaxPairs = 2 * kPairsPerBlock;
-
-  static int64_t num_values(const ConvPlan<T>& plan) {
-    const int64_t values = plan.tile_rows * (plan.row_stride + (plan.num_vectors * kLanes<T>));
-    return ceil_div(values, kCacheLine) * kCacheLine;
-  }
-
-  Tile(const ConvPass<T>& pass, Taps<T>& taps, T* values)
-      : pass_(&pass),
-        plan_(pass.plan),
+  Tile(const TileMethod<T>& method, const ConvOperands<T>& operands, const Sampler<T>& sampler,
+       const Vec3<int>& cells, Taps<T>& taps, T* values)
+      : method_(&method),
+        operands_(operands),
+        sampler_(sampler),
+        cells_(cells),
         taps_(&taps),
-        cells_(values),
-        sums_(values + (plan_->tile_rows * plan_->row_stride)) {}
+        values_(values) {}
 
   /// The output is written by the time that `flush` returns.
   template <class P>
   void add(const ConvGeometry<T, P>& geometry, int32_t output) {
+    // A longer list takes several of the tile's rows, so that it is summed in blocks.
+    constexpr int64_t kMaxPairs = int64_t{2} * kPairsPerBlock;
     const OutputRow<P> row = geometry.output(output);
     int64_t begin = row.pairs.begin;
     do {
       const Range pairs{.begin = begin, .end = smaller(begin + kMaxPairs, row.pairs.end)};
-      if (num_rows_ == plan_->tile_rows || num_taps_ + pairs.size() > Taps<T>::kCapacity) flush();
+      if (num_rows_ == kTileRows || num_taps_ + pairs.size() > Taps<T>::kCapacity) flush();
       const int first_tap = num_taps_;
       num_taps_ = append_pairs(geometry, row, pairs, *taps_, num_taps_);
-      rows_[num_rows_++] = {.first_tap = first_tap,
-                            .end_tap = num_taps_,
-                            .output = output,
-                            .opens = begin == row.pairs.begin,
-                            .closes = pairs.end == row.pairs.end};
+      rows_[num_rows_] = {.begin = first_tap, .end = num_taps_};
+      targets_[num_rows_++] = {.output = output,
+                               .opens = begin == row.pairs.begin,
+                               .closes = pairs.end == row.pairs.end};
       begin = pairs.end;
     } while (begin < row.pairs.end);
   }
 
   void flush() {
     std::fill_n(&taps_->point[num_taps_], kPairsAhead, 0);
-    place_taps(pass_->sampler, pass_->cells, *taps_, num_taps_);
-    const int padded_rows = smaller(num_rows_ + 7, plan_->tile_rows);
-    std::fill_n(sums_, padded_rows * sums_stride(), 0);
-    const T* filter = pass_->packed_filter;
-    for (const Slice& slice : plan_->slices) {
-      fill_cells(slice, padded_rows);
-      multiply(*plan_, slice, cells_, filter, num_rows_, sums_);
-      filter += plan_->packed_size(slice);
+    std::fill_n(&taps_->cell[num_taps_], kPairsAhead, 0);
+    place_taps(sampler_, cells_, *taps_, num_taps_);
+    const int64_t stride = method_->sum(*taps_, std::span(rows_).first(num_rows_), values_);
+    const Range channels = method_->channels();
+    for (int row = 0; row < num_rows_; ++row) {
+      write_out(targets_[row], channels, values_ + (row * stride));
     }
-    for (int row = 0; row < num_rows_; ++row) write_out(rows_[row], sums_ + (row * sums_stride()));
     num_rows_ = num_taps_ = 0;
   }
 
  private:
-  /// The pairs of an output, or a part of them.
-  struct Row {
-    int first_tap, end_tap;
+  /// Where a row goes, and whether it has the first and the last of that output's pairs.
+  struct Target {
     int32_t output;
     bool opens, closes;
   };
 
-  [[nodiscard]] int64_t sums_stride() const { return plan_->num_vectors * kLanes<T>; }
-
-  void fill_cells(const Slice& slice, int padded_rows) {
-    const Vec3<int> size = pass_->cells;
-    const int flat_axes = (size.x == 1 ? 1 : 0) | (size.y == 1 ? 2 : 0) | (size.z == 1 ? 4 : 0);
-    const ScatterSource<T> source{.features = pass_->operands.features + slice.first,
-                                  .features_end = pass_->features_end,
-                                  .in_channels = pass_->operands.in_channels,
-                                  .count = slice.count,
-                                  .cells = size,
-                                  .single_axes = pass_->sampler.nearest ? 7 : flat_axes};
-    const Scatter<T> scatter = scatter_for(source, slice.width);
-    for (int row = 0; row < padded_rows; ++row) {
-      T* cells = cells_ + (row * plan_->row_stride);
-      std::fill_n(cells, slice.steps * plan_->step_size(), 0);
-      if (row >= num_rows_) continue;
-      scatter(source, *taps_, {.begin = rows_[row].first_tap, .end = rows_[row].end_tap}, cells);
+  void write_out(const Target& target, Range channels, T* sums) const {
+    const int64_t count = channels.size();
+    T* out = operands_.out + (int64_t{target.output} * operands_.out_channels) + channels.begin;
+    if (!target.opens) {
+      for (int64_t c = 0; c < count; ++c) sums[c] += out[c];
     }
-  }
-
-  void write_out(const Row& row, T* sums) const {
-    const int count = plan_->num_out;
-    if (plan_->lanes_along_cells) {
-      for (int c = 0; c < count; ++c) {
-        T total = 0;
-        for (int lane = 0; lane < kLanes<T>; ++lane) total += sums[(c * kLanes<T>)+lane];
-        sums[c] = total;
-      }
-    }
-    const ConvOperands<T>& operands = pass_->operands;
-    T* out = operands.out + (int64_t{row.output} * operands.out_channels) + plan_->first_out;
-    if (!row.opens) {
-      for (int c = 0; c < count; ++c) sums[c] += out[c];
-    }
-    if (row.closes && operands.normalizers != nullptr) {
-      const T normalizer = operands.normalizers[row.output];
-      for (int c = 0; c < count; ++c) sums[c] /= normalizer;
+    if (target.closes && operands_.normalizers != nullptr) {
+      const T normalizer = operands_.normalizers[target.output];
+      for (int64_t c = 0; c < count; ++c) sums[c] /= normalizer;
     }
     std::copy_n(sums, count, out);
   }
 
-  const ConvPass<T>* pass_;
-  const ConvPlan<T>* plan_;
+  const TileMethod<T>* method_;
+  ConvOperands<T> operands_;
+  Sampler<T> sampler_;
+  Vec3<int> cells_;
   Taps<T>* taps_;
-  T* cells_;
-  T* sums_;
-  std::array<Row, 192> rows_{};
+  T* values_;
+  std::array<Range, kTileRows> rows_;
+  std::array<Target, kTileRows> targets_{};
   int num_rows_ = 0;
   int num_taps_ = 0;
 };

@@ -91,7 +91,7 @@ int match(const Candidates<T>& candidates, const Probe<T>& probe, PairArrays<T> 
     const Vec<T> dz = load(block.z + at) - query.site.z;
     const Vec<T> distance = distances_of<T>(kMetric, dx, dy, dz);
     const Vec<Index> index = load(block.index + at);
-    LaneMask kept = at_most(distance, limit);
+    LaneMask kept = at_most(distance, limit);  // NOLINT(misc-const-correctness)
     if constexpr (kScreen != Screen::nothing) {
       // A sign bit is set outside the cloud, and for the excluded index.
       const Vec<Index> outside = (index - query.begin) | (query.cutoff.end - 1 - index);

@@ -44,12 +44,14 @@ int64_t group_end(const SearchProblem<T>& /*problem*/, const GridView<T>& grid, 
 
 template <class T, class Visit>
 NF_INLINE void for_each_run(const GridView<T>& grid, const Group<T>& group, Visit& visit) {
+  constexpr uint32_t kBucketsAhead = 48;
   const uint32_t bucket = grid.query_buckets[group.first_slot];
   const uint32_t span = grid.query_buckets[group.first_slot + group.size - 1] - bucket + 1;
-  const int64_t size = grid.num_points;
+  const uint32_t size = grid.num_points;
   for (int r = grid.hash.first_run; r < grid.hash.end_run; ++r) {
     const Run run = grid.run(bucket, r, span);
-    visit(run.begin, smaller<int64_t>(run.end, size));
+    __builtin_prefetch(grid.starts + grid.hash.run_start(bucket + kBucketsAhead, r));
+    visit(run.begin, smaller(run.end, size));
     if (run.end > size) visit(0, run.end - size);
   }
 }
@@ -122,6 +124,7 @@ class Gatherer {
       }
       const auto count = static_cast<int>(smaller<int64_t>(end - at, kLanes<T>));
       if (at + kLanes<T> <= num_sites_) {
+        prefetch(sites_ + at + kSitesAhead, kSitesBytes, kSitesBytes);
         block_.append(sites_ + at, count);
       } else {
         append_last(at, count);
@@ -136,6 +139,11 @@ class Gatherer {
   }
 
  private:
+  // From group to group, each run moves on through the sites in steps too irregular for the
+  // processor's own prefetching.
+  static constexpr int64_t kSitesAhead = 32;
+  static constexpr int64_t kSitesBytes = kLanes<T> * sizeof(Site<T>);
+
   __attribute__((noinline)) void flush() {
     block_.pad();
     consume_(block_, complete_);

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <numeric>
+#include <type_traits>
 
 #include "algorithms/search/portable_rows.h"
 #include "backends/cpu/executor.h"
@@ -21,7 +23,7 @@ class GroupLoop {
  public:
   GroupLoop(Executor& exec, const SearchProblem<T>& problem)
       : problem_(&problem),
-        tasks_(exec.plan(problem.queries.size, queries_per_task(problem))),
+        tasks_(exec.plan(problem.queries.size, queries_per_task(problem), most_workers(problem))),
         stride_(smaller<int64_t>(ceil_div(problem.points.size, kLanes<T>) * kLanes<T>,
                                  Candidates<T>::kCapacity) +
                 (2 * kLanes<T>)),
@@ -55,6 +57,12 @@ class GroupLoop {
     return clamped<int64_t>(problem.queries.size / 128, 16, 2048);
   }
 
+  /// So that the threads' blocks take no more memory than the index.
+  static int64_t most_workers(const SearchProblem<T>& problem) {
+    constexpr int64_t kSitesPerWorker = 400 * sizeof(T);
+    return 2 + ((int64_t{problem.points.size} + problem.queries.size) / kSitesPerWorker);
+  }
+
   const SearchProblem<T>* problem_;
   Tasks tasks_;
   int64_t stride_;
@@ -77,7 +85,7 @@ struct GroupFiller {
     std::fill_n(written.begin(), group.size, 0);
     const auto consume = [&](const Candidates<T>& candidates, bool complete) {
       for (int i = 0; i < group.size; ++i) {
-        look_ahead(group.first_slot + i);
+        if (!std::is_same_v<View, AllPairsView<T>>) look_ahead(group.first_slot + i);
         const Probe<T>& probe = group.probes[i];
         const Range slots = rows.slots(probe.site.index);
         if (slots.size() == 0) continue;
@@ -165,12 +173,11 @@ struct SimdRows {
     const bool arranges = rows.may_cut || rows.sort != Sort::none;
     // All threads together hold no more pairs than there are points. The few rows that are longer
     // than a thread's share take the portable path, which needs no memory.
-    const int64_t longest_row =
-        arranges
-            ? smaller<int64_t>(*std::max_element(rows.counts, rows.counts + problem.queries.size),
-                               problem.points.size / loop.num_workers())
-            : 0;
-    const int64_t stride = (ceil_div(longest_row, kLanes<T>) + 1) * kLanes<T> + loop.block_room();
+    const int64_t longest_row = arranges
+                                    ? smaller<int64_t>(longest(rows, problem.queries.size),
+                                                       problem.points.size / loop.num_workers())
+                                    : 0;
+    const int64_t stride = ((ceil_div(longest_row, kLanes<T>) + 2) * kLanes<T>)+loop.block_room();
     const int64_t share = stride * (arranges ? 2 : 1);
     const auto distances = exec.scratch<T>(share * loop.num_workers());
     const auto indices = exec.scratch<LaneInt<T>>(share * loop.num_workers());
@@ -189,6 +196,12 @@ struct SimdRows {
                                         .longest_row = longest_row};
       filler.fill(group);
     });
+  }
+
+ private:
+  template <class T>
+  static int64_t longest(const Rows<T>& rows, int64_t num_rows) {
+    return std::reduce(rows.counts, rows.counts + num_rows, int64_t{0}, std::ranges::max);
   }
 };
 

@@ -12,9 +12,19 @@ NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
 
 template <class Out, class Index>
+NF_INLINE Vec<Out> load_as(const Index* from) {
+  if constexpr (sizeof(Out) < sizeof(Index)) {
+    const auto* halves = reinterpret_cast<const Out*>(from);
+    return every_other<0, Out>(load(halves), load(halves + kLanes<Out>));
+  } else {
+    return __builtin_convertvector(load<Index, kLanes<Out>>(from), Vec<Out>);
+  }
+}
+
+template <class Out, class Index>
 NF_INLINE void write_indices(Out* to, const Index* from, int64_t size, int32_t base) {
   for (int64_t at = 0; at < size; at += kLanes<Out>) {
-    const Vec<Out> indices = __builtin_convertvector(load<Index, kLanes<Out>>(from + at), Vec<Out>);
+    const Vec<Out> indices = load_as<Out>(from + at);
     store_first(to + at, indices - base,
                 static_cast<int>(smaller<int64_t>(size - at, kLanes<Out>)));
   }
@@ -46,12 +56,12 @@ void arrange_pairs(const Rows<T>& rows, PairArrays<T> pairs, PairArrays<T> spare
                    int64_t kept) {
   PairSorter<T, Sort::distance> by_distance(pairs, spare);
   if (rows.sort != Sort::index) {
-    by_distance.sort(found, kept);
+    by_distance.sort({.end = found}, kept);
     return;
   }
   // In index order, a row that the capacity cuts is the start of the row that the cap leaves.
-  if (found > rows.max_neighbors) by_distance.sort(found, rows.max_neighbors);
-  PairSorter<T, Sort::index>(pairs, spare).sort(smaller(found, rows.max_neighbors), kept);
+  if (found > rows.max_neighbors) by_distance.sort({.end = found}, rows.max_neighbors);
+  PairSorter<T, Sort::index>(pairs, spare).sort({.end = smaller(found, rows.max_neighbors)}, kept);
 }
 
 /// Rows lie in the caller's order, which may be random. Each first needs its splits.

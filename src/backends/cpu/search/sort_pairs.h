@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include "algorithms/search/row_order.h"
 #include "backends/cpu/search/candidates.h"
@@ -13,29 +14,23 @@
 NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
 
-/// Both arrays of pairs must be readable for a vector past their end, and `spare` writable.
+/// All arrays must be followed by room for two vectors.
 template <class T, Sort kSort>
 class PairSorter {
  public:
   PairSorter(PairArrays<T> pairs, PairArrays<T> spare) : pairs_(pairs), spare_(spare) {}
 
   /// Puts the first `wanted` pairs of the order in their places. The others follow in any order.
-  void sort(int64_t size, int64_t wanted) {
-    // The longer part waits, so the stack grows with the logarithm of the size.
-    std::array<Range, 32> waiting;
-    int depth = 0;
-    waiting[depth++] = {.begin = 0, .end = size};
-    while (depth > 0) {
-      Range part = waiting[--depth];
-      while (part.begin < wanted && part.size() > kShort) {
-        const int64_t middle = partition(part);
-        Range other{.begin = middle, .end = part.end};
-        part.end = middle;
-        if (part.size() > other.size()) std::swap(part, other);
-        waiting[depth++] = other;
-      }
-      if (part.begin < wanted) sort_by_rank(part);
+  void sort(Range part, int64_t wanted) {  // NOLINT(misc-no-recursion)
+    while (part.begin < wanted && part.size() > kShort) {
+      const int64_t middle = partition(part);
+      Range other{.begin = middle, .end = part.end};
+      part.end = middle;
+      // Only the shorter part takes a call, so the stack grows with the logarithm of the size.
+      if (other.size() > part.size()) std::swap(part, other);
+      sort(other, wanted);
     }
+    if (part.begin < wanted) sort_by_rank(part);
   }
 
  private:
@@ -46,7 +41,13 @@ class PairSorter {
     return {pairs_.distance[at], static_cast<int32_t>(pairs_.index[at])};
   }
 
-  /// -1 in the lanes that come after the pair at `at`.
+  NF_INLINE static Vec<Index> plus_one_where(Vec<Index> holds, Vec<Index> values) {
+    // A comparison gives -1, or with AVX-512 a mask for the addition.
+    if constexpr (kVectorBytes == 64) return holds ? values + 1 : values;
+    return values - holds;
+  }
+
+  /// Which lanes come after the other pair.
   [[nodiscard]] NF_INLINE static Vec<Index> after(Vec<T> distance, Vec<Index> index,
                                                   T other_distance, Index other_index) {
     if constexpr (kSort == Sort::index) {
@@ -54,7 +55,7 @@ class PairSorter {
     } else {
       // Distances sort like their bits, and a higher index tips a tie.
       const auto bits = reinterpret_cast<Vec<Index>>(distance);
-      return (index > other_index ? bits + 1 : bits) > bits_as<Index>(other_distance);
+      return plus_one_where(index > other_index, bits) > bits_as<Index>(other_distance);
     }
   }
 
@@ -104,14 +105,19 @@ class PairSorter {
     const PairArrays<T> pairs = pairs_.from(part.begin);
     const int64_t size = part.size();
     std::array<Index, kShort> ranks;
-    for (int64_t at = 0; at < size; at += kLanes<T>) {
-      const Vec<T> distance = load(pairs.distance + at);
-      const Vec<Index> index = load(pairs.index + at);
-      Vec<Index> rank{};
+    for (int64_t at = 0; at < size; at += 2 * kLanes<T>) {
+      const std::array distance{load(pairs.distance + at), load(pairs.distance + at + kLanes<T>)};
+      const std::array index{load(pairs.index + at), load(pairs.index + at + kLanes<T>)};
+      std::array<Vec<Index>, 2> rank{};
       for (int64_t other = 0; other < size; ++other) {
-        rank = after(distance, index, pairs.distance[other], pairs.index[other]) ? rank + 1 : rank;
+        NF_UNROLL
+        for (int v = 0; v < 2; ++v) {
+          rank[v] = plus_one_where(
+              after(distance[v], index[v], pairs.distance[other], pairs.index[other]), rank[v]);
+        }
       }
-      store(&ranks[at], rank);
+      store(&ranks[at], rank[0]);
+      store(&ranks[at + kLanes<T>], rank[1]);
     }
     for (int64_t at = 0; at < size; ++at) {
       spare_.distance[ranks[at]] = pairs.distance[at];

@@ -77,8 +77,9 @@ NF_INLINE void store_selected(T* to, Vec<T> values, LaneMask mask) {
 /// Stores the first `count` lanes, and touches nothing after them.
 template <class T>
 NF_INLINE void store_first(T* to, Vec<T> values, int count) {
+  constexpr int kCount = kVectorBytes / sizeof(T);
   NF_UNROLL
-  for (int lane = 0; lane < static_cast<int>(kVectorBytes / sizeof(T)); ++lane) {
+  for (int lane = 0; lane < kCount; ++lane) {
     if (lane < count) to[lane] = values[lane];
   }
 }

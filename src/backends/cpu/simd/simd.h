@@ -3,11 +3,12 @@
 // Vectors for the instruction set that the translation unit asks for. A kernel header includes all
 // that it needs, and then puts its code between NF_BEGIN_ISA and NF_END_ISA, in namespace NF_ISA.
 
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <utility>
 
-#if defined(NF_COMPILE_AVX512)
+#ifdef NF_COMPILE_AVX512
 #include "backends/cpu/simd/avx512.h"
 #elif defined(NF_COMPILE_AVX2)
 #include "backends/cpu/simd/avx2.h"
@@ -17,6 +18,8 @@
 
 NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
+
+static_assert(std::endian::native == std::endian::little, "lanes are split into their halves");
 
 template <class T>
 inline constexpr int kLanes = kVectorBytes / sizeof(T);

@@ -19,7 +19,7 @@
 #endif
 
 /// For loops over an array of vectors, which only stays in registers if they are unrolled early.
-#define NF_UNROLL NF_PRAGMA(GCC unroll 16)
+#define NF_UNROLL NF_PRAGMA(GCC unroll 32)
 
 namespace nearfield::cpu {
 
@@ -29,7 +29,7 @@ struct VectorType {
 };
 
 template <class T, int kCount>
-using VectorOf = typename VectorType<T, kCount>::Type;
+using VectorOf = typename VectorType<T, kCount>::Type;  // NOLINT(*-typename): clang before 16
 
 /// The integer that fills a lane of T.
 template <class T>
@@ -38,6 +38,6 @@ using LaneInt = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
 /// One bit for each lane, the first in the lowest.
 using LaneMask = uint32_t;
 
-inline constexpr int kCacheLine = 64;
+inline constexpr int64_t kCacheLine = 64;
 
 }  // namespace nearfield::cpu

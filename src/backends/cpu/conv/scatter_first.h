@@ -1,0 +1,83 @@
+#pragma once
+
+// The general method: sum each row's features into the filter's cells, then multiply by the filter.
+// The cells exist for one tile and one slice of the channels at a time.
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+#include <span>
+
+#include "backends/cpu/conv/product.h"
+#include "backends/cpu/conv/scatter.h"
+#include "backends/cpu/conv/tile.h"
+
+NF_BEGIN_ISA
+namespace nearfield::cpu::NF_ISA {
+
+template <class T>
+class ScatterFirst final : public TileMethod<T> {
+ public:
+  /// For `num_out` output channels from `first_out` on.
+  ScatterFirst(Executor& exec, const ConvOperands<T>& operands, const ConvShape& shape,
+               int first_out, int num_out)
+      : operands_(operands),
+        shape_(shape),
+        plan_(shape.num_cells, operands.in_channels, first_out, num_out),
+        filter_(pack_filter(exec, plan_, operands)) {}
+
+  [[nodiscard]] Range channels() const override {
+    return {.begin = plan_.first_out, .end = plan_.first_out + plan_.num_out};
+  }
+
+  [[nodiscard]] int64_t num_values() const override {
+    return kTileRows * (plan_.sums_stride() + plan_.row_stride);
+  }
+
+  int64_t sum(const Taps<T>& taps, std::span<const Range> rows, T* values) const override {
+    const auto num_rows = static_cast<int>(rows.size());
+    T* cells = values + (kTileRows * plan_.sums_stride());
+    std::fill_n(values, rows_multiplied(num_rows) * plan_.sums_stride(), 0);
+    const T* filter = filter_.get();
+    for (const Slice& slice : plan_.slices) {
+      fill_cells(slice, taps, rows, cells);
+      multiply(plan_, slice, cells, filter, num_rows, values);
+      filter += plan_.packed_size(slice);
+    }
+    if (plan_.lanes_along_cells) {
+      for (int row = 0; row < num_rows; ++row) add_up_lanes(values + (row * plan_.sums_stride()));
+    }
+    return plan_.sums_stride();
+  }
+
+ private:
+  void fill_cells(const Slice& slice, const Taps<T>& taps, std::span<const Range> rows,
+                  T* cells) const {
+    const int64_t num_features = shape_.num_points * operands_.in_channels;
+    const ScatterSource<T> source{.features = operands_.features + slice.first,
+                                  .features_end = operands_.features + num_features,
+                                  .in_channels = operands_.in_channels,
+                                  .count = slice.count,
+                                  .corners = shape_.corners};
+    const Scatter<T> scatter = scatter_for(source, slice.width);
+    const auto num_rows = static_cast<int>(rows.size());
+    for (int row = 0; row < rows_multiplied(num_rows); ++row, cells += plan_.row_stride) {
+      std::fill_n(cells, slice.steps * plan_.step_size(), 0);
+      if (row < num_rows) scatter(source, taps, rows[row], cells);
+    }
+  }
+
+  void add_up_lanes(T* sums) const {
+    for (int64_t c = 0; c < plan_.num_out; ++c) {
+      sums[c] = std::accumulate(sums + (c * kLanes<T>), sums + ((c + 1) * kLanes<T>), T{0});
+    }
+  }
+
+  ConvOperands<T> operands_;
+  ConvShape shape_;
+  ConvPlan<T> plan_;
+  Scratch<T> filter_;
+};
+
+}  // namespace nearfield::cpu::NF_ISA
+NF_END_ISA
