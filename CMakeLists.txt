@@ -6,6 +6,8 @@ set(NEARFIELD_SYCL AUTO CACHE STRING "Build the SYCL plugin: AUTO, ON or OFF")
 option(NEARFIELD_PYTHON "Build the Python module" OFF)
 option(NEARFIELD_TESTS "Build the C++ tests" OFF)
 option(NEARFIELD_WERROR "Treat warnings as errors" OFF)
+option(NEARFIELD_SANITIZE "Check host code for bad addresses and undefined behaviour" OFF)
+option(NEARFIELD_SYCL_SANITIZE "Check SYCL kernels for bad addresses" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -33,16 +35,16 @@ add_library(
   src/ops/continuous_conv.cpp
   src/ops/copy.cpp
   src/ops/neighbors.cpp
+  src/ops/outputs.cpp
   src/ops/radius_search.cpp
   src/ops/value_checks.cpp)
 add_library(nearfield::nearfield ALIAS nearfield)
 nearfield_set_up(nearfield)
 target_compile_features(nearfield PUBLIC cxx_std_20)
 target_include_directories(nearfield PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(nearfield PRIVATE dlpack::dlpack Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(nearfield PUBLIC ${CMAKE_DL_LIBS} PRIVATE dlpack::dlpack Threads::Threads)
 add_subdirectory(src/backends/cpu)
-install(TARGETS nearfield DESTINATION ${CMAKE_INSTALL_LIBDIR})
-install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+include(cmake/package.cmake)
 
 if(NEARFIELD_CUDA STREQUAL "AUTO")
   include(CheckLanguage)

@@ -27,7 +27,7 @@ DEFINES += CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccach
 endif
 CXX_FILES = $(shell git ls-files -co --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
-.PHONY: build sycl run test bench lint format wheel clean
+.PHONY: build sycl run test bench lint format wheel clean sanitize sycl-sanitize sycl-aot qemu
 .NOTPARALLEL:
 
 build: .venv/has-build
@@ -60,6 +60,31 @@ format: .venv/has-lint
 	"$(BIN)/clang-format" -i $(CXX_FILES)
 	"$(BIN)/ruff" check --fix-only
 	"$(BIN)/ruff" format
+
+# The slower checks. Each has a build tree of its own.
+
+# $(call check_build,NAME,SETTINGS) builds the library and its C++ tests in build/NAME.
+check_build = "$(BIN)/cmake" -S . -B build/$1 -G Ninja --log-level=WARNING \
+  $(addprefix -D,$(DEFINES) $(TEST_DEFINES) NEARFIELD_CUDA=OFF $2) && "$(BIN)/cmake" --build build/$1
+
+sanitize: .venv/has-build $(GTEST)
+	$(call check_build,$@,NEARFIELD_SYCL=OFF NEARFIELD_SANITIZE=ON)
+	"$(BIN)/ctest" --test-dir build/$@ --output-on-failure
+
+# Leaves the checked plugin in .venv, until the next build.
+sycl-sanitize: .venv/has-test
+	$(MAKE) build BUILD=build/$@ CUDA=OFF SYCL=ON CMAKE_FLAGS=NEARFIELD_SYCL_SANITIZE=ON
+	NEARFIELD_REQUIRE_SYCL=1 "$(BIN)/pytest" -k 'sycl:0 or the_device_is_there' $(ARGS)
+
+# Compiles the kernels for an Arc GPU, which has no float64. Needs ocloc (Debian: intel-opencl-icd).
+sycl-aot: .venv/has-build $(GTEST)
+	$(call check_build,$@,NEARFIELD_SYCL=ON NEARFIELD_SYCL_FLAGS=-fsycl-targets=intel_gpu_acm_g10) \
+	  --target nearfield_sycl
+
+# Shows that the baseline code uses nothing that an old processor lacks. Needs qemu-user.
+qemu: .venv/has-build $(GTEST)
+	$(call check_build,$@,NEARFIELD_SYCL=OFF)
+	qemu-x86_64 -cpu Nehalem build/$@/tests/cpp/nearfield_tests --gtest_brief=1
 
 wheel: .venv/has-pip
 	"$(BIN)/pip" wheel --no-deps --wheel-dir dist .

@@ -19,6 +19,10 @@ function(nearfield_set_up target)
   if(NEARFIELD_WERROR)
     list(APPEND flags -Werror)
   endif()
+  if(NEARFIELD_SANITIZE)
+    list(APPEND flags -g -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_link_options(${target} PRIVATE -fsanitize=address,undefined)
+  endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
   set_target_properties(
     ${target}

@@ -66,4 +66,10 @@ NF_API Tensor continuous_conv(const Context& ctx, const TensorView& features,
                               const TensorView& out_points, const Neighbors& neighbors,
                               const ContinuousConvOptions& options);
 
+/// The same into `out`, which is row-major and shares no memory with the inputs.
+NF_API void continuous_conv_into(const Context& ctx, const TensorView& features,
+                                 const TensorView& filters, const TensorView& points,
+                                 const TensorView& out_points, const Neighbors& neighbors,
+                                 const TensorView& out, const ContinuousConvOptions& options);
+
 }  // namespace nearfield

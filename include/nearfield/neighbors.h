@@ -25,13 +25,21 @@ struct Neighbors {
   std::optional<int64_t> num_clouds;
 };
 
+struct NeighborsOptions {
+  /// Check indices and splits, for one wait. Without it, ops skip whatever is out of range.
+  bool check = true;
+};
+
 /// Wraps the caller's own list, without a copy if `splits` is int64. `splits` has to rise from 0
-/// to P, or to where only -1 follows. Waits for the device to check that, unless `check` is false:
-/// ops then skip whatever is out of range.
+/// to P, or to where only -1 follows.
 NF_API Neighbors make_neighbors(const Context& ctx, const Tensor& indices, const Tensor& splits,
-                                bool check = true);
+                                const NeighborsOptions& options = {});
 
 /// The row of each pair: [P] in the dtype of the indices, and -1 past the last row's end.
 NF_API Tensor query_indices(const Context& ctx, const Neighbors& neighbors);
+
+/// The same into `out`, which is row-major and shares no memory with the list.
+NF_API void query_indices_into(const Context& ctx, const Neighbors& neighbors,
+                               const TensorView& out);
 
 }  // namespace nearfield

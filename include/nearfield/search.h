@@ -58,4 +58,24 @@ NF_API Neighbors radius_search(const Context& ctx, const TensorView& points,
 NF_API Neighbors radius_search(const Context& ctx, const TensorView& points,
                                const RadiusSearchOptions& options);
 
+/// The caller's memory for the arrays of a `Neighbors`. All are row-major, and share no memory with
+/// each other or with the inputs.
+struct NeighborBuffers {
+  TensorView indices;                     ///< [capacity], in the options' `index_dtype`.
+  TensorView splits;                      ///< [M + 1] int64.
+  std::optional<TensorView> distances{};  ///< [capacity], if the options ask for distances.
+  TensorView counts;                      ///< [M] int64.
+  TensorView overflow;                    ///< 0-d int64.
+};
+
+/// A search with a capacity, which defaults to the length of `out.indices`. Returns the list in
+/// `out` for other ops to take; it does not keep that memory alive.
+NF_API Neighbors radius_search_into(const Context& ctx, const TensorView& points,
+                                    const TensorView& queries, const NeighborBuffers& out,
+                                    const RadiusSearchOptions& options);
+
+/// The same with the points as their own queries.
+NF_API Neighbors radius_search_into(const Context& ctx, const TensorView& points,
+                                    const NeighborBuffers& out, const RadiusSearchOptions& options);
+
 }  // namespace nearfield

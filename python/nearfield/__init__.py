@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from nearfield import _core
+from nearfield._cmake import cmake_dir
 from nearfield._conv import continuous_conv
 from nearfield._core import Tensor
 from nearfield._devices import (
@@ -33,6 +34,7 @@ __all__ = [
     "Tensor",
     "asarray",
     "build_info",
+    "cmake_dir",
     "continuous_conv",
     "device_info",
     "devices",

@@ -13,6 +13,9 @@ from nearfield._frameworks import Framework, framework_of
 Array: TypeAlias = Any
 
 _INT64_MAX = 2**63 - 1
+# Made once: `a | b` builds a new union on every call.
+_NUMBERS = (float, int, np.floating, np.integer)
+_SEQUENCES = (list, tuple)
 
 
 class Call:
@@ -41,7 +44,7 @@ class Call:
 
     def tensor(self, name: str, array: Array, *, differentiable: bool = False) -> _core.Tensor:
         """Share an array. `differentiable` says that the results vary smoothly with it."""
-        framework = self._framework_of(name, array)
+        framework = self._framework if array is self._first else self._framework_of(name, array)
         if differentiable and framework.needs_gradient(array):
             raise NotImplementedError(
                 f"{self._op}: {name} requires a gradient, which this op cannot give yet; "
@@ -61,8 +64,10 @@ class Call:
 
     def splits(self, name: str, splits: Array | Sequence[int] | None) -> _core.Tensor | None:
         """Share an array, or copy a list of integers to the device."""
-        if not isinstance(splits, list | tuple):
-            return self.optional(name, splits)
+        if splits is None:
+            return None
+        if not isinstance(splits, _SEQUENCES):
+            return self.tensor(name, splits)
         values = np.array([self.integer(f"each of {name}", split) for split in splits], np.int64)
         return self.tensor(name, self.result(_core.copy(self.context, self.tensor(name, values))))
 
@@ -70,7 +75,7 @@ class Call:
         self, name: str, value: float | Array, *, differentiable: bool = False
     ) -> float | _core.Tensor:
         """A 0-d array counts as a number, which takes a wait if it is on a GPU."""
-        if isinstance(value, float | int | np.floating | np.integer):
+        if isinstance(value, _NUMBERS):
             return float(value)
         if framework_of(value) is None:
             raise self._wrong_type(name, "a number or an array", value)

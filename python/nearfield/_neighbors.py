@@ -41,10 +41,10 @@ class Neighbors:
     @classmethod
     def _from_search(cls, call: Call, found: tuple[Any, ...]) -> Self:
         self = cls.__new__(cls)
-        *arrays, self._index_bound, self._num_clouds = found
-        self._indices, self._splits, self._distances, self._counts, self._overflow = map(
-            call.result, arrays
-        )
+        indices, splits, distances, counts, overflow, self._index_bound, self._num_clouds = found
+        self._indices, self._splits = call.result(indices), call.result(splits)
+        self._distances = call.result(distances)
+        self._counts, self._overflow = call.result(counts), call.result(overflow)
         return self
 
     def _fields(self, call: Call) -> tuple[_core.Tensor, _core.Tensor, int, int | None]:

@@ -2,6 +2,7 @@
 
 // The typed table of ops that every back end fills in. Its arguments have passed the checks in
 // src/ops: they are on the context's device, and row-major unless an entry says otherwise.
+// Results may be the caller's memory, which is only aligned for its dtype.
 
 #include <array>
 #include <cstdint>
@@ -27,6 +28,7 @@ struct RadiusSearchArgs {
   std::optional<Tensor> radii;  ///< In the dtype of the points.
   double radius = 0;            ///< If there are no radii.
   bool local_indices = false;
+  const NeighborBuffers* out = nullptr;          ///< If null, the results have to be allocated.
   const RadiusSearchOptions* options = nullptr;  ///< Its tensors are superseded by those above.
 };
 

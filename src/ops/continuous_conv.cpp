@@ -6,6 +6,7 @@
 #include "nearfield/conv.h"
 #include "ops/clouds.h"
 #include "ops/neighbor_checks.h"
+#include "ops/outputs.h"
 #include "ops/prepare.h"
 #include "ops/value_checks.h"
 
@@ -133,11 +134,10 @@ void pack_options(const Checker& check, const ContinuousConvOptions& options, Co
   }
 }
 
-}  // namespace
-
-Tensor continuous_conv(const Context& ctx, const TensorView& features, const TensorView& filters,
-                       const TensorView& points, const TensorView& out_points,
-                       const Neighbors& neighbors, const ContinuousConvOptions& options) {
+/// Allocates the result if `given` is null.
+Tensor convolve(const Context& ctx, const TensorView& features, const TensorView& filters,
+                const TensorView& points, const TensorView& out_points, const Neighbors& neighbors,
+                const TensorView* given, const ContinuousConvOptions& options) {
   const Checker check("continuous_conv", ctx);
   ConvDims dims{.dense = features.ndim() == 3};
   check.shape("features", features, {dims.num_points, dims.in_channels}, dims.dense_batch());
@@ -147,6 +147,21 @@ Tensor continuous_conv(const Context& ctx, const TensorView& features, const Ten
   check_neighbors(check, neighbors, dims);
   check_extent(check, options, points.dtype(), dims);
   check_weights(check, options, dims);
+  Shape shape = out_points.shape();
+  shape.back() = *dims.out_channels;
+  if (given != nullptr) {
+    OutputChecks(check, {{"features", &features},
+                         {"filters", &filters},
+                         {"points", &points},
+                         {"out_points", &out_points},
+                         {"neighbors", &neighbors.indices},
+                         {"neighbors", &neighbors.splits},
+                         {"extent", tensor_in(options.extent)},
+                         {"offset", tensor_in(options.offset)},
+                         {"inp_importance", tensor_in(options.inp_importance)},
+                         {"neighbors_importance", tensor_in(options.neighbors_importance)}})
+        .require("out", *given, shape, features.dtype());
+  }
 
   return check.run([&] {
     const DType dtype = compute_dtype(features.dtype());
@@ -161,12 +176,28 @@ Tensor continuous_conv(const Context& ctx, const TensorView& features, const Ten
     args.num_clouds = dims.num_clouds();
     pack_options(check, options, args);
 
-    Shape shape = out_points.shape();
-    shape.back() = *dims.out_channels;
-    const Tensor out = ctx.empty(std::move(shape), dtype);
-    if (out.size() > 0) ops_for(ctx).continuous_conv(ctx, args, out);
-    return dtype == features.dtype() ? out : prepare(ctx, out, features.dtype());
+    Tensor out = given != nullptr ? Tensor(*given, nullptr) : ctx.empty(shape, features.dtype());
+    if (out.size() == 0) return out;
+    const Tensor sums = dtype == out.dtype() ? out : ctx.empty(shape, dtype);
+    ops_for(ctx).continuous_conv(ctx, args, sums);
+    if (dtype != out.dtype()) ops_for(ctx).convert(ctx, sums, out);
+    return out;
   });
+}
+
+}  // namespace
+
+Tensor continuous_conv(const Context& ctx, const TensorView& features, const TensorView& filters,
+                       const TensorView& points, const TensorView& out_points,
+                       const Neighbors& neighbors, const ContinuousConvOptions& options) {
+  return convolve(ctx, features, filters, points, out_points, neighbors, nullptr, options);
+}
+
+void continuous_conv_into(const Context& ctx, const TensorView& features, const TensorView& filters,
+                          const TensorView& points, const TensorView& out_points,
+                          const Neighbors& neighbors, const TensorView& out,
+                          const ContinuousConvOptions& options) {
+  convolve(ctx, features, filters, points, out_points, neighbors, &out, options);
 }
 
 }  // namespace nearfield

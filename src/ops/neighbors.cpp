@@ -3,6 +3,7 @@
 #include "core/backend.h"
 #include "core/checker.h"
 #include "ops/neighbor_checks.h"
+#include "ops/outputs.h"
 #include "ops/prepare.h"
 #include "ops/value_checks.h"
 
@@ -19,7 +20,7 @@ void check_neighbor_list(const Checker& check, const TensorView& indices, const 
 }
 
 Neighbors make_neighbors(const Context& ctx, const Tensor& indices, const Tensor& splits,
-                         bool check) {
+                         const NeighborsOptions& options) {
   const Checker checker("Neighbors", ctx);
   Dim num_pairs{.name = "num_pairs"};
   check_neighbor_list(checker, indices, splits, num_pairs);
@@ -28,7 +29,7 @@ Neighbors make_neighbors(const Context& ctx, const Tensor& indices, const Tensor
     list.indices = indices;
     const Tensor packed_splits = prepare(ctx, splits, int64);
     list.splits = splits.dtype() == int64 ? splits : packed_splits;
-    if (check) {
+    if (options.check) {
       ValueChecks values(checker);
       values.require("splits", packed_splits, Rule::open_splits, *num_pairs);
       values.require_indices(prepare(ctx, indices, indices.dtype()), packed_splits);
@@ -42,18 +43,36 @@ Neighbors make_neighbors(const Context& ctx, const Tensor& indices, const Tensor
   });
 }
 
-Tensor query_indices(const Context& ctx, const Neighbors& neighbors) {
+namespace {
+
+/// Allocates the result if `given` is null.
+Tensor number_rows(const Context& ctx, const Neighbors& neighbors, const TensorView* given) {
   const Checker check("query_indices", ctx);
   Dim num_pairs{.name = "num_pairs"};
   check_neighbor_list(check, neighbors.indices, neighbors.splits, num_pairs);
   if (neighbors.indices.dtype() == int32 && neighbors.splits.size() - 1 > INT32_MAX) {
     check.fail("int32 indices cannot number ", neighbors.splits.size() - 1, " rows");
   }
+  const DType dtype = neighbors.indices.dtype();
+  if (given != nullptr) {
+    OutputChecks(check, {{"indices", &neighbors.indices}, {"splits", &neighbors.splits}})
+        .require("out", *given, {*num_pairs}, dtype);
+  }
   return check.run([&] {
-    Tensor rows = ctx.empty({*num_pairs}, neighbors.indices.dtype());
+    Tensor rows = given != nullptr ? Tensor(*given, nullptr) : ctx.empty({*num_pairs}, dtype);
     ops_for(ctx).query_indices(ctx, prepare(ctx, neighbors.splits, int64), rows);
     return rows;
   });
+}
+
+}  // namespace
+
+Tensor query_indices(const Context& ctx, const Neighbors& neighbors) {
+  return number_rows(ctx, neighbors, nullptr);
+}
+
+void query_indices_into(const Context& ctx, const Neighbors& neighbors, const TensorView& out) {
+  number_rows(ctx, neighbors, &out);
 }
 
 }  // namespace nearfield

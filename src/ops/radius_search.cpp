@@ -2,6 +2,7 @@
 #include "core/checker.h"
 #include "nearfield/search.h"
 #include "ops/clouds.h"
+#include "ops/outputs.h"
 #include "ops/prepare.h"
 #include "ops/value_checks.h"
 
@@ -36,8 +37,30 @@ void check_radius(const Checker& check, const RadiusSearchOptions& options, Batc
   }
 }
 
+void check_buffers(const Checker& check, const TensorView& points, const TensorView* queries,
+                   const NeighborBuffers& out, const RadiusSearchOptions& options) {
+  const int64_t num_rows = (queries != nullptr ? *queries : points).size() / points.shape(-1);
+  const Shape pairs{options.capacity.value_or(0)};
+  OutputChecks outputs(check, {{"points", &points},
+                               {"queries", queries},
+                               {"radius", tensor_in(options.radius)},
+                               {"point_splits", tensor_in(options.point_splits)},
+                               {"query_splits", tensor_in(options.query_splits)}});
+  outputs.require("out.indices", out.indices, pairs, options.index_dtype);
+  outputs.require("out.splits", out.splits, {num_rows + 1}, int64);
+  outputs.require("out.counts", out.counts, {num_rows}, int64);
+  outputs.require("out.overflow", out.overflow, {}, int64);
+  if (out.distances.has_value() != options.return_distances) {
+    check.fail("out.distances must be given if and only if return_distances is set");
+  }
+  if (out.distances) {
+    outputs.require("out.distances", *out.distances, pairs, compute_dtype(points.dtype()));
+  }
+}
+
+/// Allocates the results if `out` is null.
 Neighbors search(const Context& ctx, const TensorView& points, const TensorView* queries,
-                 const RadiusSearchOptions& options) {
+                 const NeighborBuffers* out, const RadiusSearchOptions& options) {
   const Checker check("radius_search", ctx);
   const CloudsArgument point_set{"points", &points, "point_splits", &options.point_splits};
   const CloudsArgument query_set{"queries", queries, "query_splits", &options.query_splits};
@@ -51,6 +74,7 @@ Neighbors search(const Context& ctx, const TensorView& points, const TensorView*
   }
   check_options(check, options, queries != nullptr);
   check_radius(check, options, dims, queries != nullptr ? num_queries : num_points);
+  if (out != nullptr) check_buffers(check, points, queries, *out, options);
 
   return check.run([&] {
     ValueChecks values(check);
@@ -65,6 +89,7 @@ Neighbors search(const Context& ctx, const TensorView& points, const TensorView*
       args.radius = std::get<double>(options.radius);
     }
     args.local_indices = dims.dense;
+    args.out = out;
     args.options = &options;
     values.finish();
 
@@ -75,16 +100,32 @@ Neighbors search(const Context& ctx, const TensorView& points, const TensorView*
   });
 }
 
+RadiusSearchOptions with_capacity(RadiusSearchOptions options, const NeighborBuffers& out) {
+  options.capacity = options.capacity.value_or(out.indices.size());
+  return options;
+}
+
 }  // namespace
 
 Neighbors radius_search(const Context& ctx, const TensorView& points, const TensorView& queries,
                         const RadiusSearchOptions& options) {
-  return search(ctx, points, &queries, options);
+  return search(ctx, points, &queries, nullptr, options);
 }
 
 Neighbors radius_search(const Context& ctx, const TensorView& points,
                         const RadiusSearchOptions& options) {
-  return search(ctx, points, nullptr, options);
+  return search(ctx, points, nullptr, nullptr, options);
+}
+
+Neighbors radius_search_into(const Context& ctx, const TensorView& points,
+                             const TensorView& queries, const NeighborBuffers& out,
+                             const RadiusSearchOptions& options) {
+  return search(ctx, points, &queries, &out, with_capacity(options, out));
+}
+
+Neighbors radius_search_into(const Context& ctx, const TensorView& points,
+                             const NeighborBuffers& out, const RadiusSearchOptions& options) {
+  return search(ctx, points, nullptr, &out, with_capacity(options, out));
 }
 
 }  // namespace nearfield

@@ -23,6 +23,9 @@ void bind_tensor(nb::module_& module);
 void bind_search(nb::module_& module);
 void bind_conv(nb::module_& module);
 
+/// As `parse_device`, and "xpu:N" for the SYCL device that is PyTorch's N-th.
+Device device_named(std::string_view name);
+
 /// The framework's own array, if a Python allocator made this tensor, and else an nf.Tensor.
 nb::object to_python(Tensor tensor);
 

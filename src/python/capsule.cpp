@@ -67,6 +67,9 @@ Tensor hand_over(Tensor tensor, nb::handle stream) {
     throw ValueError("__dlpack__: stream must be None for a tensor on the CPU");
   }
   if (device.type == DeviceType::sycl) {
+    if (handle == 0 || handle < kNoOrdering) {
+      throw ValueError(text("__dlpack__: stream must be None, -1 or a SYCL queue, got ", handle));
+    }
     // DLPack has no handle for a queue: PyTorch sends None, and dpctl an object of its own.
     if (handle != kNoOrdering) without_gil([&] { Context(device).synchronize(); });
     return wait_before_release(tensor);

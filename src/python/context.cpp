@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "core/backend.h"
 #include "python/bindings.h"
 
 namespace nearfield::python {
@@ -40,6 +41,12 @@ Allocator python_allocator(nb::object allocate) {
 
 }  // namespace
 
+Device device_named(std::string_view name) {
+  if (!name.starts_with("xpu")) return parse_device(name);
+  const nb::object translate = nb::module_::import_("nearfield._frameworks.xpu").attr("sycl_name");
+  return parse_device(nb::cast<std::string>(translate(name)));
+}
+
 nb::object to_python(Tensor tensor) {
   if (const auto* owner = std::get_deleter<PythonOwner>(tensor.owner())) {
     return nb::borrow(owner->object);
@@ -58,7 +65,14 @@ void bind_context(nb::module_& module) {
                                    : plain.with_allocator(python_allocator(std::move(allocate))));
           },
           "device"_a, "stream"_a = 0, "allocate"_a = nb::none())
+      .def("order_before",
+           [](const Context& self, const nb::int_& stream) {
+             backend_for(self.device()).order_before(self, PyLong_AsVoidPtr(stream.ptr()));
+           })
       .def("synchronize", &Context::synchronize, nb::call_guard<nb::gil_scoped_release>());
+  module.def("device_of_queue", [](const nb::int_& queue) {
+    return to_string(Context::sycl(PyLong_AsVoidPtr(queue.ptr())).device());
+  });
   module.def("copy", [](const Context& ctx, const Tensor& source) {
     return to_python(without_gil([&] { return copy(ctx, source); }));
   });

@@ -34,9 +34,9 @@ void bind_devices(nb::module_& module) {
     for (const Device device : devices()) names.append(to_string(device));
     return names;
   });
-  module.def("device_name", [](std::string_view name) { return to_string(parse_device(name)); });
+  module.def("device_name", [](std::string_view name) { return to_string(device_named(name)); });
   module.def("device_info", [](std::string_view name) {
-    const Device device = parse_device(name);
+    const Device device = device_named(name);
     const DeviceInfo info = device_info(device);
     nb::dict fields;
     fields["device"] = to_string(device);
@@ -55,19 +55,21 @@ void bind_devices(nb::module_& module) {
     fields["backends"] = info.backends;
     return fields;
   });
-  module.def("synchronize",
-             [](std::string_view name) { without_gil([&] { synchronize(parse_device(name)); }); });
+  module.def("synchronize", [](std::string_view name) {
+    const Device device = device_named(name);
+    without_gil([&] { synchronize(device); });
+  });
   module.def("set_num_threads", set_num_threads, "count"_a);
   module.def("get_num_threads", get_num_threads);
   module.def("kernel_sets", [](std::string_view name) {
-    const Device device = parse_device(name);
+    const Device device = device_named(name);
     nb::list names;
     for (const KernelSet& set : backend_for(device).kernel_sets(device.index))
       names.append(set.name);
     return names;
   });
   module.def("use_kernels", [](std::string_view device, std::string_view set) {
-    use_kernels(parse_device(device), set);
+    use_kernels(device_named(device), set);
   });
 }
 

@@ -54,7 +54,8 @@ void bind_search(nb::module_& module) {
              "exclude_coincident"_a, "check"_a);
   module.def("make_neighbors", [](const Context& ctx, const Tensor& indices, const Tensor& splits,
                                   bool check) {
-    Neighbors list = without_gil([&] { return make_neighbors(ctx, indices, splits, check); });
+    Neighbors list =
+        without_gil([&] { return make_neighbors(ctx, indices, splits, {.check = check}); });
     return nb::make_tuple(to_python(std::move(list.counts)), to_python(std::move(list.overflow)),
                           list.index_bound);
   });

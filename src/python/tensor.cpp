@@ -1,7 +1,6 @@
 // nf.Tensor, the array of users who have no framework.
 
 #include <dlpack/dlpack.h>
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
@@ -10,6 +9,7 @@
 #include "core/dlpack_device.h"
 #include "python/bindings.h"
 #include "python/capsule.h"
+#include "python/numpy.h"
 
 namespace nearfield::python {
 namespace {
@@ -18,24 +18,9 @@ using namespace nb::literals;
 
 nb::tuple to_tuple(const std::vector<int64_t>& values) { return nb::tuple(nb::cast(values)); }
 
-template <class... Flags>
-nb::object share_with_numpy(const Tensor& tensor) {
-  DLManagedTensorVersioned* loan = to_dlpack(tensor);
-  const nb::capsule owner(loan, [](void* pointer) noexcept {
-    auto* managed = static_cast<DLManagedTensorVersioned*>(pointer);
-    managed->deleter(managed);
-  });
-  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  const auto [code, bits, lanes] = loan->dl_tensor.dtype;
-  return nb::ndarray<nb::numpy, Flags...>(tensor.data(), shape.size(), shape.data(), owner,
-                                          tensor.strides().data(), {code, bits, lanes})
-      .cast();
-}
-
 nb::object to_numpy(const Tensor& tensor) {
-  if (tensor.dtype() == bfloat16) throw TypeError("numpy: NumPy has no bfloat16");
-  if (tensor.device() != Device::cpu()) return share_with_numpy<>(copy_to(tensor, Device::cpu()));
-  return tensor.read_only() ? share_with_numpy<nb::ro>(tensor) : share_with_numpy<>(tensor);
+  if (tensor.device() != Device::cpu()) return share_with_numpy(copy_to(tensor, Device::cpu()));
+  return share_with_numpy(tensor);
 }
 
 nb::object to_array(const Tensor& tensor, nb::handle dtype, std::optional<bool> copy) {
@@ -65,7 +50,7 @@ void bind_tensor(nb::module_& module) {
       .def(
           "to",
           [](const Tensor& self, std::string_view name) {
-            const Device device = parse_device(name);
+            const Device device = device_named(name);
             return device == self.device() ? self : copy_to(self, device);
           },
           "device"_a, "Shares the memory if it is on that device already, and else copies it.")
@@ -90,6 +75,11 @@ void bind_tensor(nb::module_& module) {
         return std::pair<int, int>(device.device_type, device.device_id);
       });
   module.def("from_capsule", from_capsule);
+  module.def("relabel", [](const Tensor& tensor, std::string_view device) {
+    return Tensor(
+        {tensor.data(), tensor.shape(), tensor.strides(), tensor.dtype(), parse_device(device)},
+        tensor.owner());
+  });
   module.def("device_from_dlpack",
              [](int type, int id) { return to_string(device_from_dlpack(type, id)); });
 }

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from toolchain import build_library, sycl_flags
 
 import nearfield as nf
 from nearfield import _core
@@ -69,3 +70,9 @@ def shared():
     if not folder.is_dir():
         pytest.skip("../shared is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def queue_library(tmp_path_factory):
+    """Makes SYCL queues, for the tests that stand in for PyTorch's XPU build."""
+    return build_library("torch/queues.cpp", tmp_path_factory.mktemp("queues"), *sycl_flags())

@@ -17,10 +17,10 @@ _by_type: dict[type, Framework] = {}
 def framework_of(array: object) -> Framework | None:
     """None for something that is no array."""
     kind = type(array)
-    if kind not in _by_type:
+    if (framework := _by_type.get(kind)) is None:
         if not hasattr(kind, "__dlpack__"):
             return None
         packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
         name = next((_MODULES[package] for package in packages if package in _MODULES), "base")
-        _by_type[kind] = importlib.import_module(f"{__name__}.{name}").FRAMEWORK
-    return _by_type[kind]
+        framework = _by_type[kind] = importlib.import_module(f"{__name__}.{name}").FRAMEWORK
+    return framework

@@ -31,6 +31,8 @@ def share(array: Any, stream: int = 0) -> _core.Tensor:
     """The array's memory, ready for use on the stream."""
     on_cuda = device_of(array).startswith("cuda")
     handle = (stream or _DEFAULT_STREAM) if on_cuda else None
+    if hasattr(array, "sycl_queue"):  # dpnp and dpctl can only order a queue of their own kind
+        array.sycl_queue.wait()
     try:
         capsule = array.__dlpack__(stream=handle, max_version=(1, 0))
     except TypeError:  # how a producer from before DLPack 1.0 answers

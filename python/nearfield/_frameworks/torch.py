@@ -8,6 +8,7 @@ from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from nearfield import _core
+from nearfield._frameworks import xpu
 from nearfield._frameworks.base import Framework, Place
 
 
@@ -23,11 +24,16 @@ def _place(device: torch.device, stream: int) -> Place:
             raise
         return tensor, tensor.data_ptr()
 
-    name = "cpu" if device.type == "cpu" else str(device)
+    if device.type == "xpu":
+        name = _core.device_of_queue(stream)
+    else:
+        name = "cpu" if device.type == "cpu" else str(device)
     return Place(_core.Context(name, stream, allocate), name, stream)
 
 
 def _current_stream(device: torch.device) -> int:
+    if device.type == "xpu":
+        return xpu.current_queue(device.index)
     # What Triton and torch.compile call: building a torch.cuda.Stream takes microseconds.
     return torch._C._cuda_getCurrentRawStream(device.index) if device.type == "cuda" else 0
 
@@ -45,7 +51,14 @@ class Torch(Framework):
             array = array.resolve_neg().resolve_conj()
         if array.is_cuda and _current_stream(array.device) != place.stream:
             return super().take(array.detach(), place)
-        return _core.from_capsule(to_dlpack(array))
+        tensor = _core.from_capsule(to_dlpack(array))
+        if array.is_xpu:
+            # `__dlpack__` takes no queue to order work on, and its device id is not to be trusted.
+            own = self.place(array)
+            tensor = _core.relabel(tensor, own.device)
+            if own.stream != place.stream and place.device.startswith("sycl"):
+                own.context.order_before(place.stream)
+        return tensor
 
     def give(self, result: Any, like: Any, place: Place) -> Any:
         return result

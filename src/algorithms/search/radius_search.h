@@ -50,18 +50,26 @@ Neighbors search_rows(Exec& exec, const RadiusSearchArgs& args, const SearchProb
   const Context& ctx = exec.context();
   const RadiusSearchOptions& options = *args.options;
   const int64_t num_rows = problem.queries.size;
+  const auto result = [&](TensorView NeighborBuffers::* buffer, Shape shape, DType dtype) {
+    return args.out != nullptr ? Tensor(args.out->*buffer, nullptr)
+                               : ctx.empty(std::move(shape), dtype);
+  };
   Neighbors found;
-  found.counts = ctx.empty({num_rows}, int64);
+  found.counts = result(&NeighborBuffers::counts, {num_rows}, int64);
   Kernels::count(exec, problem, index, found.counts.data<int64_t>());
-  found.splits = ctx.empty({num_rows + 1}, int64);
+  found.splits = result(&NeighborBuffers::splits, {num_rows + 1}, int64);
   lay_out_rows(exec, found, options.max_neighbors);
-  found.overflow = ctx.empty({}, int64);
+  found.overflow = result(&NeighborBuffers::overflow, {}, int64);
   if (!options.capacity) exec.zero(found.overflow.data(), found.overflow.nbytes());
 
   const int64_t* splits = found.splits.data<int64_t>();
   const int64_t num_pairs = options.capacity ? *options.capacity : exec.read(splits + num_rows);
-  found.indices = ctx.empty({num_pairs}, options.index_dtype);
-  if (options.return_distances) found.distances = ctx.empty({num_pairs}, kFloatDType<T>);
+  found.indices = result(&NeighborBuffers::indices, {num_pairs}, options.index_dtype);
+  if (args.out != nullptr && args.out->distances) {
+    found.distances = Tensor(*args.out->distances, nullptr);
+  } else if (options.return_distances) {
+    found.distances = ctx.empty({num_pairs}, kFloatDType<T>);
+  }
   if (options.capacity) fit_to_capacity<T>(exec, found);
   if (num_pairs == 0) return found;
 

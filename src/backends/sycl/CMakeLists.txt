@@ -1,5 +1,6 @@
-nearfield_sycl_objects(objects backend.cpp devices.cpp executor.cpp memory.cpp portable.cpp
-                       stream.cpp)
+nearfield_sycl_objects(executor_objects devices.cpp executor.cpp stream.cpp)
+nearfield_sycl_objects(objects backend.cpp memory.cpp portable.cpp)
 set(plugin "${PROJECT_BINARY_DIR}/lib/libnearfield_sycl.so")
-nearfield_sycl_link(nearfield_sycl "${plugin}" ${objects} OPTIONS -shared -Wl,-rpath,$ORIGIN)
+nearfield_sycl_link(nearfield_sycl "${plugin}" ${executor_objects} ${objects}
+                    OPTIONS -shared -Wl,-rpath,$ORIGIN)
 install(PROGRAMS "${plugin}" DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "core/checker.h"
+
+namespace nearfield {
+
+/// A tensor that an op reads or writes, or null where that argument is absent or a number.
+struct Argument {
+  const char* name;
+  const TensorView* tensor;
+};
+
+inline const TensorView* tensor_in(const std::optional<TensorView>& argument) {
+  return argument ? &*argument : nullptr;
+}
+
+template <class... Choices>
+const TensorView* tensor_in(const std::variant<Choices...>& argument) {
+  return std::get_if<TensorView>(&argument);
+}
+
+/// Checks the caller's buffers in the `_into` form of an op.
+class OutputChecks {
+ public:
+  OutputChecks(const Checker& check, std::initializer_list<Argument> inputs)
+      : check_(&check), taken_(inputs) {}
+
+  /// `out` has to be writable and row-major, and clear of the inputs and of earlier outputs.
+  void require(const char* name, const TensorView& out, const Shape& shape, DType dtype) {
+    check_->device(name, out);
+    require_on_any_device(name, out, shape, dtype);
+  }
+
+  void require_on_any_device(const char* name, const TensorView& out, const Shape& shape,
+                             DType dtype);
+
+ private:
+  const Checker* check_;
+  std::vector<Argument> taken_;
+};
+
+}  // namespace nearfield
