@@ -63,12 +63,12 @@ format: .venv/has-lint
 
 # The slower checks. Each has a build tree of its own.
 
-# $(call check_build,NAME,SETTINGS) builds the library and its C++ tests in build/NAME.
+# $(call check_build,NAME,FLAGS) builds the library and its C++ tests in build/NAME.
 check_build = "$(BIN)/cmake" -S . -B build/$1 -G Ninja --log-level=WARNING \
-  $(addprefix -D,$(DEFINES) $(TEST_DEFINES) NEARFIELD_CUDA=OFF $2) && "$(BIN)/cmake" --build build/$1
+  $(addprefix -D,$(DEFINES) $(TEST_DEFINES)) -DNEARFIELD_CUDA=OFF $2 && "$(BIN)/cmake" --build build/$1
 
 sanitize: .venv/has-build $(GTEST)
-	$(call check_build,$@,NEARFIELD_SYCL=OFF NEARFIELD_SANITIZE=ON)
+	$(call check_build,$@,-DNEARFIELD_SYCL=OFF -DNEARFIELD_SANITIZE=ON)
 	"$(BIN)/ctest" --test-dir build/$@ --output-on-failure
 
 # Leaves the checked plugin in .venv, until the next build.
@@ -77,13 +77,15 @@ sycl-sanitize: .venv/has-test
 	NEARFIELD_REQUIRE_SYCL=1 "$(BIN)/pytest" -k 'sycl:0 or the_device_is_there' $(ARGS)
 
 # Compiles the kernels for an Arc GPU, which has no float64. Needs ocloc (Debian: intel-opencl-icd).
+# Debian 12's crashes on any kernel that DPC++ has optimised first, so that is left to it.
+AOT_FLAGS = -fsycl-targets=intel_gpu_acm_g10 -fno-sycl-early-optimizations
 sycl-aot: .venv/has-build $(GTEST)
-	$(call check_build,$@,NEARFIELD_SYCL=ON NEARFIELD_SYCL_FLAGS=-fsycl-targets=intel_gpu_acm_g10) \
+	$(call check_build,$@,-DNEARFIELD_SYCL=ON -DNEARFIELD_SYCL_FLAGS="$(AOT_FLAGS)") \
 	  --target nearfield_sycl
 
 # Shows that the baseline code uses nothing that an old processor lacks. Needs qemu-user.
 qemu: .venv/has-build $(GTEST)
-	$(call check_build,$@,NEARFIELD_SYCL=OFF)
+	$(call check_build,$@,-DNEARFIELD_SYCL=OFF)
 	qemu-x86_64 -cpu Nehalem build/$@/tests/cpp/nearfield_tests --gtest_brief=1
 
 wheel: .venv/has-pip

@@ -22,6 +22,7 @@ set(NEARFIELD_SYCL_COMMAND
     --target=${triple}
     # The same bits as on other devices: by default icpx reassociates, and GPUs approximate.
     -fp-model=precise -ffp-contract=off -foffload-fp32-prec-sqrt -foffload-fp32-prec-div
+    -Wno-overriding-option
     # A device without float64 refuses a whole module in which one kernel uses it.
     -fsycl-device-code-split=per_kernel
     ${extra_flags})

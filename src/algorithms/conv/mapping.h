@@ -74,7 +74,7 @@ NF_INLINE Vec3<T> map_preserving_volume(const Vec3<T>& u) {
   const T x = wide ? along : across;
   const T y = wide ? across : along;
   const bool central = r_squared < kNegligible;
-  return {on_axis | central ? 0 : x, on_axis | central ? 0 : y, central ? 0 : z / 2};
+  return {(on_axis | central) ? 0 : x, (on_axis | central) ? 0 : y, central ? 0 : z / 2};
 }
 
 /// From u = 2 * offset / extent into the cube [-1/2, 1/2]^3. Nothing is clipped.
