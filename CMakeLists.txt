@@ -34,6 +34,11 @@ add_library(
   src/ops/clouds.cpp
   src/ops/continuous_conv.cpp
   src/ops/copy.cpp
+  src/ops/indexing/index_get.cpp
+  src/ops/indexing/index_set.cpp
+  src/ops/indexing/nonzero.cpp
+  src/ops/indexing/operands.cpp
+  src/ops/indexing/selection.cpp
   src/ops/neighbors.cpp
   src/ops/outputs.cpp
   src/ops/radius_search.cpp

@@ -1,5 +1,5 @@
 """One module per operator: its workloads, the timed call, a NumPy reference and a baseline."""
 
-from benchmarks.operators import cconv, radius
+from benchmarks.operators import cconv, indexing, radius
 
-ROWS = [*radius.ROWS, *cconv.ROWS]
+ROWS = [*radius.ROWS, *cconv.ROWS, *indexing.ROWS]

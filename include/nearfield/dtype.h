@@ -10,7 +10,15 @@ namespace nearfield {
 
 /// The type of a tensor's elements: how their bytes are read, and how many there are.
 struct DType {
-  enum class Kind : uint8_t { boolean, signed_int, unsigned_int, floating, bfloat, complex };
+  enum class Kind : uint8_t {
+    boolean,
+    signed_int,
+    unsigned_int,
+    floating,
+    bfloat,
+    complex,
+    record
+  };
 
   Kind kind = Kind::floating;
   int64_t itemsize = 4;
@@ -34,7 +42,10 @@ inline constexpr DType bfloat16{DType::Kind::bfloat, 2};
 inline constexpr DType complex64{DType::Kind::complex, 8};
 inline constexpr DType complex128{DType::Kind::complex, 16};
 
-/// NumPy's name of the type, such as "float32".
+/// Opaque elements of any size and alignment, which can be copied and indexed.
+constexpr DType record(int64_t itemsize) { return {DType::Kind::record, itemsize}; }
+
+/// NumPy's name of the type, such as "float32", or "void96" for records of 12 bytes.
 NF_API std::string to_string(DType dtype);
 
 /// The inverse of `to_string`. Throws TypeError for an unknown name.

@@ -9,6 +9,7 @@
 #include "nearfield/dlpack.h"
 #include "nearfield/dtype.h"
 #include "nearfield/error.h"
+#include "nearfield/indexing.h"
 #include "nearfield/neighbors.h"
 #include "nearfield/search.h"
 #include "nearfield/tensor.h"

@@ -20,6 +20,7 @@ from nearfield._devices import (
     set_num_threads,
     synchronize,
 )
+from nearfield._indexing import index_get, index_set, nonzero
 from nearfield._neighbors import Neighbors
 from nearfield._search import radius_search
 from nearfield._tensor import asarray, from_dlpack
@@ -40,6 +41,9 @@ __all__ = [
     "devices",
     "from_dlpack",
     "get_num_threads",
+    "index_get",
+    "index_set",
+    "nonzero",
     "radius_search",
     "set_num_threads",
     "synchronize",

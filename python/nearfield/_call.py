@@ -89,6 +89,21 @@ class Call:
         except TypeError:
             raise self._wrong_type(name, "an integer", value) from None
 
+    @property
+    def needs_gradient(self) -> bool:
+        """Whether the first array does."""
+        return self._framework.needs_gradient(self._first)
+
+    def begin_write(self, name: str) -> Array:
+        """What to write to in place of the first array, which is usually that array."""
+        try:
+            return self._framework.begin_write(self._first)
+        except ValueError as error:
+            raise ValueError(f"{self._op}: {name} must be writable, got {error}") from None
+
+    def end_write(self, written: Array) -> None:
+        self._framework.end_write(self._first, written, self._place)
+
     def result(self, tensor: Any) -> Array:
         return None if tensor is None else self._framework.give(tensor, self._first, self._place)
 

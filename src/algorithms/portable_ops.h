@@ -2,6 +2,9 @@
 
 #include "algorithms/conv/portable_conv.h"
 #include "algorithms/convert.h"
+#include "algorithms/indexing/add_rows.h"
+#include "algorithms/indexing/move_rows.h"
+#include "algorithms/indexing/nonzero.h"
 #include "algorithms/inspect.h"
 #include "algorithms/neighbor_lists.h"
 #include "algorithms/search/radius_search.h"
@@ -18,7 +21,13 @@ OpTable portable_ops() {
           .count_rows = count_rows<Exec>,
           .query_indices = query_indices<Exec>,
           .radius_search = portable_radius_search<Exec>,
-          .continuous_conv = portable_continuous_conv<Exec>};
+          .continuous_conv = portable_continuous_conv<Exec>,
+          .cast = cast<Exec>,
+          .nonzero = nonzero_by<Exec, PortableNonzero<Exec>>,
+          .find_bad_entry = find_bad_entry<Exec>,
+          .get_rows = portable_get_rows<Exec>,
+          .set_rows = portable_set_rows<Exec>,
+          .add_rows = portable_add_rows<Exec>};
 }
 
 }  // namespace nearfield

@@ -1,6 +1,7 @@
 #include "nearfield/dtype.h"
 
 #include <array>
+#include <charconv>
 #include <utility>
 
 #include "core/text.h"
@@ -39,6 +40,11 @@ std::string to_string(DType dtype) {
 DType parse_dtype(std::string_view name) {
   for (const auto& [dtype, known] : kNames) {
     if (known == name) return dtype;
+  }
+  if (constexpr std::string_view kVoid = "void"; name.starts_with(kVoid)) {
+    int64_t bits = 0;
+    std::from_chars(name.data() + kVoid.size(), name.data() + name.size(), bits);
+    if (bits > 0 && to_string(record(bits / 8)) == name) return record(bits / 8);
   }
   throw TypeError(text("unknown dtype '", name, "'"));
 }

@@ -21,6 +21,7 @@ inline std::optional<int64_t> byte_size(const Shape& shape, DType dtype) {
 
 /// What the address of an element has to be a multiple of.
 inline int64_t alignment_of(DType dtype) {
+  if (dtype.kind == DType::Kind::record) return 1;
   return dtype.kind == DType::Kind::complex ? dtype.itemsize / 2 : dtype.itemsize;
 }
 

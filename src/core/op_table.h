@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/indexing_args.h"
 #include "nearfield/conv.h"
 #include "nearfield/neighbors.h"
 #include "nearfield/search.h"
@@ -74,6 +75,24 @@ struct OpTable {
   Neighbors (*radius_search)(const Context&, const RadiusSearchArgs&);
 
   void (*continuous_conv)(const Context&, const ConvArgs&, const TensorView& out);
+
+  /// Like `convert`, between any two dtypes of numbers and by NumPy's rules.
+  void (*cast)(const Context&, const TensorView& source, const TensorView& target);
+
+  /// `x` has any strides. Without `fixed`, waits for the count and returns a new tensor.
+  Tensor (*nonzero)(const Context&, const TensorView& x, const NonzeroOutputs* fixed);
+
+  /// The number of the first entry that is out of range, or else of all entries. Waits.
+  int64_t (*find_bad_entry)(const Context&, const IndexColumn&);
+
+  // The next three take a selection that is not empty, and `values` with any strides. With `check`
+  // they wait, and return whether all entries are in range. If not, `set_rows` writes nothing.
+
+  bool (*get_rows)(const Context&, const Selection&, const TensorView& out, bool check);
+  bool (*set_rows)(const Context&, const Selection&, const TensorView& values, bool check);
+
+  /// Each sum is taken in the dtype `common`.
+  void (*add_rows)(const Context&, const Selection&, const TensorView& values, DType common);
 };
 
 }  // namespace nearfield

@@ -22,6 +22,7 @@ void bind_context(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_search(nb::module_& module);
 void bind_conv(nb::module_& module);
+void bind_indexing(nb::module_& module);
 
 /// As `parse_device`, and "xpu:N" for the SYCL device that is PyTorch's N-th.
 Device device_named(std::string_view name);

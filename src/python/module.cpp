@@ -86,4 +86,5 @@ NB_MODULE(_core, module) {
   bind_tensor(module);
   bind_search(module);
   bind_conv(module);
+  bind_indexing(module);
 }

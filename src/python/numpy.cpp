@@ -35,12 +35,18 @@ constexpr auto kTypeNumbers = std::to_array<TypeNumber>({
     {complex128, NPY_COMPLEX128},
 });
 
+int type_number(DType dtype) {
+  if (dtype.kind == DType::Kind::record) return NPY_VOID;
+  const auto* type = std::ranges::find(kTypeNumbers, dtype, &TypeNumber::dtype);
+  if (type == kTypeNumbers.end()) throw TypeError(text("numpy: NumPy has no ", dtype));
+  return type->number;
+}
+
 }  // namespace
 
 nb::object share_with_numpy(const Tensor& tensor) {
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
-  const auto* type = std::ranges::find(kTypeNumbers, tensor.dtype(), &TypeNumber::dtype);
-  if (type == kTypeNumbers.end()) throw TypeError(text("numpy: NumPy has no ", tensor.dtype()));
+  const int type = type_number(tensor.dtype());
   std::array<npy_intp, NPY_MAXDIMS> byte_strides;
   for (int axis = 0; axis < tensor.ndim(); ++axis) {
     byte_strides.at(axis) = tensor.strides()[axis] * tensor.dtype().itemsize;
@@ -50,7 +56,7 @@ nb::object share_with_numpy(const Tensor& tensor) {
   // Without an address NumPy would allocate, and read the flags as a layout.
   void* data = tensor.data() != nullptr ? tensor.data() : owner.data();
   nb::object array = nb::steal(PyArray_New(&PyArray_Type, tensor.ndim(), tensor.shape().data(),
-                                           type->number, byte_strides.data(), data, 0,
+                                           type, byte_strides.data(), data, tensor.dtype().itemsize,
                                            tensor.read_only() ? 0 : NPY_ARRAY_WRITEABLE, nullptr));
   if (!array.is_valid() || PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()),
                                                  owner.release().ptr()) < 0) {

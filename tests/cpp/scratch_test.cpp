@@ -67,5 +67,23 @@ TEST_P(ScratchMemory, ConvolutionKeepsNoColumnMatrix) {
   }
 }
 
+TEST_P(ScratchMemory, NonzeroTakesABitAnElementAndCounts) {
+  constexpr int64_t kElements = int64_t{1} << 25;
+  const Tensor x = put(std::vector<uint8_t>(kElements), {kElements}, uint8);
+  for (const Tensor& view : {x, index_view(x, {Slice{.step = -1}})}) {
+    const int64_t bytes = measure([&](const Context& ctx) { return nonzero(ctx, view); });
+    // Besides, a GPU takes one block for all small arrays.
+    EXPECT_LE(bytes, (kElements / 8) + (kElements / 100) +
+                         (GetParam().device == Device::cpu() ? 0 : 4 << 20));
+  }
+}
+
+TEST_P(ScratchMemory, GetSpellsOutNoBroadcastIndex) {
+  const Tensor x = put(std::vector<uint8_t>{1}, {1, 1}, uint8);
+  const Tensor zeros = put(std::vector<int64_t>(4096), {4096}, int64);
+  const TensorView rows(zeros.data(), {4096, 4096}, {1, 0}, int64, zeros.device());
+  EXPECT_LE(measure([&](const Context& ctx) { return index_get(ctx, x, {rows, zeros}); }), 5 << 20);
+}
+
 }  // namespace
 }  // namespace nearfield::test

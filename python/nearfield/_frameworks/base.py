@@ -58,6 +58,17 @@ class Framework:
             return like.__array_namespace__().from_dlpack(result)
         return result
 
+    def begin_write(self, array: Any) -> Any:
+        """The array, or a copy if `take` could not share its memory."""
+        # JAX does not set DLPack's read-only flag.
+        if type(array).__module__.startswith("jax"):
+            raise ValueError("a read-only array of JAX")
+        return array
+
+    def end_write(self, array: Any, written: Any, place: Place) -> None:
+        """Make what was written to the result of `begin_write` visible in the array."""
+        place.context.synchronize()
+
     def needs_gradient(self, array: Any) -> bool:
         """Whether results that depend on the array are expected to carry a gradient."""
         return False

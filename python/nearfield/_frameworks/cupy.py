@@ -35,5 +35,8 @@ class CuPy(Framework):
     def give(self, result: Any, like: Any, place: Place) -> Any:
         return result
 
+    def end_write(self, array: Any, written: Any, place: Place) -> None:
+        """The work is on the stream that the array's user works on."""
+
 
 FRAMEWORK = CuPy()

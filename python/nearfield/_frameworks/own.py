@@ -16,5 +16,8 @@ class Own(Framework):
     def give(self, result: Any, like: Any, place: Place) -> Any:
         return result
 
+    def end_write(self, array: Any, written: Any, place: Place) -> None:
+        """The work is on the stream that the array's user works on."""
+
 
 FRAMEWORK = Own()

@@ -63,6 +63,16 @@ class Torch(Framework):
     def give(self, result: Any, like: Any, place: Place) -> Any:
         return result
 
+    def begin_write(self, array: torch.Tensor) -> torch.Tensor:
+        return array.resolve_neg().resolve_conj() if array.is_neg() or array.is_conj() else array
+
+    def end_write(self, array: torch.Tensor, written: torch.Tensor, place: Place) -> None:
+        if written is not array:
+            array.copy_(written)
+        elif not array.is_inference():
+            # So that autograd notices if it had saved the old values.
+            torch.autograd.graph.increment_version(array)
+
     def needs_gradient(self, array: torch.Tensor) -> bool:
         if array.requires_grad and torch.is_grad_enabled():
             return True

@@ -1,2 +1,2 @@
 target_sources(nearfield PRIVATE avx2.cpp avx512.cpp backend.cpp baseline.cpp executor.cpp
-                                 kernel_sets.cpp thread_pool.cpp)
+                                 indexing/rows.cpp kernel_sets.cpp thread_pool.cpp)

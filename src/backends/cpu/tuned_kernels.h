@@ -3,6 +3,8 @@
 // The tuned ops, for the instruction set of the one translation unit that includes this.
 
 #include "backends/cpu/conv/continuous_conv.h"
+#include "backends/cpu/indexing/nonzero.h"
+#include "backends/cpu/indexing/rows.h"
 #include "backends/cpu/kernel_sets.h"
 #include "backends/cpu/search/radius_search.h"
 
@@ -12,6 +14,10 @@ inline OpTable tuned_kernels() {
   OpTable ops = portable_kernels();
   ops.radius_search = radius_search;
   ops.continuous_conv = continuous_conv;
+  ops.nonzero = nonzero_by<Executor, NonzeroPasses>;
+  ops.get_rows = get_rows;
+  ops.set_rows = set_rows;
+  ops.add_rows = add_rows;
   return ops;
 }
 

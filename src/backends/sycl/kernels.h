@@ -9,4 +9,15 @@ namespace nearfield::xpu {
 /// Fastest first.
 std::vector<KernelSet> kernel_sets();
 
+/// Tuned entries hand it the cases that they do not cover.
+const OpTable& portable_table();
+
+Tensor tuned_nonzero(const Context& ctx, const TensorView& x, const NonzeroOutputs* fixed);
+
+bool tuned_get_rows(const Context& ctx, const Selection& selection, const TensorView& out,
+                    bool check);
+
+bool tuned_set_rows(const Context& ctx, const Selection& selection, const TensorView& values,
+                    bool check);
+
 }  // namespace nearfield::xpu

@@ -4,8 +4,17 @@
 
 namespace nearfield::xpu {
 
+const OpTable& portable_table() {
+  static const OpTable table = portable_ops<Executor>();
+  return table;
+}
+
 std::vector<KernelSet> kernel_sets() {
-  return {{.name = "portable", .ops = portable_ops<Executor>()}};
+  OpTable tuned = portable_table();
+  tuned.nonzero = tuned_nonzero;
+  tuned.get_rows = tuned_get_rows;
+  tuned.set_rows = tuned_set_rows;
+  return {{.name = "tuned", .ops = tuned}, {.name = "portable", .ops = portable_table()}};
 }
 
 }  // namespace nearfield::xpu

@@ -53,6 +53,10 @@ NF_INLINE LaneMask at_most(V a, V b) {
   return mask_of(a <= b);
 }
 
+NF_INLINE uint64_t nonzero_bytes(Vec<int8_t> bytes) {
+  return static_cast<uint32_t>(~_mm256_movemask_epi8(reinterpret_cast<__m256i>(bytes == 0)));
+}
+
 NF_INLINE int count_lanes(LaneMask mask) { return __builtin_popcount(mask); }
 
 template <class T>

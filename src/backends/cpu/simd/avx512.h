@@ -38,6 +38,10 @@ NF_INLINE LaneMask mask_of(V holds) {
 NF_INLINE LaneMask at_most(__m512 a, __m512 b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
 NF_INLINE LaneMask at_most(__m512d a, __m512d b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
 
+NF_INLINE uint64_t nonzero_bytes(Vec<int8_t> bytes) {
+  return _mm512_test_epi8_mask(reinterpret_cast<__m512i>(bytes), reinterpret_cast<__m512i>(bytes));
+}
+
 NF_INLINE int count_lanes(LaneMask mask) { return __builtin_popcount(mask); }
 
 // Compressing straight to memory is microcoded on AMD's processors.

@@ -59,6 +59,17 @@ NF_INLINE LaneMask at_most(V a, V b) {
   return mask_of(a <= b);
 }
 
+/// A bit for each byte.
+NF_INLINE uint64_t nonzero_bytes(Vec<int8_t> bytes) {
+#ifdef __SSE2__
+  return _mm_movemask_epi8(reinterpret_cast<__m128i>(bytes != 0));
+#else
+  uint64_t mask = 0;
+  for (int lane = 0; lane < kVectorBytes; ++lane) mask |= uint64_t{bytes[lane] != 0} << lane;
+  return mask;
+#endif
+}
+
 NF_INLINE int count_lanes(LaneMask mask) {
   constexpr uint64_t kBitsPerNibble = 0x4332322132212110;
   return static_cast<int>((kBitsPerNibble >> (4 * mask)) & 7U);
