@@ -15,7 +15,7 @@ struct Float16 {
 
   NF_INLINE explicit operator float() const {
     const uint32_t magnitude = bits & 0x7fffU;
-    float value = bits_as<float>((magnitude << 13) + ((127U - 15U) << 23));
+    auto value = bits_as<float>((magnitude << 13) + ((127U - 15U) << 23));
     if (magnitude < 0x400U) value = static_cast<float>(magnitude) * 0x1p-24F;
     if (magnitude >= 0x7c00U) value = bits_as<float>((magnitude << 13) | 0x7f800000U);
     return (bits & 0x8000U) != 0 ? -value : value;

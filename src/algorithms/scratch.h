@@ -23,18 +23,25 @@ class ExecutorBase {
 
   [[nodiscard]] const Context& context() const { return *ctx_; }
 
+  /// Serves the next few requests, of `bytes` in all, from one block.
+  void reserve(int64_t bytes) {
+    room_ = bytes + (16 * kAlignment);
+    used_ = 0;
+    block_ = allocate(room_);
+  }
+
   /// Aligned to 256 bytes.
   template <class T>
   Scratch<T> scratch(int64_t count) {
     const int64_t bytes =
         ceil_div(count * static_cast<int64_t>(sizeof(T)), kAlignment) * kAlignment;
-    if (bytes > block_bytes_ / 4) return std::static_pointer_cast<T>(allocate(bytes));
-    if (block_ == nullptr || used_ + bytes > block_bytes_) {
-      block_ = allocate(block_bytes_);
-      used_ = 0;
+    if (block_ == nullptr || bytes > room_) {
+      if (bytes > block_bytes_ / 4) return std::static_pointer_cast<T>(allocate(bytes));
+      reserve(block_bytes_);
     }
     void* data = static_cast<std::byte*>(block_.get()) + used_;
     used_ += bytes;
+    room_ -= bytes;
     return {block_, static_cast<T*>(data)};
   }
 
@@ -51,6 +58,7 @@ class ExecutorBase {
   int64_t block_bytes_;
   std::shared_ptr<void> block_;
   int64_t used_ = 0;
+  int64_t room_ = 0;
 };
 
 /// Null for an absent tensor.

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/float_mode.h"
 #include "core/text.h"
 #include "nearfield/context.h"
 #include "nearfield/error.h"
@@ -73,6 +74,7 @@ class Checker {
   [[noreturn]] void fail_shape(const char* name, const TensorView& tensor,
                                std::initializer_list<Axis> axes, Dim* batch) const;
 
+  DefaultFloatMode float_mode_;  // for as long as the op runs
   const char* op_;
   const Context* ctx_;
 };

@@ -15,6 +15,7 @@ class Place(NamedTuple):
     context: _core.Context
     device: str
     stream: int = 0
+    framework: "Framework | None" = None  # whose current stream that is
 
 
 @functools.cache

@@ -20,7 +20,7 @@ def _place(index: int, stream: int) -> Place:
         return array, array.data.ptr
 
     name = f"cuda:{index}"
-    return Place(_core.Context(name, stream, allocate), name, stream)
+    return Place(_core.Context(name, stream, allocate), name, stream, FRAMEWORK)
 
 
 class CuPy(Framework):

@@ -16,7 +16,8 @@ from nearfield._frameworks.base import Framework, Place
 def _place(device: torch.device, stream: int) -> Place:
     def allocate(shape: list[int], dtype: str) -> tuple[torch.Tensor, int] | None:
         try:
-            tensor = torch.empty(shape, dtype=getattr(torch, dtype), device=device)
+            # Separate lengths are parsed faster than a list of them.
+            tensor = torch.empty(*shape or [()], dtype=getattr(torch, dtype), device=device)
         except RuntimeError as error:
             # The CPU allocator has no exception type of its own.
             if isinstance(error, torch.OutOfMemoryError) or device.type == "cpu":
@@ -28,7 +29,7 @@ def _place(device: torch.device, stream: int) -> Place:
         name = _core.device_of_queue(stream)
     else:
         name = "cpu" if device.type == "cpu" else str(device)
-    return Place(_core.Context(name, stream, allocate), name, stream)
+    return Place(_core.Context(name, stream, allocate), name, stream, FRAMEWORK)
 
 
 def _current_stream(device: torch.device) -> int:
@@ -49,7 +50,7 @@ class Torch(Framework):
         # DLPack would export the memory without these lazy flags.
         if array.is_neg() or array.is_conj():
             array = array.resolve_neg().resolve_conj()
-        if array.is_cuda and _current_stream(array.device) != place.stream:
+        if place.framework is not self and array.is_cuda:
             return super().take(array.detach(), place)
         tensor = _core.from_capsule(to_dlpack(array))
         if array.is_xpu:

@@ -33,7 +33,7 @@ struct ChannelSums {
   NF_INLINE void add_pair(const ConvOperands<T>& operands, const Vec3<int>& size, const Tap<T>& tap,
                           T weight) {
     for_each_corner(tap.sample, size, [&](int cell, T share) {
-      add_cell(operands, tap.point, cell, weight * share);
+      if (share != 0) add_cell(operands, tap.point, cell, weight * share);
     });
   }
 };

@@ -23,6 +23,16 @@ template <class T>
 struct Tap {
   Sample<T> sample;  ///< Its weight holds the window and `neighbors_importance`.
   int32_t point;     ///< The row of the features, or -1 if the pair is skipped.
+
+  /// For u = 2 * offset / extent, which may be anything if `point` is -1.
+  template <class Steps = ExactSteps>
+  NF_INLINE static Tap of(const Sampler<T>& sampler, int32_t point, const Vec3<T>& u,
+                          T importance) {
+    Sample<T> sample = sampler.template sample<Steps>(u);
+    if (point < 0 || sample.weight < 0) return {.sample = {}, .point = -1};
+    sample.weight *= importance;
+    return {.sample = sample, .point = point};
+  }
 };
 
 /// The half of a convolution that does not depend on features or filter values: which pairs there
@@ -131,10 +141,11 @@ struct ConvGeometry {
                                      int64_t pair) const {
     const int32_t point = point_of(row, pair);
     if (point < 0) return {.sample = {}, .point = -1};
-    Sample<T> sample = sampler.sample(scaled_offset(row, point));
-    if (sample.weight < 0) return {.sample = {}, .point = -1};
-    if (neighbors_importance != nullptr) sample.weight *= neighbors_importance[pair];
-    return {.sample = sample, .point = point};
+    return Tap<T>::of(sampler, point, scaled_offset(row, point), pair_importance(pair));
+  }
+
+  [[nodiscard]] NF_INLINE T pair_importance(int64_t pair) const {
+    return neighbors_importance != nullptr ? neighbors_importance[pair] : 1;
   }
 
   /// The factor on the features of a pair that is not skipped.

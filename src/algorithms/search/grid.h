@@ -5,6 +5,7 @@
 // nothing. And because the hash is linear, all queries of a bucket have the same candidates,
 // whichever cells they are in: nine runs of three buckets, which never overlap.
 
+#include <array>
 #include <bit>
 #include <cstdint>
 
@@ -43,6 +44,8 @@ struct GridHash {
   static constexpr int kRuns = 9;
   /// Runs stay apart in the smallest table if they serve up to this many adjacent buckets at once.
   static constexpr uint32_t kMaxSpan = 8;
+  /// The table of starts goes on for this many entries, so that no run has to wrap around in it.
+  static constexpr uint32_t kWrappedStarts = kMaxSpan + 2;
 
   T cells_per_unit;
   int bits;
@@ -57,7 +60,7 @@ struct GridHash {
     const auto step = [bits](double share) {
       return static_cast<uint32_t>(share * (1 << bits)) | 1U;
     };
-    const int num_runs = problem.points.dim == 1 ? 1 : problem.points.dim == 2 ? 3 : kRuns;
+    const int num_runs = std::array{1, 3, kRuns}.at(smaller<int64_t>(problem.points.dim, 3) - 1);
     return {.cells_per_unit = reach < kLargest<T> / 8 ? 1 / reach : 0,
             .bits = bits,
             .step_y = step(0.7548776662466927),
@@ -96,7 +99,7 @@ struct GridView {
   GridHash<T> hash;
   const Site<T>* points;
   uint32_t num_points;
-  const uint32_t* starts;  ///< Of each bucket, and of kMaxSpan + 2 more after wrapping around.
+  const uint32_t* starts;  ///< Of each bucket, and `kWrappedStarts` more.
   const Site<T>* queries;
   const uint32_t* query_buckets;
 
@@ -149,7 +152,7 @@ Scratch<uint32_t> bucket_starts(Exec& exec, const uint32_t* buckets, uint32_t si
   constexpr uint32_t kBlock = Exec::kSerialItems;
   static_assert(512 % kBlock == 0, "no block may straddle the end of the smallest table");
   const uint32_t num_buckets = hash.num_buckets();
-  const int64_t num_blocks = ceil_div(num_buckets + GridHash<T>::kMaxSpan + 2, kBlock);
+  const int64_t num_blocks = ceil_div(num_buckets + GridHash<T>::kWrappedStarts, kBlock);
   auto table = exec.template scratch<uint32_t>(num_blocks * kBlock);
   uint32_t* starts = table.get();
   exec.for_each(
@@ -179,24 +182,28 @@ struct Grid {
   BucketedSites<T> queries;
   Scratch<uint32_t> starts;
   GridView<T> view;
+
+  static Grid of(const SearchProblem<T>& problem, const BucketedSites<T>& points,
+                 const BucketedSites<T>& queries, const Scratch<uint32_t>& starts) {
+    return {.points = points,
+            .queries = queries,
+            .starts = starts,
+            .view = {.hash = GridHash<T>::of(problem),
+                     .points = points.sites.get(),
+                     .num_points = static_cast<uint32_t>(problem.points.size),
+                     .starts = starts.get(),
+                     .queries = queries.sites.get(),
+                     .query_buckets = queries.buckets.get()}};
+  }
 };
 
 template <class T, class Exec>
 Grid<T> build_grid(Exec& exec, const SearchProblem<T>& problem) {
   const auto hash = GridHash<T>::of(problem);
-  const auto size = static_cast<uint32_t>(problem.points.size);
   const auto points = sort_by_bucket(exec, problem.points, hash);
   const auto queries = problem.self ? points : sort_by_bucket(exec, problem.queries, hash);
-  const auto starts = bucket_starts(exec, points.buckets.get(), size, hash);
-  return {.points = points,
-          .queries = queries,
-          .starts = starts,
-          .view = {.hash = hash,
-                   .points = points.sites.get(),
-                   .num_points = size,
-                   .starts = starts.get(),
-                   .queries = queries.sites.get(),
-                   .query_buckets = queries.buckets.get()}};
+  return Grid<T>::of(problem, points, queries,
+                     bucket_starts(exec, points.buckets.get(), problem.points.size, hash));
 }
 
 }  // namespace nearfield

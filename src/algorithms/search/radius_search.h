@@ -92,31 +92,16 @@ inline bool suits_grid(const RadiusSearchArgs& args) {
   return !args.radii && args.points.points.shape(-1) <= 3;
 }
 
-/// A radius search on the grid, with the passes of `Kernels`.
-template <class Kernels, class Exec>
-Neighbors grid_radius_search(const Context& ctx, const RadiusSearchArgs& args) {
-  Exec exec(ctx);
-  const auto search = [&]<class T>(const SearchProblem<T>& problem) {
-    return search_rows<Kernels>(exec, args, problem, build_grid(exec, problem).view);
-  };
-  if (args.points.points.dtype() == float32) return search(SearchProblem<float>::of(args));
-  return search(SearchProblem<double>::of(args));
-}
-
-template <class Exec>
-Neighbors tree_radius_search(const Context& ctx, const RadiusSearchArgs& args) {
-  Exec exec(ctx);
-  const auto search = [&]<class T>(const SearchProblem<T>& problem) {
-    return search_rows<PortableRows>(exec, args, problem, build_tree(exec, problem).view);
-  };
-  if (args.points.points.dtype() == float32) return search(SearchProblem<float>::of(args));
-  return search(SearchProblem<double>::of(args));
-}
-
 template <class Exec>
 Neighbors portable_radius_search(const Context& ctx, const RadiusSearchArgs& args) {
-  if (args.radii) return tree_radius_search<Exec>(ctx, args);
-  return grid_radius_search<PortableRows, Exec>(ctx, args);
+  Exec exec(ctx);
+  const auto search = [&]<class T>(const SearchProblem<T>& problem) {
+    if (args.radii)
+      return search_rows<PortableRows>(exec, args, problem, build_tree(exec, problem).view);
+    return search_rows<PortableRows>(exec, args, problem, build_grid(exec, problem).view);
+  };
+  if (args.points.points.dtype() == float32) return search(SearchProblem<float>::of(args));
+  return search(SearchProblem<double>::of(args));
 }
 
 }  // namespace nearfield

@@ -1,6 +1,13 @@
 find_package(CUDAToolkit 12.0 REQUIRED)
 
-add_library(nearfield_cuda MODULE backend.cpp executor.cu portable.cu)
+add_library(
+  nearfield_cuda MODULE
+  backend.cpp
+  conv/continuous_conv.cu
+  executor.cu
+  kernel_sets.cu
+  portable.cu
+  search/radius_search.cu)
 nearfield_set_up(nearfield_cuda)
 # The static runtime lets the plugin load beside any framework's own.
 target_link_libraries(nearfield_cuda PRIVATE nearfield CUDA::cudart_static)

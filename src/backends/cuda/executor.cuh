@@ -26,6 +26,10 @@ struct LaunchShape {
   int shared_bytes = 0;
 };
 
+inline unsigned blocks_for(int64_t items, int64_t per_block) {
+  return static_cast<unsigned>(ceil_div(items, per_block));
+}
+
 /// The executor of algorithms/portable.h on a CUDA stream. Its device is current while it lives.
 class Executor : public ExecutorBase {
  public:
@@ -45,7 +49,7 @@ class Executor : public ExecutorBase {
   void launch(const char* name, void (*kernel)(Parameters...), LaunchShape shape,
               const Arguments&... arguments) const {
     if (shape.blocks.x == 0) return;
-    if (shape.shared_bytes > kDefaultSharedBytes) {
+    if (shape.shared_bytes > 0) {
       check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                       shape.shared_bytes),
                  name);
@@ -96,8 +100,7 @@ class Executor : public ExecutorBase {
   }
 
  private:
-  static constexpr int64_t kScratchBlockBytes = 4 << 20;
-  static constexpr int kDefaultSharedBytes = 48 << 10;
+  static constexpr int64_t kScratchBlockBytes = 256 << 10;
 
   DeviceGuard guard_;
 };

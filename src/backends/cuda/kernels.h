@@ -9,4 +9,16 @@ namespace nearfield::gpu {
 /// The kernel sets that a device can run, fastest first.
 std::vector<KernelSet> supported_kernel_sets(int device);
 
+/// Tuned entries hand it the cases that they do not cover.
+const OpTable& portable_table();
+
+Neighbors tuned_radius_search(const Context& ctx, const RadiusSearchArgs& args);
+
+/// The shared memory that a block needs for chunks of 32 channels.
+inline constexpr int kWideChunkBytes = 220 << 10;
+
+/// Needs the tensor cores of sm_80.
+template <bool kWideChunks>
+void tuned_continuous_conv(const Context& ctx, const ConvArgs& args, const TensorView& out);
+
 }  // namespace nearfield::gpu

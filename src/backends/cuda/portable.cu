@@ -4,8 +4,9 @@
 
 namespace nearfield::gpu {
 
-std::vector<KernelSet> supported_kernel_sets(int) {
-  return {{"portable", portable_ops<Executor>()}};
+const OpTable& portable_table() {
+  static const OpTable table = portable_ops<Executor>();
+  return table;
 }
 
 }  // namespace nearfield::gpu

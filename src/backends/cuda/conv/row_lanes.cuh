@@ -1,0 +1,128 @@
+#pragma once
+
+// Kernels in which a few lanes share the pairs of each output.
+
+#include <cstdint>
+#include <type_traits>
+
+#include "algorithms/conv/problem.h"
+#include "backends/cuda/conv/filter_product.cuh"
+
+namespace nearfield::gpu {
+
+inline constexpr int kRowThreads = 256;
+// Writing taps gains from longer runs of memory, and summing from fewer idle lanes.
+inline constexpr int kTapLanes = 16;
+inline constexpr int kSumLanes = 8;
+inline constexpr int kTapsAtOnce = 3;
+
+inline LaunchShape row_lanes_shape(int64_t num_rows, int lanes) {
+  return {blocks_for(num_rows, kRowThreads / lanes), kRowThreads};
+}
+
+/// This thread's output, or -1. `order` may be null.
+template <int kRowLanes>
+__device__ int32_t own_output(const int32_t* order, int32_t num_rows) {
+  const int64_t slot = ((int64_t{blockIdx.x} * kRowThreads) + threadIdx.x) / kRowLanes;
+  if (slot >= num_rows) return -1;
+  return order != nullptr ? order[slot] : static_cast<int32_t>(slot);
+}
+
+/// One instruction each, and off by two units in the last place at most. The mappings discard what
+/// comes of arguments that are small enough to be flushed.
+struct QuickSteps {
+  __device__ static float root(float value) {
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
+  }
+
+  __device__ static float quotient(float a, float b) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(b));
+    return a * b;
+  }
+
+  __device__ static float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
+};
+
+/// Calls `visit(pair, tap)` for this lane's share of `pairs`, with all importances in the weight.
+/// A point's address comes from a load too, so several pairs are loaded together.
+template <int kRowLanes, bool kNearest, class P, class Visit>
+__device__ void for_own_taps(const ConvGeometry<float, P>& geometry, const OutputRow<P>& row,
+                             Range pairs, Visit visit) {
+  using Steps = std::conditional_t<kNearest, ExactSteps, QuickSteps>;
+  Sampler<float> sampler = geometry.sampler();
+  sampler.nearest = kNearest;
+  for (int64_t first = pairs.begin + (threadIdx.x % kRowLanes); first < pairs.end;
+       first += kTapsAtOnce * kRowLanes) {
+    int32_t points[kTapsAtOnce];
+    float importances[kTapsAtOnce];
+    Vec3<float> offsets[kTapsAtOnce];
+#pragma unroll
+    for (int i = 0; i < kTapsAtOnce; ++i) {
+      const int64_t pair = smaller(first + (i * kRowLanes), pairs.end - 1);
+      points[i] = geometry.point_of(row, pair);
+      importances[i] = geometry.pair_importance(pair);
+    }
+#pragma unroll
+    for (int i = 0; i < kTapsAtOnce; ++i)
+      offsets[i] = geometry.scaled_offset(row, larger(points[i], 0));
+#pragma unroll
+    for (int i = 0; i < kTapsAtOnce; ++i) {
+      if (first + (i * kRowLanes) >= pairs.end) break;
+      Tap<float> tap = Tap<float>::of<Steps>(sampler, points[i], offsets[i], importances[i]);
+      if (tap.point >= 0) tap.sample.weight = geometry.feature_weight(tap);
+      visit(first + (i * kRowLanes), tap);
+    }
+  }
+}
+
+/// Works out each pair's geometry once, for the fused kernel to read for every chunk.
+template <class P, bool kNearest>
+__global__ void __launch_bounds__(kRowThreads)
+    taps_kernel(const __grid_constant__ ConvGeometry<float, P> geometry, Sample<float>* samples,
+                uint32_t* numbers) {
+  const int32_t output = own_output<kTapLanes>(nullptr, geometry.num_rows);
+  if (output < 0) return;
+  const OutputRow<P> row = geometry.output(output);
+  for_own_taps<kTapLanes, kNearest>(geometry, row, row.pairs,
+                                    [&](int64_t pair, const Tap<float>& tap) {
+                                      samples[pair] = tap.sample;
+                                      numbers[pair] = tap.point + 1;
+                                    });
+}
+
+/// The second half of a convolution to at most four channels: interpolates `responses`, which hold
+/// each point's features times each cell's matrix, `pitch` cells to a point.
+template <class P, bool kNearest>
+__global__ void __launch_bounds__(kRowThreads)
+    sum_responses_kernel(const __grid_constant__ ConvGeometry<float, P> geometry,
+                         const __grid_constant__ ConvOperands<float> operands, const int32_t* order,
+                         const float4* __restrict__ responses, int pitch) {
+  const int32_t output = own_output<kSumLanes>(order, geometry.num_rows);
+  const OutputRow<P> row = output >= 0 ? geometry.output(output) : OutputRow<P>{};
+  constexpr int kBlock = 24 * kSumLanes;
+  float4 total{};
+  for (int64_t first = row.pairs.begin; first < row.pairs.end; first += kBlock) {
+    float4 sum{};
+    const Range block{first, smaller(first + kBlock, row.pairs.end)};
+    for_own_taps<kSumLanes, kNearest>(
+        geometry, row, block, [&](int64_t /*pair*/, const Tap<float>& tap) {
+          if (tap.point < 0) return;
+          const float4* cells = responses + (int64_t{tap.point} * pitch);
+          for_each_corner(tap.sample, geometry.size, [&](int cell, float share) {
+            const float4 r = __ldg(cells + cell);
+            const float w = tap.sample.weight * share;
+            sum = {fmaf(w, r.x, sum.x), fmaf(w, r.y, sum.y), fmaf(w, r.z, sum.z),
+                   fmaf(w, r.w, sum.w)};
+          });
+        });
+    total += sum;
+  }
+  const auto across = [](float own) {
+    return warp_reduce<kSumLanes>(own, [](float a, float b) { return a + b; });
+  };
+  total = {across(total.x), across(total.y), across(total.z), across(total.w)};
+  if (output >= 0 && threadIdx.x % kSumLanes == 0) store_four(operands, output, 0, total);
+}
+
+}  // namespace nearfield::gpu

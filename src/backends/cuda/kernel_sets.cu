@@ -1,0 +1,32 @@
+#include "backends/cuda/kernels.h"
+#include "backends/cuda/runtime.h"
+
+namespace nearfield::gpu {
+namespace {
+
+/// Of the architectures in this build, the one whose code the device runs: 800 for sm_80.
+int architecture_for(int device) {
+  const int own = (100 * device_attribute(cudaDevAttrComputeCapabilityMajor, device)) +
+                  (10 * device_attribute(cudaDevAttrComputeCapabilityMinor, device));
+  int best = 0;
+  for (const int built : {__CUDA_ARCH_LIST__}) best = built <= own ? std::max(best, built) : best;
+  return best;
+}
+
+}  // namespace
+
+std::vector<KernelSet> supported_kernel_sets(int device) {
+  std::vector<KernelSet> sets{{"portable", portable_table()}};
+  const auto add = [&](const char* name) -> OpTable& {
+    return sets.insert(sets.begin(), {name, sets.front().ops})->ops;
+  };
+  add("sm_75").radius_search = tuned_radius_search;
+  if (architecture_for(device) < 800) return sets;
+  add("sm_80").continuous_conv = tuned_continuous_conv<false>;
+  if (device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device) < kWideChunkBytes)
+    return sets;
+  add("sm_90").continuous_conv = tuned_continuous_conv<true>;
+  return sets;
+}
+
+}  // namespace nearfield::gpu

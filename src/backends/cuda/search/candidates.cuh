@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+
+#include "algorithms/search/grid.h"
+#include "backends/cuda/warp.cuh"
+
+namespace nearfield::gpu {
+
+/// The nine runs around a bucket as one sequence, so that short runs leave no lanes idle. A whole
+/// warp makes and reads it together: lane r holds what there is to know about run r.
+template <class T>
+class Candidates {
+ public:
+  __device__ Candidates(const GridView<T>& grid, uint32_t bucket) : grid_(grid) {
+    const int lane = lane_id();
+    Run run{0, 0};
+    if (lane >= grid.hash.first_run && lane < grid.hash.end_run) run = grid.run(bucket, lane);
+    end_ = warp_prefix_sum<GridHash<T>::kRuns>(run.end - run.begin);
+    shift_ = run.end - end_;
+    end_of_four_ = __shfl_sync(kAllLanes, end_, 3);
+    end_of_eight_ = __shfl_sync(kAllLanes, end_, 7);
+    size_ = __shfl_sync(kAllLanes, end_, 8);
+  }
+
+  [[nodiscard]] __device__ uint32_t size() const { return size_; }
+
+  /// Past the end, a site that matches nothing.
+  [[nodiscard]] __device__ Site<T> operator[](uint32_t at) const {
+    int run = at >= end_of_four_ ? 4 : 0;
+    if (at >= __shfl_sync(kAllLanes, end_, run + 1)) run += 2;
+    if (at >= __shfl_sync(kAllLanes, end_, run)) run += 1;
+    if (at >= end_of_eight_) run = 8;
+    const uint32_t position = at + __shfl_sync(kAllLanes, shift_, run);
+    if (at >= size_) return {kNaN<T>, kNaN<T>, kNaN<T>, 0};
+    return grid_.point(position);
+  }
+
+ private:
+  const GridView<T>& grid_;
+  uint32_t end_;    // of this lane's run in the sequence
+  uint32_t shift_;  // from a place in the sequence to the position among the points
+  uint32_t end_of_four_, end_of_eight_, size_;
+};
+
+}  // namespace nearfield::gpu

@@ -1,0 +1,115 @@
+#pragma once
+
+// Fills the rows that a cap or the capacity cuts, a warp to a row.
+
+#include <cstdint>
+#include <type_traits>
+
+#include "algorithms/search/cutoff.h"
+#include "algorithms/search/row_order.h"
+#include "backends/cuda/search/candidates.cuh"
+#include "backends/cuda/search/sweep.cuh"
+
+namespace nearfield::gpu {
+
+inline constexpr int kCutWarps = 4;
+inline constexpr int kCutQueriesPerWarp = 8;
+
+/// The pairs in range of one query, which bisection goes through many times. A short row is kept
+/// in shared memory, and a long one is found again each time.
+template <class T>
+class RowPairs {
+ public:
+  static constexpr int kCacheSize = 512;
+
+  __device__ RowPairs(const SearchProblem<T>& problem, const Candidates<T>& candidates,
+                      const Probe<T>& probe, int64_t count, Pair<T>* cache)
+      : problem_(problem), candidates_(candidates), cache_(cache) {
+    if (count > kCacheSize) return;
+    compact(probe, [&](int64_t at, const Pair<T>& pair) { cache[at] = pair; });
+    cached_ = static_cast<int>(count);
+    __syncwarp();
+  }
+
+  /// Calls `visit(kept, pair)` in all lanes at once, until each pair has been in some lane.
+  template <class Visit>
+  __device__ void for_each(const Probe<T>& probe, Visit visit) const {
+    const uint32_t size = cached_ > 0 ? cached_ : candidates_.size();
+    for (uint32_t first = 0; first < size; first += kWarpSize) {
+      const uint32_t at = first + lane_id();
+      Pair<T> pair{};
+      bool kept = false;
+      if (cached_ == 0) {
+        const Site<T> point = candidates_[at];
+        pair.index = point.index;
+        kept = problem_.matches(probe, point, pair.distance);
+      } else if (at < size) {
+        pair = cache_[at];
+        kept = probe.keeps(pair.distance, pair.index);
+      }
+      visit(kept, pair);
+    }
+  }
+
+  /// Calls `put(number, pair)` for the pairs that the probe keeps, numbered from zero.
+  template <class Put>
+  __device__ void compact(const Probe<T>& probe, Put put) const {
+    int64_t total = 0;
+    for_each(probe, [&](bool kept, const Pair<T>& pair) {
+      const unsigned lanes = __ballot_sync(kAllLanes, kept);
+      if (kept) put(total + __popc(lanes & lower_lanes()), pair);
+      total += __popc(lanes);
+    });
+  }
+
+  template <class KeyOf>
+  __device__ Tally tally(const Probe<T>& probe, KeyOf key_of, uint64_t pivot) const {
+    using Key = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+    Tally own;
+    for_each(probe, [&](bool kept, const Pair<T>& pair) {
+      if (kept) own.add(key_of(pair.distance, pair.index), pivot);
+    });
+    return {.count = warp_sum(static_cast<uint32_t>(own.count)),
+            .below = warp_max(static_cast<Key>(own.below)),
+            .above = ~warp_max(static_cast<Key>(~own.above))};
+  }
+
+ private:
+  const SearchProblem<T>& problem_;
+  const Candidates<T>& candidates_;
+  const Pair<T>* cache_;
+  int cached_ = 0;
+};
+
+template <class T>
+__global__ void __launch_bounds__(kCutWarps* kWarpSize)
+    cut_rows_kernel(const __grid_constant__ SearchProblem<T> problem,
+                    const __grid_constant__ GridView<T> grid,
+                    const __grid_constant__ Rows<T> rows) {
+  __shared__ Pair<T> caches[kCutWarps][RowPairs<T>::kCacheSize];
+  const int warp = warp_id();
+  const int64_t first = (int64_t{blockIdx.x} * kCutWarps + warp) * kCutQueriesPerWarp;
+  bool cut = false;
+  if (lane_id() < kCutQueriesPerWarp && first + lane_id() < problem.queries.size) {
+    const int32_t query = grid.queries[first + lane_id()].index;
+    const int64_t size = rows.slots(query).size();
+    cut = size > 0 && size < rows.counts[query];
+  }
+  for (unsigned left = __ballot_sync(kAllLanes, cut); left != 0; left &= left - 1) {
+    const int64_t slot = first + __ffs(static_cast<int>(left)) - 1;
+    Probe<T> probe = problem.probe(grid.queries[slot]);
+    const Candidates<T> candidates(grid, grid.query_buckets[slot]);
+    const RowPairs<T> pairs(problem, candidates, probe, rows.counts[probe.site.index],
+                            caches[warp]);
+    cut_row(probe, rows, [&](const Probe<T>& current, auto key_of, uint64_t pivot) {
+      return pairs.tally(current, key_of, pivot);
+    });
+    const int64_t begin = rows.splits[probe.site.index];
+    pairs.compact(probe, [&](int64_t at, const Pair<T>& pair) {
+      write_pair(rows, begin + at, pair.distance, pair.index - rows.index_base(probe));
+    });
+    __syncwarp();
+  }
+}
+
+}  // namespace nearfield::gpu

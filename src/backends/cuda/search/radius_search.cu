@@ -1,0 +1,88 @@
+#include "algorithms/search/radius_search.h"
+
+#include "backends/cuda/kernels.h"
+#include "backends/cuda/search/cut_rows.cuh"
+#include "backends/cuda/search/small_grid.cuh"
+#include "backends/cuda/search/sort_rows.cuh"
+#include "backends/cuda/search/sweep.cuh"
+
+namespace nearfield::gpu {
+namespace {
+
+template <Metric kMetric, bool kPlain, class T, class Pass>
+void launch_sweep(Executor& exec, const SearchProblem<T>& problem, const GridView<T>& grid,
+                  const Pass& pass) {
+  using Match = Matcher<T, kMetric, kPlain>;
+  // More queries share a load of candidates, but there have to be enough warps to even out rows.
+  const int64_t wanted_warps = int64_t{128} * exec.attribute(cudaDevAttrMultiProcessorCount);
+  const auto per_warp =
+      static_cast<int>(clamped<int64_t>(problem.queries.size / wanted_warps, 4, kWarpSize));
+  const Match match{distance_limit(kMetric, problem.radius), problem.exclude_coincident};
+  exec.launch("sweep", sweep_kernel<T, Match, Pass>,
+              {blocks_for(problem.queries.size, per_warp * kSweepWarps), kSweepWarps * kWarpSize},
+              problem, grid, pass, match, per_warp);
+}
+
+template <class T, class Pass>
+void sweep(Executor& exec, const SearchProblem<T>& problem, const GridView<T>& grid,
+           const Pass& pass) {
+  if (problem.metric == Metric::l1) {
+    launch_sweep<Metric::l1, false>(exec, problem, grid, pass);
+  } else if (problem.metric == Metric::linf) {
+    launch_sweep<Metric::linf, false>(exec, problem, grid, pass);
+  } else if (problem.is_plain()) {
+    launch_sweep<Metric::l2, true>(exec, problem, grid, pass);
+  } else {
+    launch_sweep<Metric::l2, false>(exec, problem, grid, pass);
+  }
+}
+
+struct WarpRows {
+  template <class T>
+  static void count(Executor& exec, const SearchProblem<T>& problem, const GridView<T>& grid,
+                    int64_t* counts) {
+    sweep(exec, problem, grid, CountPass<T>{counts});
+  }
+
+  template <class T>
+  static void fill(Executor& exec, const SearchProblem<T>& problem, const GridView<T>& grid,
+                   const Rows<T>& rows) {
+    const int64_t num_rows = problem.queries.size;
+    sweep(exec, problem, grid, FillPass<T>{rows});
+    if (rows.may_cut) {
+      exec.launch("cut_rows", cut_rows_kernel<T>,
+                  {blocks_for(num_rows, kCutWarps * kCutQueriesPerWarp), kCutWarps * kWarpSize},
+                  problem, grid, rows);
+    }
+    if (rows.sort == Sort::none) return;
+    exec.launch("sort_short_rows", sort_short_rows_kernel<T>,
+                {blocks_for(num_rows, kSortThreads / kWarpSize), kSortThreads}, problem, rows);
+    if (smaller<int64_t>(rows.max_neighbors, problem.points.size) <= kShortRow) return;
+    const auto spread = static_cast<unsigned>(smaller<int64_t>(num_rows, 8192));
+    exec.launch("sort_long_rows", sort_long_rows_kernel<T>,
+                {larger(blocks_for(num_rows, kSortThreads), spread), kSortThreads}, problem, rows);
+  }
+};
+
+template <class T>
+Neighbors search(const Context& ctx, const RadiusSearchArgs& args) {
+  Executor exec(ctx);
+  const auto problem = SearchProblem<T>::of(args);
+  // The sites, and the keys, order and table with their second copies.
+  const int64_t num_sites =
+      int64_t{problem.points.size} + (problem.self ? 0 : problem.queries.size);
+  exec.reserve((num_sites * int64_t{sizeof(Site<T>) + 28}) + (32 << 10));
+  const Grid<T> grid =
+      fits_small_grid(exec, problem) ? build_small_grid(exec, problem) : build_grid(exec, problem);
+  return search_rows<WarpRows>(exec, args, problem, grid.view);
+}
+
+}  // namespace
+
+Neighbors tuned_radius_search(const Context& ctx, const RadiusSearchArgs& args) {
+  if (!suits_grid(args)) return portable_table().radius_search(ctx, args);
+  return args.points.points.dtype() == float32 ? search<float>(ctx, args)
+                                               : search<double>(ctx, args);
+}
+
+}  // namespace nearfield::gpu
