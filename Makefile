@@ -71,10 +71,10 @@ sanitize: .venv/has-build $(GTEST)
 	$(call check_build,$@,-DNEARFIELD_SYCL=OFF -DNEARFIELD_SANITIZE=ON)
 	"$(BIN)/ctest" --test-dir build/$@ --output-on-failure
 
-# Leaves the checked plugin in .venv, until the next build.
+# Leaves the checked plugin in .venv, until the next build. Large clouds would take minutes each.
 sycl-sanitize: .venv/has-test
 	$(MAKE) build BUILD=build/$@ CUDA=OFF SYCL=ON CMAKE_FLAGS=NEARFIELD_SYCL_SANITIZE=ON
-	NEARFIELD_REQUIRE_SYCL=1 "$(BIN)/pytest" -k 'sycl:0 or the_device_is_there' $(ARGS)
+	NEARFIELD_REQUIRE_SYCL=1 "$(BIN)/pytest" -k 'sycl:0 and not large or device_is_there' $(ARGS)
 
 # Compiles the kernels for an Arc GPU, which has no float64. Needs ocloc (Debian: intel-opencl-icd).
 # Debian 12's crashes on any kernel that DPC++ has optimised first, so that is left to it.
@@ -121,5 +121,5 @@ CONDA_INSTALL = "$(BIN)/python" scripts/conda_install.py
 
 # For checking that the CUDA plugin compiles, on a machine without the toolkit.
 .tools/has-cuda: | .venv/has-conda
-	$(CONDA_INSTALL) .tools/cuda cuda-nvcc-impl=13.0 cuda-cudart-dev=13.0
+	$(CONDA_INSTALL) .tools/cuda cuda-nvcc-impl=13.0 cuda-cudart-dev=13.0 cuda-cudart-static=13.0
 	touch $@
