@@ -74,3 +74,25 @@ def test_short_rows_in_more_memory_than_a_cache(large, rng, width, step):
             target[::step][large.put(index)] = large.put(values)
             x[::step][index] = values
         assert_same(large, target, x)
+
+
+def test_more_than_2_to_the_32_targets(large):
+    if not nf.device_info(large.name)["is_gpu"] and large.name != "cpu":
+        pytest.skip("too slow")
+    x = nf.asarray(np.zeros((2**16 + 1, 2**16), np.uint8), device=large.name)
+    index = [0, -1, 0, -1], [5, 5, 5, 5]  # 2^32 elements apart
+    x[index] = [1, 2, 3, 4]
+    nf.index_set(x, index, np.array([10, 20, 30, 40], np.uint8), accumulate=True)
+    assert_same(large, x[[0, -1], 5], np.array([43, 64], np.uint8))
+
+
+def test_order_holds_from_one_sorted_batch_to_the_next(large, rng):
+    index = rng.integers(0, 5000, 2**24 + 999, np.int16)
+    values = rng.random(len(index), np.float32)
+    x = np.zeros(5000, np.float32)
+    target = nf.asarray(x.copy(), device=large.name)
+    target[large.put(index)] = large.put(values)
+    nf.index_set(target, large.put(index), large.put(values), accumulate=True)
+    x[index] = values
+    np.add.at(x, index, values)
+    assert_same(large, target, x)

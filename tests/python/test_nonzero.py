@@ -43,6 +43,12 @@ def test_every_bit_counts_but_the_sign_of_a_float(device, dtype):
     assert_same(device, nf.nonzero(device.put(x)), expected(x))
 
 
+@pytest.mark.parametrize("count", [2047, 2048, 2049, 8193, 12_289])
+def test_counts_at_which_a_tile_changes_its_method(device, count):
+    x = np.arange(70_000) % 2**15 < count
+    assert_same(device, nf.nonzero(device.put(x)), expected(x))
+
+
 def test_values_compare_in_their_own_type(device):
     x = np.array([1e-60, -0.0, np.nan, 0.0, 5e-324, -np.inf])
     assert_same(device, nf.nonzero(device.put(x)), [[0, 2, 4, 5]])

@@ -24,6 +24,15 @@ struct PlainSum {
   NF_INLINE void store(std::byte* to, T sum) const { store_as(to, sum); }
 };
 
+/// Neighbouring elements that share the work of finding their run.
+struct alignas(16) Floats4 {
+  float a, b, c, d;
+
+  NF_INLINE friend Floats4 operator+(Floats4 x, Floats4 y) {
+    return {.a = x.a + y.a, .b = x.b + y.b, .c = x.c + y.c, .d = x.d + y.d};
+  }
+};
+
 /// For all others. NumPy adds in the common type, and casts back after every step.
 template <class Real>
 struct MixedSum {
@@ -72,6 +81,13 @@ struct Addition {
         value_bytes(values.dtype().itemsize),
         width(transfer.row_bytes / target_bytes) {}
 
+  /// Takes `count` elements as one.
+  void join(int64_t count) {
+    target_bytes *= count;
+    value_bytes *= count;
+    width = Divisor(width.value() / count);
+  }
+
   [[nodiscard]] NF_INLINE std::byte* target(int64_t row_offset, int64_t element) const {
     return transfer.picked(row_offset, element * target_bytes);
   }
@@ -108,10 +124,14 @@ template <class Exec>
 void portable_add_rows(const Context& ctx, const Selection& selection, const TensorView& values,
                        DType common) {
   Exec exec(ctx);
-  const Addition addition(selection, values);
+  Addition addition(selection, values);
+  const DType dtype = selection.base.dtype();
+  const bool by_fours = dtype == float32 && values.dtype() == float32 &&
+                        addition.transfer.unit_bytes == sizeof(Floats4);
+  if (by_fours) addition.join(4);
   for_sorted_positions(exec, addition.transfer.rows, [&](const SortedPositions& sorted) {
-    with_sum(selection.base.dtype(), values.dtype(), common,
-             [&](auto sum) { add_runs(exec, addition, sorted, sum); });
+    const auto add = [&](auto sum) { add_runs(exec, addition, sorted, sum); };
+    by_fours ? add(PlainSum<Floats4>{}) : with_sum(dtype, values.dtype(), common, add);
   });
 }
 

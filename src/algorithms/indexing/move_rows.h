@@ -30,10 +30,9 @@ int64_t find_bad_entry(const Context& ctx, const IndexColumn& index) {
 /// Waits for the answer.
 template <class Exec>
 bool in_range(const Context& ctx, const Selection& selection) {
-  for (const IndexColumn& column : selection.columns) {
-    if (find_bad_entry<Exec>(ctx, column) < column.entries.size()) return false;
-  }
-  return true;
+  return std::ranges::all_of(selection.columns, [&](const IndexColumn& column) {
+    return find_bad_entry<Exec>(ctx, column) == column.entries.size();
+  });
 }
 
 enum class Direction : uint8_t { get, set };
@@ -42,7 +41,7 @@ template <Direction kDirection, class Unit>
 NF_INLINE void move_units(const Transfer& transfer, int64_t row, int64_t offset, int64_t begin,
                           int64_t end) {
   for (int64_t byte = begin; byte < end; byte += sizeof(Unit)) {
-    std::byte* other = transfer.paired((row * transfer.row_bytes) + byte);
+    auto* other = transfer.paired((row * transfer.row_bytes) + byte);
     if constexpr (kDirection == Direction::set) {
       store_as(transfer.picked(offset, byte), load_as<Unit>(other));
     } else {

@@ -46,16 +46,15 @@ struct Elements {
   const std::byte* data;
   int64_t size;
   int64_t itemsize;
-  int64_t part_bytes;      ///< Half of a complex number, or the whole element.
-  uint64_t value_bits;     ///< Of 8 bytes of elements, the bits that are not signs.
-  StridedLayout layout{};  ///< In elements.
+  int64_t part_bytes;                        ///< Half of a complex number, or the whole element.
+  uint64_t value_bits = kLargest<uint64_t>;  ///< Of 8 bytes of elements, those that are not signs.
+  StridedLayout layout;                      ///< In elements.
 
   explicit Elements(const TensorView& x)
       : data(x.data<std::byte>()),
         size(x.size()),
         itemsize(x.dtype().itemsize),
         part_bytes(alignment_of(x.dtype())),
-        value_bits(kLargest<uint64_t>),
         layout(StridedLayout::of(x, 1)) {
     if (!is_inexact(x.dtype())) return;
     for (int64_t end = part_bytes; end <= 8; end += part_bytes) {
@@ -109,6 +108,15 @@ struct Elements {
       marks |= pair << (at * 16 / kItemsize);
     }
     return marks;
+  }
+
+  /// The same for any group, and with `kItemsize` 0 for elements that are not packed.
+  template <int kItemsize>
+  [[nodiscard]] NF_INLINE uint32_t mark_group(int64_t group) const {
+    if constexpr (kItemsize > 0) {
+      if (16 * (group + 1) <= size) return mark_16<kItemsize>(group);
+    }
+    return mark(16 * group, 16);
   }
 };
 

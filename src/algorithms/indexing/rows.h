@@ -44,7 +44,7 @@ struct Column {
   }
 
   [[nodiscard]] NF_INLINE bool holds(uint64_t picked) const {
-    return picked < static_cast<uint64_t>(length);
+    return picked < bits_as<uint64_t>(length);
   }
 };
 

@@ -5,6 +5,8 @@ add_library(
   backend.cpp
   conv/continuous_conv.cu
   executor.cu
+  indexing/nonzero.cu
+  indexing/rows.cu
   kernel_sets.cu
   portable.cu
   search/radius_search.cu)

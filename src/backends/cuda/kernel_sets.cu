@@ -1,3 +1,4 @@
+#include "backends/cuda/indexing/kernels.h"
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/runtime.h"
 
@@ -20,7 +21,11 @@ std::vector<KernelSet> supported_kernel_sets(int device) {
   const auto add = [&](const char* name) -> OpTable& {
     return sets.insert(sets.begin(), {name, sets.front().ops})->ops;
   };
-  add("sm_75").radius_search = tuned_radius_search;
+  OpTable& oldest = add("sm_75");
+  oldest.radius_search = tuned_radius_search;
+  oldest.nonzero = tuned_nonzero;
+  oldest.get_rows = tuned_get_rows;
+  oldest.set_rows = tuned_set_rows;
   if (architecture_for(device) < 800) return sets;
   add("sm_80").continuous_conv = tuned_continuous_conv<false>;
   if (device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device) < kWideChunkBytes)

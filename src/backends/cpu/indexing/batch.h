@@ -12,6 +12,14 @@
 
 namespace nearfield::cpu {
 
+// g++ may drop the call of a function that only prefetches, unless it is inlined.
+NF_INLINE void fetch_lines(uintptr_t address, int64_t bytes) {
+  for (uintptr_t line = address / kCacheLine * kCacheLine; line < address + bytes;
+       line += kCacheLine) {
+    __builtin_prefetch(bits_as<const void*>(line));
+  }
+}
+
 class RowBatch {
  public:
   static constexpr int kCapacity = 1024;
@@ -47,16 +55,24 @@ class RowBatch {
   }
 
   /// Calls `visit(row, offset)` in order, with the first `bytes` at each offset on their way.
+  /// So are those of long rows in the row-major `values`, if any, of which a share skips some.
   template <class Visit>
-  void for_each(const std::byte* base, int64_t bytes, Visit visit) const {
+  void for_each(const std::byte* base, int64_t bytes, const std::byte* values, Visit visit) const {
     constexpr int64_t kLinesUnderWay = 48;
     const int64_t fetched = smaller<int64_t>(bytes, 8 * int64_t{kCacheLine});
-    const int ahead = smaller<int>(kLinesUnderWay / ceil_div(fetched, kCacheLine), size_);
-    const auto fetch = [&](int i) {
+    const auto ahead = smaller<int>(kLinesUnderWay / ceil_div(fetched, kCacheLine), size_);
+    const auto fetch = [&](int i) __attribute__((always_inline)) {
       // By way of an integer, since kNoRow gives no address.
       const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offsets_[i];
-      for (int64_t at = 0; at < fetched; at += kCacheLine) fetch_line(address + at);
-      fetch_line(address + fetched - 1);
+      // Short rows come a tenth faster by way of the second-level cache, and long ones straight.
+      if (fetched <= kCacheLine) {
+        __builtin_prefetch(bits_as<const void*>(address), 0, 2);
+        __builtin_prefetch(bits_as<const void*>(address + fetched - 1), 0, 2);
+      } else {
+        fetch_lines(address, fetched);
+        if (values == nullptr) return;
+        fetch_lines(reinterpret_cast<uintptr_t>(values + (numbers_[i] * bytes)), fetched);
+      }
     };
     const int size = size_;
     for (int i = 0; i < ahead; ++i) fetch(i);
@@ -67,11 +83,6 @@ class RowBatch {
   }
 
  private:
-  /// Into the second-level cache, which can have more lines under way than the first.
-  static void fetch_line(uintptr_t address) {
-    __builtin_prefetch(bits_as<const void*>(address), 0, 2);
-  }
-
   /// Along the innermost axis each column either stays put or walks through its entries.
   bool locate_runs(const PickedRows& rows, int64_t first) {
     bool valid = true;

@@ -58,7 +58,7 @@ struct NonzeroPasses {
 
   static void write(Executor& exec, const Marks& marks, const Coordinates& out) {
     // A task should fill whole huge pages, or two threads fault in the same one.
-    const int64_t tiles_per_task =
+    const auto tiles_per_task =
         clamped<int64_t>(marks.num_tiles / (8 * int64_t{exec.num_threads()}), kTilesPerTask, 1024);
     exec.for_blocks(marks.num_tiles, tiles_per_task, [&](int64_t begin, int64_t end, int) {
       for (int64_t tile = begin; tile < end; ++tile) write_tile(marks, tile, out);
@@ -90,15 +90,15 @@ struct NonzeroPasses {
   /// cannot be predicted.
   static void list_places(const uint64_t* words, Places& places) {
     constexpr uint64_t kTop = uint64_t{1} << 63;
-    uint32_t* next = places.data();
+    int next = 0;
     for (uint32_t word = 0; word < kTileWords; ++word) {
       uint64_t bits = words[word];
-      uint32_t* to = next;
+      int64_t to = next;
       next += count_bits(bits);
       for (bool more = true; more; more = bits != 0) {
         NF_UNROLL
         for (int step = 0; step < kBurst; ++step) {
-          *to++ = (word * 64) + __builtin_ctzll(bits | kTop);
+          places[to++] = (word * 64) + __builtin_ctzll(bits | kTop);
           bits &= bits - 1;
         }
       }

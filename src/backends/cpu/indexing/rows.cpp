@@ -40,6 +40,13 @@ inline void copy_row(std::byte* to, const std::byte* from, int64_t bytes) {
   }
 }
 
+/// On the row-major side. Among so many misses, the processor's own prefetch falls behind.
+NF_INLINE void fetch_next_rows(const std::byte* row, int64_t bytes) {
+  constexpr int64_t kAhead = 2048;
+  if (bytes > kCacheLine && bytes <= kAhead)
+    fetch_lines(reinterpret_cast<uintptr_t>(row) + kAhead, bytes);
+}
+
 /// Calls `work(batch)` for rows [begin, end), and returns whether they were all in range.
 template <class Work>
 bool for_batches(const PickedRows& rows, int64_t begin, int64_t end, Work work) {
@@ -65,12 +72,16 @@ template <class Write>
 void write_in_order(const Executor& exec, const Transfer& transfer, bool distinct, Write write) {
   const PickedRows& rows = transfer.rows;
   const int64_t bytes = transfer.row_layout.is_dense() ? transfer.row_bytes : 1;
+  const bool alike =
+      transfer.is_dense() && transfer.other_layout.lengths[0].value() == rows.count * bytes;
+  const std::byte* values = alike ? transfer.other : nullptr;
   if (distinct) {
-    exec.for_blocks(
-        rows.count, rows_per_task(exec, transfer), [&](int64_t begin, int64_t end, int) {
-          for_batches(rows, begin, end,
-                      [&](const RowBatch& batch) { batch.for_each(transfer.base, bytes, write); });
-        });
+    exec.for_blocks(rows.count, rows_per_task(exec, transfer),
+                    [&](int64_t begin, int64_t end, int) {
+                      for_batches(rows, begin, end, [&](const RowBatch& batch) {
+                        batch.for_each(transfer.base, bytes, values, write);
+                      });
+                    });
     return;
   }
   // Beyond a few threads to a cache line of row, reading the index is all that more would do.
@@ -80,7 +91,7 @@ void write_in_order(const Executor& exec, const Transfer& transfer, bool distinc
   exec.for_blocks(shares, 1, [&](int64_t share, int64_t, int) {
     for_batches(rows, 0, rows.count, [&](RowBatch& batch) {
       batch.keep_share(share, shares);
-      batch.for_each(transfer.base, bytes, write);
+      batch.for_each(transfer.base, bytes, values, write);
     });
   });
 }
@@ -116,6 +127,7 @@ bool get_rows(const Context& ctx, const Selection& selection, const TensorView& 
   const Executor exec(ctx);
   const auto get = [base = transfer.base, to = transfer.other, bytes = transfer.row_bytes](
                        int64_t row, int64_t offset) {
+    fetch_next_rows(to + (row * bytes), bytes);
     if (offset != kNoRow) {
       copy_row(to + (row * bytes), base + offset, bytes);
     } else {
@@ -126,7 +138,7 @@ bool get_rows(const Context& ctx, const Selection& selection, const TensorView& 
   const PickedRows& rows = transfer.rows;
   exec.for_blocks(rows.count, rows_per_task(exec, transfer), [&](int64_t begin, int64_t end, int) {
     const auto work = [&](const RowBatch& batch) {
-      batch.for_each(transfer.base, transfer.row_bytes, get);
+      batch.for_each(transfer.base, transfer.row_bytes, nullptr, get);
     };
     if (!for_batches(rows, begin, end, work)) valid = false;
   });

@@ -21,15 +21,10 @@ void mark_tiles(Executor& exec, const Elements& elements, const Marks& marks) {
   exec.launch("mark_tiles", per_tile(exec, marks), [=](sycl::nd_item<1> item) {
     const auto tile = static_cast<int64_t>(item.get_group(0));
     const auto step = static_cast<int>(item.get_local_range(0));
-    const bool whole = 16 * (tile + 1) * kGroups <= elements.size;
     int count = 0;
     for (auto at = static_cast<int>(item.get_local_id(0)); at < kGroups; at += step) {
       const int64_t group = (tile * kGroups) + at;
-      uint32_t found = 0;
-      if constexpr (kItemsize > 0) {
-        if (whole) found = elements.mark_16<kItemsize>(group);
-      }
-      if (kItemsize == 0 || !whole) found = elements.mark(16 * group, 16);
+      const uint32_t found = elements.mark_group<kItemsize>(group);
       reinterpret_cast<uint16_t*>(marks.words)[group] = found;
       count += sycl::popcount(found);
     }

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+
+#include "backends/cuda/executor.cuh"
+
+namespace nearfield::gpu {
+
+/// A number in the host's memory that a kernel writes. That spares the allocation, the clearing and
+/// the copy back that one in device memory needs. A thread has one, so it has to be read
+/// before the next is made.
+class Mailbox {
+ public:
+  static constexpr int64_t kEmpty = -1;
+
+  Mailbox() : slot_(thread_slot()) { *slot_ = kEmpty; }
+
+  [[nodiscard]] int64_t* slot() const { return slot_; }
+
+  /// Waits for all work on the executor's stream.
+  [[nodiscard]] int64_t after_stream(const Executor& exec) const {
+    check_cuda(cudaStreamSynchronize(exec.stream()), "cudaStreamSynchronize");
+    return *slot_;
+  }
+
+  /// Waits only for the number, which one thread writes once, so that the host goes on beside the
+  /// rest of the work. A long wait is left to the runtime, which also reports failures.
+  [[nodiscard]] int64_t on_arrival(const Executor& exec) const {
+    using Clock = std::chrono::steady_clock;
+    const auto deadline = Clock::now() + std::chrono::milliseconds(1);
+    const volatile int64_t* slot = slot_;
+    while (*slot == kEmpty) {
+      if (Clock::now() > deadline) return after_stream(exec);
+    }
+    return *slot;
+  }
+
+ private:
+  static int64_t* thread_slot() {
+    thread_local const std::unique_ptr<void, decltype(&cudaFreeHost)> memory(allocate(),
+                                                                             cudaFreeHost);
+    return static_cast<int64_t*>(memory.get());
+  }
+
+  static void* allocate() {
+    void* memory = nullptr;
+    check_cuda(cudaHostAlloc(&memory, sizeof(int64_t), cudaHostAllocPortable | cudaHostAllocMapped),
+               "cudaHostAlloc");
+    return memory;
+  }
+
+  int64_t* slot_;
+};
+
+}  // namespace nearfield::gpu
