@@ -54,6 +54,7 @@ nb::object share_with_numpy(const Tensor& tensor) {
   nb::capsule owner(new std::shared_ptr<void>(tensor.owner()),
                     [](void* it) noexcept { delete static_cast<std::shared_ptr<void>*>(it); });
   // Without an address NumPy would allocate, and read the flags as a layout.
+  // NOLINTNEXTLINE(misc-const-correctness): NumPy takes it as writable
   void* data = tensor.data() != nullptr ? tensor.data() : owner.data();
   nb::object array = nb::steal(PyArray_New(&PyArray_Type, tensor.ndim(), tensor.shape().data(),
                                            type, byte_strides.data(), data, tensor.dtype().itemsize,

@@ -72,7 +72,8 @@ at::Tensor empty_strided(at::IntArrayRef shape, at::IntArrayRef strides,
                          std::optional<at::Device> device, std::optional<bool> /*pinned*/) {
   const c10::OptionalDeviceGuard guard(device);
   return at::detail::empty_strided_generic(shape, strides, &allocator,
-                                           c10::DispatchKeySet(c10::DispatchKey::XPU), *dtype);
+                                           c10::DispatchKeySet(c10::DispatchKey::XPU),
+                                           c10::dtype_or_default(dtype));
 }
 
 at::Tensor empty(at::IntArrayRef shape, std::optional<at::ScalarType> dtype,
@@ -80,7 +81,7 @@ at::Tensor empty(at::IntArrayRef shape, std::optional<at::ScalarType> dtype,
                  std::optional<bool> /*pinned*/, std::optional<at::MemoryFormat> format) {
   const c10::OptionalDeviceGuard guard(device);
   return at::detail::empty_generic(shape, &allocator, c10::DispatchKeySet(c10::DispatchKey::XPU),
-                                   *dtype, format);
+                                   c10::dtype_or_default(dtype), format);
 }
 
 C10_REGISTER_GUARD_IMPL(XPU, Guard);
