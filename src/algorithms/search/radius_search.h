@@ -87,11 +87,6 @@ Neighbors search_rows(Exec& exec, const RadiusSearchArgs& args, const SearchProb
   return found;
 }
 
-/// Whether the search is the kind that kernels are tuned for: one radius, and up to three axes.
-inline bool suits_grid(const RadiusSearchArgs& args) {
-  return !args.radii && args.points.points.shape(-1) <= 3;
-}
-
 template <class Exec>
 Neighbors portable_radius_search(const Context& ctx, const RadiusSearchArgs& args) {
   Exec exec(ctx);

@@ -18,7 +18,7 @@ Neighbors radius_search_of(const Context& ctx, const RadiusSearchArgs& args) {
     const auto queries = problem.self ? points : sites_in_order(exec, problem.queries);
     return search_rows<SimdRows>(exec, args, problem, AllPairsView<T>{points.get(), queries.get()});
   }
-  if (suits_grid(args)) {
+  if (!args.radii) {
     return search_rows<SimdRows>(exec, args, problem, build_grid(exec, problem).view);
   }
   return search_rows<SimdRows>(exec, args, problem, build_tree(exec, problem).view);

@@ -7,7 +7,6 @@
 
 #include "algorithms/search/cutoff.h"
 #include "algorithms/search/row_order.h"
-#include "backends/cuda/search/candidates.cuh"
 #include "backends/cuda/search/sweep.cuh"
 
 namespace nearfield::gpu {
@@ -17,14 +16,14 @@ inline constexpr int kCutQueriesPerWarp = 8;
 
 /// The pairs in range of one query, which bisection goes through many times. A short row is kept
 /// in shared memory, and a long one is found again each time.
-template <class T>
+template <class T, class View>
 class RowPairs {
  public:
   static constexpr int kCacheSize = 512;
 
-  __device__ RowPairs(const SearchProblem<T>& problem, const Candidates<T>& candidates,
+  __device__ RowPairs(const SearchProblem<T>& problem, const View& index, int64_t slot,
                       const Probe<T>& probe, int64_t count, Pair<T>* cache)
-      : problem_(problem), candidates_(candidates), cache_(cache) {
+      : problem_(problem), index_(index), slot_(slot), cache_(cache) {
     if (count > kCacheSize) return;
     compact(probe, [&](int64_t at, const Pair<T>& pair) { cache[at] = pair; });
     cached_ = static_cast<int>(count);
@@ -34,21 +33,20 @@ class RowPairs {
   /// Calls `visit(kept, pair)` in all lanes at once, until each pair has been in some lane.
   template <class Visit>
   __device__ void for_each(const Probe<T>& probe, Visit visit) const {
-    const uint32_t size = cached_ > 0 ? cached_ : candidates_.size();
-    for (uint32_t first = 0; first < size; first += kWarpSize) {
-      const uint32_t at = first + lane_id();
-      Pair<T> pair{};
-      bool kept = false;
-      if (cached_ == 0) {
-        const Site<T> point = candidates_[at];
-        pair.index = point.index;
-        kept = problem_.matches(probe, point, pair.distance);
-      } else if (at < size) {
-        pair = cache_[at];
-        kept = probe.keeps(pair.distance, pair.index);
-      }
-      visit(kept, pair);
+    for (int first = 0; first < cached_; first += kWarpSize) {
+      const Pair<T> pair = cache_[smaller(first + lane_id(), cached_ - 1)];
+      visit(first + lane_id() < cached_ && probe.keeps(pair.distance, pair.index), pair);
     }
+    if (cached_ > 0) return;
+    visit_candidates<kCacheSize>(
+        problem_, index_, slot_, &probe, 1U, [&](const auto& candidates, unsigned) {
+          for (uint32_t first = 0; first < candidates.size(); first += kWarpSize) {
+            const Site<T> point = candidates[first + lane_id()];
+            Pair<T> pair{0, point.index};
+            const bool kept = problem_.matches(probe, point, pair.distance);
+            visit(kept, pair);
+          }
+        });
   }
 
   /// Calls `put(number, pair)` for the pairs that the probe keeps, numbered from zero.
@@ -76,31 +74,30 @@ class RowPairs {
 
  private:
   const SearchProblem<T>& problem_;
-  const Candidates<T>& candidates_;
+  const View& index_;
+  int64_t slot_;
   const Pair<T>* cache_;
   int cached_ = 0;
 };
 
-template <class T>
+template <class T, class View>
 __global__ void __launch_bounds__(kCutWarps* kWarpSize)
     cut_rows_kernel(const __grid_constant__ SearchProblem<T> problem,
-                    const __grid_constant__ GridView<T> grid,
-                    const __grid_constant__ Rows<T> rows) {
-  __shared__ Pair<T> caches[kCutWarps][RowPairs<T>::kCacheSize];
+                    const __grid_constant__ View index, const __grid_constant__ Rows<T> rows) {
+  __shared__ Pair<T> caches[kCutWarps][RowPairs<T, View>::kCacheSize];
   const int warp = warp_id();
   const int64_t first = (int64_t{blockIdx.x} * kCutWarps + warp) * kCutQueriesPerWarp;
   bool cut = false;
   if (lane_id() < kCutQueriesPerWarp && first + lane_id() < problem.queries.size) {
-    const int32_t query = grid.queries[first + lane_id()].index;
+    const int32_t query = index.queries[first + lane_id()].index;
     const int64_t size = rows.slots(query).size();
     cut = size > 0 && size < rows.counts[query];
   }
   for (unsigned left = __ballot_sync(kAllLanes, cut); left != 0; left &= left - 1) {
     const int64_t slot = first + __ffs(static_cast<int>(left)) - 1;
-    Probe<T> probe = problem.probe(grid.queries[slot]);
-    const Candidates<T> candidates(grid, grid.query_buckets[slot]);
-    const RowPairs<T> pairs(problem, candidates, probe, rows.counts[probe.site.index],
-                            caches[warp]);
+    Probe<T> probe = problem.probe(index.queries[slot]);
+    const RowPairs<T, View> pairs(problem, index, slot, probe, rows.counts[probe.site.index],
+                                  caches[warp]);
     cut_row(probe, rows, [&](const Probe<T>& current, auto key_of, uint64_t pivot) {
       return pairs.tally(current, key_of, pivot);
     });

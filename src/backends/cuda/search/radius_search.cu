@@ -9,50 +9,52 @@
 namespace nearfield::gpu {
 namespace {
 
-template <Metric kMetric, bool kPlain, class T, class Pass>
-void launch_sweep(Executor& exec, const SearchProblem<T>& problem, const GridView<T>& grid,
+template <class View>
+constexpr bool kIsGrid = requires(View view) { view.hash; };
+
+template <Metric kMetric, bool kPlain, class T, class View, class Pass>
+void launch_sweep(Executor& exec, const SearchProblem<T>& problem, const View& index,
                   const Pass& pass) {
   using Match = Matcher<T, kMetric, kPlain>;
   // More queries share a load of candidates, but there have to be enough warps to even out rows.
   const int64_t wanted_warps = int64_t{128} * exec.attribute(cudaDevAttrMultiProcessorCount);
-  const auto per_warp =
-      static_cast<int>(clamped<int64_t>(problem.queries.size / wanted_warps, 4, kWarpSize));
+  const auto per_warp = static_cast<int>(clamped<int64_t>(
+      problem.queries.size / wanted_warps, 4, kIsGrid<View> ? kWarpSize : kTreeQueries));
   const Match match{distance_limit(kMetric, problem.radius), problem.exclude_coincident};
-  exec.launch("sweep", sweep_kernel<T, Match, Pass>,
+  exec.launch("sweep", sweep_kernel<T, View, Match, Pass>,
               {blocks_for(problem.queries.size, per_warp * kSweepWarps), kSweepWarps * kWarpSize},
-              problem, grid, pass, match, per_warp);
+              problem, index, pass, match, per_warp);
 }
 
-template <class T, class Pass>
-void sweep(Executor& exec, const SearchProblem<T>& problem, const GridView<T>& grid,
-           const Pass& pass) {
+template <class T, class View, class Pass>
+void sweep(Executor& exec, const SearchProblem<T>& problem, const View& index, const Pass& pass) {
   if (problem.metric == Metric::l1) {
-    launch_sweep<Metric::l1, false>(exec, problem, grid, pass);
+    launch_sweep<Metric::l1, false>(exec, problem, index, pass);
   } else if (problem.metric == Metric::linf) {
-    launch_sweep<Metric::linf, false>(exec, problem, grid, pass);
+    launch_sweep<Metric::linf, false>(exec, problem, index, pass);
   } else if (problem.is_plain()) {
-    launch_sweep<Metric::l2, true>(exec, problem, grid, pass);
+    launch_sweep<Metric::l2, kIsGrid<View>>(exec, problem, index, pass);
   } else {
-    launch_sweep<Metric::l2, false>(exec, problem, grid, pass);
+    launch_sweep<Metric::l2, false>(exec, problem, index, pass);
   }
 }
 
 struct WarpRows {
-  template <class T>
-  static void count(Executor& exec, const SearchProblem<T>& problem, const GridView<T>& grid,
+  template <class T, class View>
+  static void count(Executor& exec, const SearchProblem<T>& problem, const View& index,
                     int64_t* counts) {
-    sweep(exec, problem, grid, CountPass<T>{counts});
+    sweep(exec, problem, index, CountPass<T>{counts});
   }
 
-  template <class T>
-  static void fill(Executor& exec, const SearchProblem<T>& problem, const GridView<T>& grid,
+  template <class T, class View>
+  static void fill(Executor& exec, const SearchProblem<T>& problem, const View& index,
                    const Rows<T>& rows) {
     const int64_t num_rows = problem.queries.size;
-    sweep(exec, problem, grid, FillPass<T>{rows});
+    sweep(exec, problem, index, FillPass<T>{rows});
     if (rows.may_cut) {
-      exec.launch("cut_rows", cut_rows_kernel<T>,
+      exec.launch("cut_rows", cut_rows_kernel<T, View>,
                   {blocks_for(num_rows, kCutWarps * kCutQueriesPerWarp), kCutWarps * kWarpSize},
-                  problem, grid, rows);
+                  problem, index, rows);
     }
     if (rows.sort == Sort::none) return;
     exec.launch("sort_short_rows", sort_short_rows_kernel<T>,
@@ -68,6 +70,8 @@ template <class T>
 Neighbors search(const Context& ctx, const RadiusSearchArgs& args) {
   Executor exec(ctx);
   const auto problem = SearchProblem<T>::of(args);
+  if (args.radii) return search_rows<WarpRows>(exec, args, problem, build_tree(exec, problem).view);
+
   // The sites, and the keys, order and table with their second copies.
   const int64_t num_sites =
       int64_t{problem.points.size} + (problem.self ? 0 : problem.queries.size);
@@ -80,7 +84,7 @@ Neighbors search(const Context& ctx, const RadiusSearchArgs& args) {
 }  // namespace
 
 Neighbors tuned_radius_search(const Context& ctx, const RadiusSearchArgs& args) {
-  if (!suits_grid(args)) return portable_table().radius_search(ctx, args);
+  if (args.points.points.shape(-1) > 3) return portable_table().radius_search(ctx, args);
   return args.points.points.dtype() == float32 ? search<float>(ctx, args)
                                                : search<double>(ctx, args);
 }

@@ -1,13 +1,14 @@
 #pragma once
 
-// The count and fill passes. A warp takes a few queries in bucket order. For each bucket among
-// them it loads the candidates into registers once, and holds every query of that bucket against
-// them, 32 at a time. So all lanes work whatever the density, and rows are written in one piece.
+// The count and fill passes. A warp takes a few queries that follow each other in the index. It
+// loads their candidates into registers once, and holds each query against them, 32 at a time. So
+// all lanes work whatever the density, and rows are written in long pieces.
 
 #include <cstdint>
 
 #include "algorithms/search/row_order.h"
-#include "backends/cuda/search/candidates.cuh"
+#include "backends/cuda/search/grid_candidates.cuh"
+#include "backends/cuda/search/tree_candidates.cuh"
 
 namespace nearfield::gpu {
 
@@ -17,10 +18,10 @@ inline constexpr int kSweepWarps = 4;
 template <class T>
 inline constexpr int kHeld = sizeof(T) == 4 ? 6 : 3;
 
-/// Decides about pairs. With `kPlain`, as `SearchProblem::is_plain`, the distance alone does.
+/// Decides about pairs. With `kPlain`, one limit on the distance alone does.
 template <class T, Metric kMetric, bool kPlain>
 struct Matcher {
-  T limit;
+  T limit;  ///< For `kPlain`.
   bool exclude_coincident;
 
   __device__ bool operator()(const Probe<T>& probe, const Site<T>& point, T& distance) const {
@@ -30,8 +31,8 @@ struct Matcher {
     distance = distance_of(kMetric, dx, dy, dz);
     if constexpr (kPlain) return distance <= limit;
     const bool differs = !exclude_coincident | (dx != 0) | (dy != 0) | (dz != 0);
-    return (distance <= limit) & (point.index >= probe.begin) & (point.index < probe.cutoff.end) &
-           (point.index != probe.excluded) & differs;
+    return (distance <= probe.cutoff.limit) & (point.index >= probe.begin) &
+           (point.index < probe.cutoff.end) & (point.index != probe.excluded) & differs;
   }
 };
 
@@ -123,8 +124,8 @@ struct FillPass {
 };
 
 /// Shows the candidates from `first` on, as many as the lanes can hold, to the queries in `group`.
-template <int kCount, class T, class Warp, class Match>
-__device__ void visit_group(const Candidates<T>& candidates, uint32_t first, unsigned group,
+template <int kCount, class Candidates, class T, class Warp, class Match>
+__device__ void visit_group(const Candidates& candidates, uint32_t first, unsigned group,
                             const Probe<T>* probes, Warp& warp, Match match) {
   if constexpr (kCount > 1) {
     if (candidates.size() - first <= (kCount - 1) * kWarpSize) {
@@ -144,10 +145,10 @@ __device__ void visit_group(const Candidates<T>& candidates, uint32_t first, uns
   }
 }
 
-template <class T, class Match, class Pass>
+template <class T, class View, class Match, class Pass>
 __global__ void __launch_bounds__(kSweepWarps* kWarpSize, 8)
     sweep_kernel(const __grid_constant__ SearchProblem<T> problem,
-                 const __grid_constant__ GridView<T> grid, const __grid_constant__ Pass pass,
+                 const __grid_constant__ View index, const __grid_constant__ Pass pass,
                  const Match match, int queries_per_warp) {
   __shared__ Probe<T> all_probes[kSweepWarps][kWarpSize];
   __shared__ typename Pass::Shared all_shared[kSweepWarps];
@@ -156,27 +157,22 @@ __global__ void __launch_bounds__(kSweepWarps* kWarpSize, 8)
   typename Pass::Warp warp(pass, all_shared[warp_in_block]);
 
   const int lane = lane_id();
-  const int64_t slot =
-      ((int64_t{blockIdx.x} * kSweepWarps + warp_in_block) * queries_per_warp) + lane;
-  bool active = lane < queries_per_warp && slot < problem.queries.size;
-  uint32_t bucket = 0;
+  const int64_t first_slot = (int64_t{blockIdx.x} * kSweepWarps + warp_in_block) * queries_per_warp;
+  bool active = lane < queries_per_warp && first_slot + lane < problem.queries.size;
   if (active) {
-    const Probe<T> own = problem.probe(grid.queries[slot]);
-    bucket = grid.query_buckets[slot];
+    const Probe<T> own = problem.probe(index.queries[first_slot + lane]);
     probes[lane] = own;
     active = warp.begin(own);
   }
   __syncwarp();
 
-  for (unsigned left = __ballot_sync(kAllLanes, active); left != 0;) {
-    const uint32_t current = __shfl_sync(kAllLanes, bucket, __ffs(static_cast<int>(left)) - 1);
-    const unsigned group = __ballot_sync(kAllLanes, bucket == current) & left;
-    left ^= group;
-    const Candidates<T> candidates(grid, current);
-    for (uint32_t first = 0; first < candidates.size(); first += kHeld<T> * kWarpSize) {
-      visit_group<kHeld<T>>(candidates, first, group, probes, warp, match);
-    }
-  }
+  constexpr int kBatch = kHeld<T> * kWarpSize;
+  visit_candidates<kBatch>(problem, index, first_slot, probes, __ballot_sync(kAllLanes, active),
+                           [&](const auto& candidates, unsigned group) {
+                             for (uint32_t first = 0; first < candidates.size(); first += kBatch) {
+                               visit_group<kHeld<T>>(candidates, first, group, probes, warp, match);
+                             }
+                           });
   if (active) warp.end(probes[lane]);
 }
 

@@ -10,9 +10,9 @@ namespace nearfield::gpu {
 /// The nine runs around a bucket as one sequence, so that short runs leave no lanes idle. A whole
 /// warp makes and reads it together: lane r holds what there is to know about run r.
 template <class T>
-class Candidates {
+class RunCandidates {
  public:
-  __device__ Candidates(const GridView<T>& grid, uint32_t bucket) : grid_(grid) {
+  __device__ RunCandidates(const GridView<T>& grid, uint32_t bucket) : grid_(grid) {
     const int lane = lane_id();
     Run run{0, 0};
     if (lane >= grid.hash.first_run && lane < grid.hash.end_run) run = grid.run(bucket, lane);
@@ -42,5 +42,21 @@ class Candidates {
   uint32_t shift_;  // from a place in the sequence to the position among the points
   uint32_t end_of_four_, end_of_eight_, size_;
 };
+
+/// Calls `visit(candidates, queries)` until each of the `active` probes, which are those of the
+/// queries from `first_slot` on, has been shown all points that it might keep: bucket by bucket.
+template <int kBatch, class T, class Visit>
+__device__ void visit_candidates(const SearchProblem<T>& /*problem*/, const GridView<T>& grid,
+                                 int64_t first_slot, const Probe<T>* /*probes*/, unsigned active,
+                                 Visit visit) {
+  const uint32_t bucket =
+      ((active >> lane_id()) & 1U) != 0 ? grid.query_buckets[first_slot + lane_id()] : 0;
+  while (active != 0) {
+    const uint32_t current = __shfl_sync(kAllLanes, bucket, __ffs(static_cast<int>(active)) - 1);
+    const unsigned group = __ballot_sync(kAllLanes, bucket == current) & active;
+    active ^= group;
+    visit(RunCandidates<T>(grid, current), group);
+  }
+}
 
 }  // namespace nearfield::gpu
