@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nearfield import _core
-from nearfield._frameworks import Framework, framework_of
+from nearfield._frameworks import framework_of
+from nearfield._frameworks.base import Framework
 
 #: A NumPy, PyTorch, CuPy or JAX array, an `nf.Tensor`, or anything else with `__dlpack__`.
 Array: TypeAlias = Any
@@ -109,7 +110,7 @@ class Call:
 
 
 def dtype_name(dtype: Any) -> Any:
-    """The name of a NumPy, PyTorch, CuPy or JAX dtype. Anything else is left for the op to refuse."""
+    """The name of a NumPy, PyTorch, CuPy or JAX dtype. The op refuses anything else."""
     if isinstance(dtype, str):
         return dtype
     return getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")

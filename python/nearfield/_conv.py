@@ -47,7 +47,7 @@ def continuous_conv(
         coordinate_mapping: How an offset within the extent is mapped to the filter's cube.
         interpolation: Beyond the outer cells, "linear" is constant and "linear_border" fades out.
         align_corners: Put the outer cells' centres, not their outer faces, on the cube's faces.
-        normalize: Divide each row by the sum of `neighbors_importance` times window, unless it is 0.
+        normalize: Divide each row by the sum of `neighbors_importance` times window, if not 0.
         offset: Shift the sample position by x, y, z cells. Ignored with `align_corners`.
         inp_importance: [N]: scales each row of the features.
         neighbors_importance: [P]: scales each pair.

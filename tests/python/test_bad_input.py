@@ -131,7 +131,7 @@ def test_indices_local_to_a_dense_batch_are_not_read_as_flat():
     flat = ones(10, 1), ones(1, 1, 1, 1, 1), ones(10, 3), ones(10, 3)
     with pytest.raises(ValueError, match="neighbors must index a dense batch of 1 cloud"):
         nf.continuous_conv(*flat, found, extent=2)
-    with pytest.raises(TypeError, match="neighbors must be an nf.Neighbors, got tuple"):
+    with pytest.raises(TypeError, match=r"neighbors must be an nf\.Neighbors, got tuple"):
         nf.continuous_conv(*flat, (found.indices, found.splits), extent=2)
 
 

@@ -30,7 +30,8 @@ def test_cpu_work_loads_no_framework_and_no_plugin():
     code = """
 import sys, numpy, nearfield
 nearfield.radius_search(numpy.zeros((2, 3)), radius=1)
-print({"torch", "cupy", "jax"} & set(sys.modules), "libnearfield_" in open("/proc/self/maps").read())
+print({"torch", "cupy", "jax"} & set(sys.modules))
+print("libnearfield_" in open("/proc/self/maps").read())
 """
     assert run_python(code).split() == ["set()", "False"]
 

@@ -15,9 +15,9 @@ from nearfield._frameworks.base import Framework, Place
 @functools.lru_cache(maxsize=256)
 def _place(device: torch.device, stream: int) -> Place:
     def allocate(shape: list[int], dtype: str) -> tuple[torch.Tensor, int] | None:
+        lengths: list[Any] = shape or [()]  # which are parsed faster than one list of them
         try:
-            # Separate lengths are parsed faster than a list of them.
-            tensor = torch.empty(*shape or [()], dtype=getattr(torch, dtype), device=device)
+            tensor = torch.empty(*lengths, dtype=getattr(torch, dtype), device=device)
         except RuntimeError as error:
             # The CPU allocator has no exception type of its own.
             if isinstance(error, torch.OutOfMemoryError) or device.type == "cpu":
@@ -77,7 +77,7 @@ class Torch(Framework):
     def needs_gradient(self, array: torch.Tensor) -> bool:
         if array.requires_grad and torch.is_grad_enabled():
             return True
-        return forward_ad.unpack_dual(array).tangent is not None
+        return forward_ad.unpack_dual(array).tangent is not None  # type: ignore[no-untyped-call]
 
 
 FRAMEWORK = Torch()
