@@ -49,7 +49,7 @@ struct ContinuousConvOptions {
   Window window = Window::none;
   /// Lets a GPU round the factors of float32 products to TF32 (relative errors near 1e-3).
   bool allow_tf32 = false;
-  /// Check an extent tensor, for one wait. Without it, rows with a bad extent are zero.
+  /// Check extent and offset tensors, for one wait. Without it, rows with a bad extent are zero.
   bool check = true;
 };
 

@@ -38,7 +38,8 @@ struct RadiusSearchOptions {
   bool return_distances = true;
   bool exclude_self = false;        ///< Drop the query's own index. Needs no separate queries.
   bool exclude_coincident = false;  ///< Drop every point with the query's coordinates.
-  /// Check splits and radii, for one wait. Without it, bad entries match nothing.
+  /// Check splits and radii, for one wait. Without it, a bad radius matches nothing, and so do the
+  /// points past the last split, or all points if the splits fall or overrun.
   bool check = true;
 };
 

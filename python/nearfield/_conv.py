@@ -53,7 +53,8 @@ def continuous_conv(
         neighbors_importance: [P]: scales each pair.
         window: "poly6" scales each pair by max(0, 1 - r^2)^3, with r = |2 * offset / extent|.
         allow_tf32: Let a GPU round factors to TF32, for relative errors near 1e-3.
-        check: Check an extent array, for one wait on a GPU. If false, bad rows are zero.
+        check: Check extent and offset arrays, for one wait on a GPU. If false, rows with a bad
+            extent are zero.
 
     Returns:
         [M, Cout], in the dtype of the features.

@@ -51,7 +51,8 @@ def radius_search(
         return_distances: If false, `.distances` is None, and the points may require a gradient.
         exclude_self: Drop each query's own index. Not with separate queries.
         exclude_coincident: Drop every point that has the query's coordinates.
-        check: Check splits and radii, for one wait on a GPU. If false, bad entries match nothing.
+        check: Check splits and radii, for one wait on a GPU. If false, a bad radius matches
+            nothing, and so do the points past the last split, or all if the splits fall or overrun.
     """
     call = Call("radius_search", "points", points)
     return_distances = bool(return_distances)

@@ -13,13 +13,16 @@ from nearfield._frameworks.base import default_place, device_of
 def from_dlpack(x: Array, /, *, device: Any = None, copy: bool | None = None) -> _core.Tensor:
     """Share the memory of an object with `__dlpack__`, or of an unused DLPack capsule.
 
-    It is copied if `copy` is true or `device` is another one; with `copy=False` the latter raises
-    BufferError. The result carries no gradient, so a tensor that requires one is refused.
+    It is copied if `copy` is true, if `device` is another one, or if DLPack cannot describe it, as
+    with big-endian numbers. With `copy=False`, the last two raise BufferError. The result carries
+    no gradient, so a tensor that requires one is refused.
     """
     framework = framework_of(x)
     if framework is not None:
         if framework.needs_gradient(x):
             raise BufferError("from_dlpack: x requires a gradient, which would be lost; detach it")
+        if copy is False and framework.needs_copy(x):
+            raise BufferError("from_dlpack: DLPack cannot describe x without a copy")
         tensor = framework.take(x, default_place(device_of(x)))
     elif type(x).__name__ == "PyCapsule":
         tensor = _core.from_capsule(x)
@@ -40,6 +43,10 @@ def from_dlpack(x: Array, /, *, device: Any = None, copy: bool | None = None) ->
 def asarray(x: Any, /, device: Any = None) -> _core.Tensor:
     """An array, or whatever `numpy.asarray` takes, as a tensor on `device`.
 
-    The memory is shared if it is there already, as it always is without a `device`.
+    The memory is shared where `from_dlpack` shares it.
     """
-    return from_dlpack(x if framework_of(x) else np.asarray(x), device=device)
+    if framework_of(x) is None:
+        x = np.asarray(x)
+        if x.dtype.kind not in "biufcV":
+            raise TypeError(f"asarray: x must hold numbers, got dtype {x.dtype}")
+    return from_dlpack(x, device=device)

@@ -11,11 +11,24 @@
 namespace nearfield {
 
 template <class T, class Exec>
-void find_bad_real(Exec& exec, const TensorView& tensor, bool positive, int64_t* first_bad) {
+void find_bad_real(Exec& exec, const TensorView& tensor, Rule rule, int64_t* first_bad) {
   const T* values = tensor.data<T>();
   exec.for_each("find_bad_real", tensor.size(), [=] NF_HD(int64_t i) {
-    const bool good = positive ? values[i] > 0 && is_finite(values[i]) : values[i] >= 0;
+    const bool bounded = is_finite(values[i]) && (rule == Rule::finite || values[i] > 0);
+    const bool good = rule == Rule::non_negative ? values[i] >= 0 : bounded;
     if (!good) Exec::atomic_min(first_bad, i);
+  });
+}
+
+template <class Exec>
+void find_bad_split(Exec& exec, const TensorView& tensor, Rule rule, int64_t bound,
+                    int64_t* first_bad) {
+  const int64_t* splits = tensor.data<int64_t>();
+  const int64_t closing = rule == Rule::splits ? tensor.size() - 1 : -1;
+  exec.for_each("find_bad_split", tensor.size(), [=] NF_HD(int64_t i) {
+    const bool rises = i == 0 ? splits[i] == 0 : splits[i] >= splits[i - 1];
+    const bool bounded = i == closing ? splits[i] == bound : splits[i] <= bound;
+    if (!rises || !bounded) Exec::atomic_min(first_bad, i);
   });
 }
 
@@ -24,18 +37,29 @@ void find_violation(const Context& ctx, const TensorView& tensor, Rule rule, int
                     int64_t* first_bad) {
   Exec exec(ctx);
   if (tensor.dtype() == float32) {
-    find_bad_real<float>(exec, tensor, rule == Rule::positive, first_bad);
+    find_bad_real<float>(exec, tensor, rule, first_bad);
   } else if (tensor.dtype() == float64) {
-    find_bad_real<double>(exec, tensor, rule == Rule::positive, first_bad);
+    find_bad_real<double>(exec, tensor, rule, first_bad);
   } else {
-    const int64_t* splits = tensor.data<int64_t>();
-    const int64_t closing = rule == Rule::splits ? tensor.size() - 1 : -1;
-    exec.for_each("find_bad_split", tensor.size(), [=] NF_HD(int64_t i) {
-      const bool rises = i == 0 ? splits[i] == 0 : splits[i] >= splits[i - 1];
-      const bool bounded = i == closing ? splits[i] == bound : splits[i] <= bound;
-      if (!rises || !bounded) Exec::atomic_min(first_bad, i);
-    });
+    find_bad_split(exec, tensor, rule, bound, first_bad);
   }
+}
+
+template <class Exec>
+void screen_splits(const Context& ctx, const TensorView& tensor, int64_t size, bool into_last,
+                   const TensorView& out) {
+  Exec exec(ctx);
+  const int64_t* splits = tensor.data<int64_t>();
+  const int64_t length = tensor.size();
+  auto* screened = out.data<int64_t>();
+  const auto finding = exec.template scratch<int64_t>(1);
+  int64_t* first_bad = finding.get();
+  exec.for_each("presume_good", 1, [=] NF_HD(int64_t) { *first_bad = length; });
+  find_bad_split(exec, tensor, Rule::open_splits, size, first_bad);
+  exec.for_each("screen_splits", length + 2, [=] NF_HD(int64_t i) {
+    const int64_t kept = *first_bad < length ? 0 : splits[smaller(i, length - 1)];
+    screened[i] = i < length + (into_last ? 1 : 0) ? kept : size;
+  });
 }
 
 template <class Exec>

@@ -18,6 +18,7 @@ OpTable portable_ops() {
   return {.convert = convert<Exec>,
           .find_violation = find_violation<Exec>,
           .inspect_indices = inspect_indices<Exec>,
+          .screen_splits = screen_splits<Exec>,
           .count_rows = count_rows<Exec>,
           .query_indices = query_indices<Exec>,
           .radius_search = portable_radius_search<Exec>,

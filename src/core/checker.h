@@ -26,8 +26,8 @@ struct Dim {
 
 /// One axis of an expected shape: a Dim or a number.
 struct Axis {
-  Axis(Dim& dim) : dim(&dim) {}             // NOLINT(google-explicit-constructor)
-  Axis(int64_t length) : length(length) {}  // NOLINT(google-explicit-constructor)
+  Axis(Dim& dim) : dim(&dim) {}             // NOLINT(misc-explicit-constructor)
+  Axis(int64_t length) : length(length) {}  // NOLINT(misc-explicit-constructor)
 
   Dim* dim = nullptr;
   int64_t length = 0;

@@ -80,9 +80,10 @@ template <class Managed>
 Managed* lend(const Tensor& tensor) {
   struct Loan {
     Tensor tensor;
-    Managed managed{};
+    Managed managed;
   };
-  auto loan = std::make_unique<Loan>(Loan{.tensor = tensor});
+  auto loan = std::make_unique<Loan>();
+  loan->tensor = tensor;
   loan->managed.dl_tensor = {.data = tensor.data(),
                              .device = to_dlpack(tensor.device()),
                              .ndim = tensor.ndim(),

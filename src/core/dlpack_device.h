@@ -9,9 +9,9 @@
 namespace nearfield {
 
 inline DLDevice to_dlpack(Device device) {
-  const DLDeviceType type = device.type == DeviceType::cpu    ? kDLCPU
-                            : device.type == DeviceType::cuda ? kDLCUDA
-                                                              : kDLOneAPI;
+  DLDeviceType type = kDLCPU;
+  if (device.type == DeviceType::cuda) type = kDLCUDA;
+  if (device.type == DeviceType::sycl) type = kDLOneAPI;
   return {.device_type = type, .device_id = device.index};
 }
 

@@ -50,6 +50,7 @@ enum class Rule : uint8_t {
   open_splits,   ///< int64 that rise from 0 to at most `bound`.
   non_negative,  ///< float32 or float64, and not NaN.
   positive,      ///< Likewise, and finite.
+  finite,        ///< float32 or float64.
 };
 
 struct OpTable {
@@ -65,6 +66,12 @@ struct OpTable {
   /// raises `*largest` to the largest index.
   void (*inspect_indices)(const Context&, const TensorView& indices, const TensorView& splits,
                           int64_t* first_bad, int64_t* largest);
+
+  /// Makes unchecked `splits` of `size` items safe to follow, in `out`, which is two entries
+  /// longer. Whatever they leave over, which is everything unless they rise from 0 to at most
+  /// `size`, goes into the first of two more clouds, or with `into_last` into the second.
+  void (*screen_splits)(const Context&, const TensorView& splits, int64_t size, bool into_last,
+                        const TensorView& out);
 
   /// Writes each row's length to `counts`, and zero to `overflow`.
   void (*count_rows)(const Context&, const TensorView& splits, const TensorView& counts,

@@ -13,6 +13,7 @@ namespace nearfield {
 namespace {
 
 // Resolved while the library loads: the loader's path may be relative to the working directory.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): only without memory for a path
 const std::filesystem::path kLibraryFolder = []() noexcept {
   Dl_info self{};
   dladdr(reinterpret_cast<void*>(&load_plugin), &self);

@@ -1,5 +1,6 @@
 #include "ops/clouds.h"
 
+#include "core/backend.h"
 #include "ops/prepare.h"
 
 namespace nearfield {
@@ -32,6 +33,18 @@ CloudsArgs CloudsArgument::pack(const Context& ctx, ValueChecks* values) const {
     if (values != nullptr) values->require(splits_name, *args.splits, Rule::splits, args.size);
   }
   return args;
+}
+
+void screen_splits(const Context& ctx, CloudsArgs& points, std::optional<CloudsArgs>& queries) {
+  if (!points.splits) return;
+  if (!queries) queries = points;
+  for (CloudsArgs* clouds : {&points, &*queries}) {
+    const Tensor given = clouds->splits.value_or(Tensor());
+    clouds->num_clouds += 2;
+    const Tensor screened = ctx.empty({clouds->num_clouds + 1}, int64);
+    ops_for(ctx).screen_splits(ctx, given, clouds->size, clouds != &points, screened);
+    clouds->splits = screened;
+  }
 }
 
 }  // namespace nearfield

@@ -35,4 +35,8 @@ struct CloudsArgument {
   [[nodiscard]] CloudsArgs pack(const Context& ctx, ValueChecks* values) const;
 };
 
+/// Gives unchecked splits two more clouds, in which the points and the queries that they leave out
+/// find nothing. Without `queries`, the points become separate queries for that.
+void screen_splits(const Context& ctx, CloudsArgs& points, std::optional<CloudsArgs>& queries);
+
 }  // namespace nearfield

@@ -70,7 +70,9 @@ void check_neighbors(const Checker& check, const Neighbors& neighbors, ConvDims&
   }
   if (neighbors.index_bound > *dims.num_points) {
     check.fail<IndexError>("neighbors must hold indices below ", *dims.num_points,
-                           " to match points, got indices up to ", neighbors.index_bound - 1);
+                           " to match points, got ",
+                           neighbors.num_clouds ? "a search with indices up to " : "indices up to ",
+                           neighbors.index_bound - 1);
   }
 }
 
@@ -86,7 +88,7 @@ void check_extent(const Checker& check, const ContinuousConvOptions& options, DT
     }
   } else if (const auto* extent = std::get_if<double>(&options.extent)) {
     const double rounded = point_dtype == float64 ? *extent : static_cast<float>(*extent);
-    if (!(rounded > 0 && std::isfinite(rounded))) {
+    if (rounded <= 0 || !std::isfinite(rounded)) {
       check.fail("extent must be positive and finite, got ", *extent);
     }
   } else {
@@ -116,22 +118,25 @@ void check_weights(const Checker& check, const ContinuousConvOptions& options, C
 /// Packs the tensors among the options, for `args` whose features and points are set.
 void pack_options(const Checker& check, const ContinuousConvOptions& options, ConvArgs& args) {
   const Context& ctx = check.context();
+  ValueChecks values(check);
   args.options = &options;
   args.inp_importance = prepare(ctx, options.inp_importance, args.features.dtype());
   args.neighbors_importance = prepare(ctx, options.neighbors_importance, args.features.dtype());
   if (const auto* offset = std::get_if<TensorView>(&options.offset)) {
     args.offset = prepare(ctx, *offset, args.points.dtype());
+    // An offset that is ignored is not worth a wait.
+    if (options.check && !options.align_corners)
+      values.require("offset", *args.offset, Rule::finite);
   } else {
     args.host_offset = std::get<0>(options.offset);
   }
   if (const auto* extents = std::get_if<TensorView>(&options.extent)) {
     args.extents = prepare(ctx, *extents, args.points.dtype());
-    ValueChecks values(check);
     if (options.check) values.require("extent", *args.extents, Rule::positive);
-    values.finish();
   } else {
     args.extent = std::get<double>(options.extent);
   }
+  values.finish();
 }
 
 /// Allocates the result if `given` is null.

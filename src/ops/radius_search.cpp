@@ -82,6 +82,7 @@ Neighbors search(const Context& ctx, const TensorView& points, const TensorView*
     RadiusSearchArgs args;
     args.points = point_set.pack(ctx, checked);
     if (queries != nullptr) args.queries = query_set.pack(ctx, checked);
+    if (!options.check) screen_splits(ctx, args.points, args.queries);
     if (const auto* radii = std::get_if<TensorView>(&options.radius)) {
       args.radii = prepare(ctx, *radii, args.points.points.dtype());
       if (options.check) values.require("radius", *args.radii, Rule::non_negative);

@@ -61,6 +61,7 @@ void ValueChecks::report(const Pending& pending, int64_t position) const {
     check_->fail("splits must cover all ", values.size(),
                  " indices, but end at or before position ", position);
   if (rule == Rule::non_negative) check_->fail(name, " must not be negative or NaN", got);
+  if (rule == Rule::finite) check_->fail(name, " must be finite", got);
   if (rule == Rule::positive) check_->fail(name, " must be positive and finite", got);
   check_->fail(name, " must rise from 0 to ", bound, got);
 }

@@ -32,15 +32,15 @@ Tensor consume(nb::handle capsule, Managed* managed) {
 
 template <class Managed>
 nb::object make_capsule(Managed* managed) {
-  PyObject* capsule = PyCapsule_New(managed, kFresh<Managed>, [](PyObject* self) {
+  nb::object capsule = nb::steal(PyCapsule_New(managed, kFresh<Managed>, [](PyObject* self) {
     const nb::error_scope pending;  // a deleter may run Python code
     if (auto* unused = fresh_contents<Managed>(self)) unused->deleter(unused);
-  });
-  if (capsule == nullptr) {
+  }));
+  if (!capsule.is_valid()) {
     managed->deleter(managed);
     throw nb::python_error();
   }
-  return nb::steal(capsule);
+  return capsule;
 }
 
 /// Memory is freed in the order of the default stream, which knows nothing of a consumer's kernels

@@ -36,9 +36,16 @@ nb::object item(const Tensor& tensor) { return to_numpy(tensor).attr("item")(); 
 }  // namespace
 
 void bind_tensor(nb::module_& module) {
-  nb::class_<Tensor>(module, "Tensor",
-                     "An array on any device. Its work is on that device's default stream.")
-      .def_prop_ro("shape", [](const Tensor& self) { return to_tuple(self.shape()); })
+  nb::class_<Tensor> tensor(module, "Tensor",
+                            "An array on any device. Its work is on that device's default stream.");
+  // By identity, `found.overflow == 0` would silently be false.
+  for (const char* name : {"__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"}) {
+    tensor.def(
+        name,
+        [name](const Tensor& self, nb::handle other) { return to_numpy(self).attr(name)(other); },
+        "other"_a.none());
+  }
+  tensor.def_prop_ro("shape", [](const Tensor& self) { return to_tuple(self.shape()); })
       .def_prop_ro(
           "strides", [](const Tensor& self) { return to_tuple(self.strides()); }, "In elements.")
       .def_prop_ro("ndim", [](const Tensor& self) { return self.ndim(); })
@@ -49,13 +56,19 @@ void bind_tensor(nb::module_& module) {
       .def("item", item, "The only element, as a Python number.")
       .def(
           "to",
-          [](const Tensor& self, std::string_view name) {
-            const Device device = device_named(name);
+          [](const Tensor& self, nb::handle name) {
+            const Device device = device_named(nb::str(name).c_str());
             return device == self.device() ? self : copy_to(self, device);
           },
           "device"_a, "Shares the memory if it is on that device already, and else copies it.")
       .def("__array__", to_array, "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__int__", [](const Tensor& self) { return nb::int_(item(self)); })
+      .def("__index__", [](const Tensor& self) { return to_numpy(self).attr("__index__")(); })
+      .def("__reduce__",
+           [](const Tensor& self) {
+             return nb::make_tuple(nb::module_::import_("nearfield").attr("asarray"),
+                                   nb::make_tuple(to_numpy(self), to_string(self.device())));
+           })
       .def("__float__", [](const Tensor& self) { return nb::float_(item(self)); })
       .def("__bool__", [](const Tensor& self) { return nb::bool_(to_numpy(self)); })
       .def("__len__",

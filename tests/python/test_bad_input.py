@@ -82,7 +82,20 @@ def test_unchecked_radii_match_nothing(device):
 @pytest.mark.parametrize("splits", [[-(2**62), 2**62], [0, 9, 2, 5], [3, 2**40, -7]])
 def test_unchecked_splits_are_never_followed(device, radius, splits):
     found = search(device, POINTS, radius=radius, point_splits=splits, check=False)
-    assert set(found.indices) <= set(range(5))
+    assert rows_of(found) == [[]] * 5
+
+
+@pytest.mark.parametrize("per_query", [False, True])
+@pytest.mark.parametrize("splits", [[0, 700], [0, 300, 700]])
+def test_points_past_unchecked_splits_are_padding(device, rng, per_query, splits):
+    points = rng.random((1000, 3), np.float32)
+    options = {"point_splits": splits, "sort": "index", "exclude_self": True, "max_neighbors": 9}
+    radius = np.full(1000, 0.2) if per_query else 0.2
+    found = search(device, points, radius=radius, check=False, **options)
+    assert (
+        rows_of(found)
+        == rows_of(check_search(device, points[:700], radius=0.2, **options)) + [[]] * 300
+    )
 
 
 @pytest.mark.parametrize(
@@ -106,6 +119,7 @@ def test_unchecked_splits_are_never_followed(device, radius, splits):
         ({"extent": ones(2)}, ValueError, r"extent .* shape \(1 or 2, 1 or 3\), got \(2,\)"),
         ({"offset": (0, 0)}, ValueError, "offset must be three numbers"),
         ({"offset": (0, 0, np.nan)}, ValueError, "offset must be finite"),
+        ({"offset": ones(3) * np.inf, "align_corners": False}, ValueError, "offset must be finite"),
         ({"offset": ones(2)}, ValueError, r"offset must have shape \(3,\)"),
         ({"inp_importance": ones(3)}, ValueError, "inp_importance must have shape"),
         ({"neighbors_importance": ones(40)}, ValueError, "neighbors_importance must have shape"),

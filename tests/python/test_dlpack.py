@@ -1,5 +1,6 @@
 import ctypes
 import gc
+import pickle
 import weakref
 
 import numpy as np
@@ -161,6 +162,26 @@ def test_the_copy_and_device_keywords(device):
             tensor.__dlpack__(dl_device=(1, 0), copy=False)
         with pytest.raises(BufferError, match="needs a copy"):
             nf.from_dlpack(tensor, device="cpu", copy=False)
+
+
+@pytest.mark.parametrize("view", ["misaligned", "big-endian"])
+def test_a_copy_that_is_forbidden_is_never_made(view):
+    with pytest.raises(BufferError, match="without a copy"):
+        nf.from_dlpack(VIEWS[view](np.ones((2, 2))), copy=False)
+
+
+def test_tensors_compare_index_and_pickle_by_value(device):
+    found = nf.radius_search(
+        nf.asarray([[0.0], [1.0], [5.0]], device=device.name), radius=1, sort="index"
+    )
+    assert found.overflow == 0
+    assert not found.overflow > 0
+    assert (found.counts != 2).tolist() == [False, False, True]
+    assert found.indices[found.splits[1] : found.splits[2]].numpy().tolist() == [0, 1]
+    loaded = pickle.loads(pickle.dumps(found))
+    assert (loaded.counts.device, loaded.counts.numpy().tolist()) == (device.name, [2, 2, 1])
+    with pytest.raises(TypeError, match="asarray: x must hold numbers"):
+        nf.asarray("abc")
 
 
 def test_arrays_of_an_unknown_kind_give_tensors():

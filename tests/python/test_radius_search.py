@@ -187,6 +187,14 @@ def test_repeated_points_build_quickly(device):
         assert (found.counts.tolist(), rows_of(found)) == ([100_000], [[200000, 200001, 200002]])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("radius", [0.0, 1e-12, 2.0**-20, 2.0**-50])
+def test_a_tiny_radius_finds_the_duplicates_in_a_lattice(device, dtype, radius):
+    lattice = np.indices((40, 40, 40), dtype).reshape(3, -1).T
+    found = search(device, np.concatenate([lattice, lattice[:100]]), radius=radius)
+    assert found.counts.tolist() == [2] * 100 + [1] * 63_900 + [2] * 100
+
+
 def test_the_order_does_not_depend_on_the_run_or_the_threads(device, rng):
     points = rng.random((150_000, 3), np.float32)
     before, runs = nf.get_num_threads(), []

@@ -70,6 +70,10 @@ class Framework:
         """Make what was written to the result of `begin_write` visible in the array."""
         place.context.synchronize()
 
+    def needs_copy(self, array: Any) -> bool:
+        """Whether `take` gives a copy, since DLPack cannot describe the array."""
+        return False
+
     def needs_gradient(self, array: Any) -> bool:
         """Whether results that depend on the array are expected to carry a gradient."""
         return False

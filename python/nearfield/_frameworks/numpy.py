@@ -46,6 +46,9 @@ class NumPy(Framework):
         octets = np.asarray(array)[..., None].view(np.uint8)
         return _core.bytes_to_records(_core.from_capsule(octets.__dlpack__(max_version=(1, 0))))
 
+    def needs_copy(self, array: np.ndarray[Any, Any]) -> bool:
+        return not _is_shareable(array)
+
     def give(self, result: _core.Tensor, like: Any, place: Place) -> Any:
         return result.numpy()
 

@@ -47,8 +47,7 @@ class Torch(Framework):
     def take(self, array: torch.Tensor, place: Place) -> _core.Tensor:
         if array.layout != torch.strided:
             raise TypeError(f"expected a dense tensor, got layout {array.layout}")
-        # DLPack would export the memory without these lazy flags.
-        if array.is_neg() or array.is_conj():
+        if self.needs_copy(array):
             array = array.resolve_neg().resolve_conj()
         if place.framework is not self and array.is_cuda:
             return super().take(array.detach(), place)
@@ -73,6 +72,10 @@ class Torch(Framework):
         elif not array.is_inference():
             # So that autograd notices if it had saved the old values.
             torch.autograd.graph.increment_version(array)
+
+    def needs_copy(self, array: torch.Tensor) -> bool:
+        # DLPack would export the memory without these lazy flags.
+        return array.is_neg() or array.is_conj()
 
     def needs_gradient(self, array: torch.Tensor) -> bool:
         if array.requires_grad and torch.is_grad_enabled():

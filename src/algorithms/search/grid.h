@@ -8,6 +8,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <limits>
 
 #include "algorithms/scratch.h"
 #include "algorithms/search/problem.h"
@@ -19,9 +20,12 @@ namespace nearfield {
 template <class T>
 NF_INLINE uint32_t cell_of(T coordinate, T cells_per_unit) {
   const T product = coordinate * cells_per_unit;
-  // Out here only equal coordinates are in range of each other.
-  if (!(std::fabs(product) < T{0x1p60})) {
-    const uint64_t bits = bits_of(coordinate) * 0x9e3779b97f4a7c15U;
+  // Out here floats lie more than a cell apart, so only equal coordinates are in range of each
+  // other. The product's low bits would all be zero.
+  constexpr auto kSparse = static_cast<T>(uint64_t{2} << std::numeric_limits<T>::digits);
+  if (!(std::fabs(product) < kSparse)) {
+    uint64_t bits = bits_of(coordinate);
+    for (int round = 0; round < 2; ++round) bits = (bits ^ (bits >> 32)) * 0x9e3779b97f4a7c15U;
     return static_cast<uint32_t>(bits >> 32);
   }
   auto cell = static_cast<int64_t>(product);

@@ -42,7 +42,8 @@ T axis_reach(Metric metric, T radius) {
   if (!is_finite(distance_limit(metric, radius))) return kInfinity<T>;
   // Below this, a square loses its precision or vanishes.
   const T floor = metric == Metric::l2 ? std::sqrt(kTiny) : kTiny;
-  return larger(radius, floor) * (1 + T{0x1p-16});
+  // A round margin would leave the cells of round coordinates with the same low bits.
+  return larger(radius, floor) * static_cast<T>(1.0000247213595500);
 }
 
 }  // namespace nearfield

@@ -9,7 +9,7 @@
 #include <numeric>
 #include <type_traits>
 
-#include "algorithms/search/portable_rows.h"
+#include "algorithms/search/problem.h"
 #include "backends/cpu/executor.h"
 #include "backends/cpu/search/groups.h"
 #include "backends/cpu/search/row_writer.h"
@@ -21,9 +21,11 @@ namespace nearfield::cpu::NF_ISA {
 template <class T>
 class GroupLoop {
  public:
-  GroupLoop(Executor& exec, const SearchProblem<T>& problem)
+  /// `buffered_pairs` is how many more pairs the caller holds for each thread.
+  GroupLoop(Executor& exec, const SearchProblem<T>& problem, int64_t buffered_pairs = 0)
       : problem_(&problem),
-        tasks_(exec.plan(problem.queries.size, queries_per_task(problem), most_workers(problem))),
+        tasks_(exec.plan(problem.queries.size, queries_per_task(problem),
+                         most_workers(problem, buffered_pairs))),
         stride_(smaller<int64_t>(ceil_div(problem.points.size, kLanes<T>) * kLanes<T>,
                                  Candidates<T>::kCapacity) +
                 (2 * kLanes<T>)),
@@ -57,10 +59,12 @@ class GroupLoop {
     return clamped<int64_t>(problem.queries.size / 128, 16, 2048);
   }
 
-  /// So that the threads' blocks take no more memory than the index.
-  static int64_t most_workers(const SearchProblem<T>& problem) {
+  /// So that the threads' blocks take no more memory than the index, nor their buffers twice that.
+  static int64_t most_workers(const SearchProblem<T>& problem, int64_t buffered_pairs) {
     constexpr int64_t kSitesPerWorker = 400 * sizeof(T);
-    return 2 + ((int64_t{problem.points.size} + problem.queries.size) / kSitesPerWorker);
+    const int64_t sites = int64_t{problem.points.size} + problem.queries.size;
+    const int64_t sites_per_buffer = ceil_div((buffered_pairs + 1) * int64_t{sizeof(T)}, 8);
+    return smaller(2 + (sites / kSitesPerWorker), 1 + (sites / sites_per_buffer));
   }
 
   const SearchProblem<T>* problem_;
@@ -132,12 +136,6 @@ struct GroupFiller {
   /// For a row to be cut or sorted whose candidates take several blocks.
   void fill_alone(int64_t slot, const Probe<T>& probe) const {
     if (rows.slots(probe.site.index).size() == 0) return;
-    if (rows.counts[probe.site.index] > longest_row) {
-      Rows<T> ordered = rows;  // as arrange_pairs would, since the number of threads decides
-      if (rows.sort == Sort::none) ordered.sort = Sort::distance;
-      fill_row(problem, index, ordered, slot);
-      return;
-    }
     int64_t found = 0;
     gather(problem, index, Group<T>{.first_slot = slot, .size = 1, .probes = &probe}, block,
            [&](const Candidates<T>& candidates, bool /*complete*/) {
@@ -169,14 +167,9 @@ struct SimdRows {
   template <class T, class View>
   static void fill(Executor& exec, const SearchProblem<T>& problem, const View& index,
                    const Rows<T>& rows) {
-    const GroupLoop<T> loop(exec, problem);
     const bool arranges = rows.may_cut || rows.sort != Sort::none;
-    // All threads together hold no more pairs than there are points. The few rows that are longer
-    // than a thread's share take the portable path, which needs no memory.
-    const int64_t longest_row = arranges
-                                    ? smaller<int64_t>(longest(rows, problem.queries.size),
-                                                       problem.points.size / loop.num_workers())
-                                    : 0;
+    const int64_t longest_row = arranges ? longest(rows, problem.queries.size) : 0;
+    const GroupLoop<T> loop(exec, problem, longest_row);
     const int64_t stride = ((ceil_div(longest_row, kLanes<T>) + 2) * kLanes<T>)+loop.block_room();
     const int64_t share = stride * (arranges ? 2 : 1);
     const auto distances = exec.scratch<T>(share * loop.num_workers());
