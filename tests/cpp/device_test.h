@@ -56,7 +56,7 @@ class DeviceTest : public testing::TestWithParam<Target> {
   template <class T>
   static std::vector<T> get(const TensorView& tensor) {
     const Tensor host = copy_to_cpu(context(), tensor);
-    return {host.data<T>(), host.data<T>() + host.size()};
+    return {host.data<T>(), host.data<T>() + (host.nbytes() / sizeof(T))};
   }
 };
 
