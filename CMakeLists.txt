@@ -34,6 +34,7 @@ add_library(
   src/ops/clouds.cpp
   src/ops/continuous_conv.cpp
   src/ops/copy.cpp
+  src/ops/grouping.cpp
   src/ops/indexing/index_get.cpp
   src/ops/indexing/index_set.cpp
   src/ops/indexing/nonzero.cpp
@@ -41,7 +42,13 @@ add_library(
   src/ops/indexing/selection.cpp
   src/ops/neighbors.cpp
   src/ops/outputs.cpp
-  src/ops/radius_search.cpp
+  src/ops/pair_vectors.cpp
+  src/ops/sampling.cpp
+  src/ops/search/ball_query.cpp
+  src/ops/search/knn.cpp
+  src/ops/search/radius_search.cpp
+  src/ops/search/request.cpp
+  src/ops/search/spatial_index.cpp
   src/ops/value_checks.cpp)
 add_library(nearfield::nearfield ALIAS nearfield)
 nearfield_set_up(nearfield)

@@ -54,7 +54,7 @@ lint: .venv/has-lint .venv/has-test $(GTEST) build
 	"$(BIN)/ruff" format --check
 	"$(BIN)/ruff" check
 	"$(BIN)/mypy"
-	"$(BIN)/run-clang-tidy.py" -quiet -p $(BUILD) '/(src|tests)/(?!.*nanobind).*\.cpp$$'
+	"$(BIN)/run-clang-tidy.py" -quiet -p $(BUILD) '^(?!.*/site-packages/).*\.cpp$$'
 
 format: .venv/has-lint
 	"$(BIN)/clang-format" -i $(CXX_FILES)

@@ -23,6 +23,8 @@ struct Neighbors {
   /// The size of the dense batch to whose clouds the indices are local, or 1 for flat points.
   /// Without a value, they are read as the points that they come with suggest.
   std::optional<int64_t> num_clouds;
+  /// From a search with a box: [P, D] int32, the cells by which each pair's point is moved.
+  std::optional<Tensor> shifts;
 };
 
 struct NeighborsOptions {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <variant>
+#include <vector>
 
 #include "nearfield/context.h"
 #include "nearfield/export.h"
@@ -38,9 +39,18 @@ struct RadiusSearchOptions {
   bool return_distances = true;
   bool exclude_self = false;        ///< Drop the query's own index. Needs no separate queries.
   bool exclude_coincident = false;  ///< Drop every point with the query's coordinates.
-  /// Check splits and radii, for one wait. Without it, a bad radius matches nothing, and so do the
-  /// points past the last split, or all points if the splits fall or overrun.
+  /// Check splits, radii and box, for a wait. Without it, a bad radius or box matches nothing, and
+  /// so do the points past the last split, or all points if the splits fall or overrun.
   bool check = true;
+  /// List each pair once, in the row of its lower index; a point's own images if the first shift
+  /// that is not zero is positive. Needs one radius, and no separate queries.
+  bool half = false;
+  /// Edge lengths [D], or cell vectors as rows: [D, D] or [B, D, D], with D at most 8. On the device
+  /// or the CPU. A pair's vector is then (p - q) + shift @ box, and every image in range counts.
+  /// `exclude_self` drops only the zero shift, and `exclude_coincident` a zero vector.
+  std::optional<TensorView> box{};
+  /// Which axes of the box repeat: one flag for all, or one for each. Empty means all.
+  std::vector<bool> periodic{};
 };
 
 /// Finds all points within a radius of each query, exactly.
@@ -67,6 +77,7 @@ struct NeighborBuffers {
   std::optional<TensorView> distances{};  ///< [capacity], if the options ask for distances.
   TensorView counts;                      ///< [M] int64.
   TensorView overflow;                    ///< 0-d int64.
+  std::optional<TensorView> shifts{};     ///< [capacity, D] int32, if the options have a box.
 };
 
 /// A search with a capacity, which defaults to the length of `out.indices`. Returns the list in

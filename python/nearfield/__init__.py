@@ -20,9 +20,13 @@ from nearfield._devices import (
     set_num_threads,
     synchronize,
 )
+from nearfield._grouping import gather, interpolate, pair_vectors
 from nearfield._indexing import index_get, index_set, nonzero
+from nearfield._knn_result import KnnResult
 from nearfield._neighbors import Neighbors
-from nearfield._search import radius_search
+from nearfield._sampling import farthest_point_sample
+from nearfield._search import ball_query, knn, radius_search
+from nearfield._spatial_index import SpatialIndex
 from nearfield._tensor import asarray, from_dlpack
 
 if TYPE_CHECKING:
@@ -31,19 +35,27 @@ if TYPE_CHECKING:
 __version__ = _core.version
 
 __all__ = [
+    "KnnResult",
     "Neighbors",
+    "SpatialIndex",
     "Tensor",
     "asarray",
+    "ball_query",
     "build_info",
     "cmake_dir",
     "continuous_conv",
     "device_info",
     "devices",
+    "farthest_point_sample",
     "from_dlpack",
+    "gather",
     "get_num_threads",
     "index_get",
     "index_set",
+    "interpolate",
+    "knn",
     "nonzero",
+    "pair_vectors",
     "radius_search",
     "set_num_threads",
     "synchronize",

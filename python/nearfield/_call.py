@@ -13,6 +13,9 @@ from nearfield._frameworks.base import Framework
 #: A NumPy, PyTorch, CuPy or JAX array, an `nf.Tensor`, or anything else with `__dlpack__`.
 Array: TypeAlias = Any
 
+#: Where the clouds of a ragged batch start and end.
+Splits: TypeAlias = Array | Sequence[int]
+
 _INT64_MAX = 2**63 - 1
 # Made once: `a | b` builds a new union on every call.
 _NUMBERS = (float, int, np.floating, np.integer)
@@ -43,6 +46,9 @@ class Call:
     def _wrong_type(self, name: str, expected: str, value: object) -> TypeError:
         return TypeError(f"{self._op}: {name} must be {expected}, got {type(value).__name__}")
 
+    def error(self, message: str) -> ValueError:
+        return ValueError(f"{self._op}: {message}")
+
     def tensor(self, name: str, array: Array, *, differentiable: bool = False) -> _core.Tensor:
         """Share an array. `differentiable` says that the results vary smoothly with it."""
         framework = self._framework if array is self._first else self._framework_of(name, array)
@@ -63,7 +69,7 @@ class Call:
     ) -> _core.Tensor | None:
         return None if array is None else self.tensor(name, array, differentiable=differentiable)
 
-    def splits(self, name: str, splits: Array | Sequence[int] | None) -> _core.Tensor | None:
+    def splits(self, name: str, splits: Splits | None) -> _core.Tensor | None:
         """Share an array, or copy a list of integers to the device."""
         if splits is None:
             return None
@@ -71,6 +77,36 @@ class Call:
             return self.tensor(name, splits)
         values = np.array([self.integer(f"each of {name}", split) for split in splits], np.int64)
         return self.tensor(name, self.result(_core.copy(self.context, self.tensor(name, values))))
+
+    def own_kind(self, name: str, array: Array) -> Array:
+        """The array, or a copy with the kind of the first one."""
+        if self._framework_of(name, array) is self._framework:
+            return array
+        return self.result(_core.copy(self.context, self.tensor(name, array)))
+
+    def box(self, box: Array | Sequence[Any]) -> _core.Tensor:
+        """Share an array, or make one on the CPU from nested lists or NumPy's integers."""
+        if isinstance(box, _SEQUENCES) or (isinstance(box, np.ndarray) and box.dtype.kind in "iu"):
+            try:
+                box = np.array(box, np.float64)
+            except (TypeError, ValueError):
+                raise self.error(f"box must hold numbers in rows of one length, got {box}") from None
+        return self.tensor("box", box)
+
+    def flags(self, name: str, value: bool | Sequence[bool] | Array) -> list[bool]:
+        """One flag or several."""
+        flags = np.asarray(value.tolist() if hasattr(value, "tolist") else value)
+        if flags.dtype.kind not in "biu" or flags.ndim > 1 or flags.size == 0:
+            raise TypeError(f"{self._op}: {name} must be a bool or one per axis, got {value!r}")
+        return [bool(flag) for flag in flags.ravel()]
+
+    def integers(self, name: str, value: Any) -> int | list[int]:
+        """One integer or several. An array is read, which takes a wait if it is on a GPU."""
+        if not isinstance(value, _NUMBERS) and framework_of(value) is not None:
+            value = self.tensor(name, value).numpy().tolist()
+        if isinstance(value, _SEQUENCES):
+            return [self.integer(f"each of {name}", item) for item in value]
+        return self.integer(name, value)
 
     def number_or_tensor(
         self, name: str, value: float | Array, *, differentiable: bool = False
@@ -94,6 +130,20 @@ class Call:
     def needs_gradient(self) -> bool:
         """Whether the first array does."""
         return self._framework.needs_gradient(self._first)
+
+    def carries_gradient(self, **arrays: Any) -> bool:
+        """Whether a result that varies smoothly with these is expected to."""
+        for name, array in arrays.items():
+            framework = None if array is None else framework_of(array)
+            if framework is None or not framework.needs_gradient(array):
+                continue
+            if framework is not self._framework:
+                raise TypeError(
+                    f"{self._op}: {name} requires a gradient, which a result of type "
+                    f"{type(self._first).__name__} cannot carry"
+                )
+            return True
+        return False
 
     def begin_write(self, name: str) -> Array:
         """What to write to in place of the first array, which is usually that array."""

@@ -6,7 +6,9 @@ from typing import Literal
 
 from nearfield import _core
 from nearfield._call import Array, Call
+from nearfield._knn_result import KnnResult
 from nearfield._neighbors import Neighbors
+from nearfield._pairs import PairList
 
 
 def continuous_conv(
@@ -14,7 +16,7 @@ def continuous_conv(
     filters: Array,
     points: Array,
     out_points: Array,
-    neighbors: Neighbors,
+    neighbors: Neighbors | KnnResult,
     *,
     extent: float | Array,
     coordinate_mapping: Literal[
@@ -60,7 +62,7 @@ def continuous_conv(
         [M, Cout], in the dtype of the features.
     """
     call = Call("continuous_conv", "features", features)
-    if not isinstance(neighbors, Neighbors):
+    if not isinstance(neighbors, PairList):
         raise TypeError(
             f"continuous_conv: neighbors must be an nf.Neighbors, got {type(neighbors).__name__}"
         )

@@ -4,29 +4,23 @@ from typing import Any, Self
 
 from nearfield import _core
 from nearfield._call import Array, Call
+from nearfield._pairs import PairList, Pairs
 
 
-class Neighbors:
+class Neighbors(PairList):
     """A ragged list of P pairs in M rows, one row per query.
 
     The rows of a dense batch follow each other, cloud by cloud.
 
     `Neighbors(indices, splits)` wraps your own list without a copy. `splits` has to rise from 0 to
     P, or to where only -1 follows. That is checked here, once, for one wait on a GPU. With
-    `check=False` it is not, and ops skip whatever is out of range.
+    `check=False` it is not, and ops skip whatever is out of range. `shifts` is [P, D] int32, for
+    `pair_vectors` in a periodic box.
     """
 
-    __slots__ = (
-        "_counts",
-        "_distances",
-        "_index_bound",
-        "_indices",
-        "_num_clouds",
-        "_overflow",
-        "_splits",
-    )
+    __slots__ = ("_counts", "_num_clouds", "_overflow", "_splits")
 
-    def __init__(self, indices: Array, splits: Array, *, check: bool = True) -> None:
+    def __init__(self, indices: Array, splits: Array, *, shifts: Array | None = None, check: bool = True) -> None:
         call = Call("Neighbors", "indices", indices)
         counts, overflow, self._index_bound = _core.make_neighbors(
             call.context,
@@ -36,20 +30,25 @@ class Neighbors:
         )
         self._indices, self._splits, self._distances = indices, splits, None
         self._counts, self._overflow = call.result(counts), call.result(overflow)
+        self._shifts, self._query_splits = shifts, None
         self._num_clouds: int | None = None
 
     @classmethod
     def _from_search(cls, call: Call, found: tuple[Any, ...]) -> Self:
         self = cls.__new__(cls)
-        indices, splits, distances, counts, overflow, self._index_bound, self._num_clouds = found
-        self._indices, self._splits = call.result(indices), call.result(splits)
-        self._distances = call.result(distances)
-        self._counts, self._overflow = call.result(counts), call.result(overflow)
+        *arrays, self._index_bound, self._num_clouds = found
+        self._indices, self._splits, self._distances, self._shifts, self._counts, self._overflow = map(call.result, arrays)
+        self._query_splits = None
         return self
 
-    def _fields(self, call: Call) -> tuple[_core.Tensor, _core.Tensor, int, int | None]:
-        indices = call.tensor("neighbors", self._indices)
-        return indices, call.tensor("neighbors", self._splits), self._index_bound, self._num_clouds
+    def _pairs(self, call: Call) -> Pairs:
+        return Pairs(
+            call.tensor("neighbors", self._indices),
+            call.tensor("neighbors", self._splits),
+            self._index_bound,
+            self._num_clouds,
+            call.optional("neighbors", self._shifts),
+        )
 
     @property
     def indices(self) -> Array:
@@ -60,11 +59,6 @@ class Neighbors:
     def splits(self) -> Array:
         """[M + 1]: row i is `indices[splits[i]:splits[i + 1]]`."""
         return self._splits
-
-    @property
-    def distances(self) -> Array | None:
-        """[P], infinite in an unused slot. None if they were not asked for."""
-        return self._distances
 
     @property
     def counts(self) -> Array:
@@ -79,7 +73,7 @@ class Neighbors:
     def query_indices(self) -> Array:
         """[P]: the row of each pair, or -1 past the last row's end."""
         call = Call("query_indices", "indices", self._indices)
-        indices, splits, _, _ = self._fields(call)
+        indices, splits, *_ = self._pairs(call)
         return call.result(_core.query_indices(call.context, indices, splits))
 
     def __repr__(self) -> str:

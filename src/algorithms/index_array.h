@@ -36,6 +36,7 @@ struct Range {
   int64_t end = 0;
 
   [[nodiscard]] NF_INLINE int64_t size() const { return end - begin; }
+  [[nodiscard]] NF_INLINE bool holds(int64_t at) const { return at >= begin && at < end; }
 };
 
 /// Part `at` of `size` items. Unchecked splits give some range within them.

@@ -33,6 +33,14 @@ void find_bad_split(Exec& exec, const TensorView& tensor, Rule rule, int64_t bou
 }
 
 template <class Exec>
+void find_bad_index(Exec& exec, const TensorView& tensor, int64_t bound, int64_t* first_bad) {
+  const IndexArray indices = IndexArray::of(tensor);
+  exec.for_each("find_bad_index", tensor.size(), [=] NF_HD(int64_t i) {
+    if (indices.get(i) < -1 || indices.get(i) >= bound) Exec::atomic_min(first_bad, i);
+  });
+}
+
+template <class Exec>
 void find_violation(const Context& ctx, const TensorView& tensor, Rule rule, int64_t bound,
                     int64_t* first_bad) {
   Exec exec(ctx);
@@ -40,6 +48,8 @@ void find_violation(const Context& ctx, const TensorView& tensor, Rule rule, int
     find_bad_real<float>(exec, tensor, rule, first_bad);
   } else if (tensor.dtype() == float64) {
     find_bad_real<double>(exec, tensor, rule, first_bad);
+  } else if (rule == Rule::index) {
+    find_bad_index(exec, tensor, bound, first_bad);
   } else {
     find_bad_split(exec, tensor, rule, bound, first_bad);
   }

@@ -2,12 +2,20 @@
 
 #include "algorithms/conv/portable_conv.h"
 #include "algorithms/convert.h"
+#include "algorithms/grouping/interpolate.h"
+#include "algorithms/grouping/pair_vectors.h"
+#include "algorithms/grouping/picks.h"
+#include "algorithms/grouping/spread.h"
 #include "algorithms/indexing/add_rows.h"
 #include "algorithms/indexing/move_rows.h"
 #include "algorithms/indexing/nonzero.h"
 #include "algorithms/inspect.h"
 #include "algorithms/neighbor_lists.h"
+#include "algorithms/periodic/search.h"
+#include "algorithms/sampling/farthest.h"
+#include "algorithms/search/ball_query.h"
 #include "algorithms/search/radius_search.h"
+#include "algorithms/search/select.h"
 #include "core/op_table.h"
 
 namespace nearfield {
@@ -21,7 +29,20 @@ OpTable portable_ops() {
           .screen_splits = screen_splits<Exec>,
           .count_rows = count_rows<Exec>,
           .query_indices = query_indices<Exec>,
+          .even_splits = even_splits<Exec>,
+          .build_index = build_index<Exec>,
           .radius_search = portable_radius_search<Exec>,
+          .knn = portable_knn<Exec>,
+          .ball_query = ball_query_by<Exec, PortableBalls>,
+          .periodic_radius_search = periodic_radius_search<Exec>,
+          .periodic_knn = periodic_knn<Exec>,
+          .farthest_point_sample = portable_farthest_point_sample<Exec>,
+          .number_picks = number_picks<Exec>,
+          .fill_unpicked = fill_unpicked<Exec>,
+          .interpolate = interpolate<Exec>,
+          .spread_rows = spread_rows<Exec>,
+          .dot_rows = dot_rows<Exec>,
+          .pair_vectors = pair_vectors<Exec>,
           .continuous_conv = portable_continuous_conv<Exec>,
           .cast = cast<Exec>,
           .nonzero = nonzero_by<Exec, PortableNonzero<Exec>>,

@@ -30,6 +30,12 @@ class ExecutorBase {
     block_ = allocate(room_);
   }
 
+  /// Gives each later request memory of its own, so that one that is kept holds on to no other.
+  void stop_sharing() {
+    block_bytes_ = 0;
+    block_ = nullptr;
+  }
+
   /// Aligned to 256 bytes.
   template <class T>
   Scratch<T> scratch(int64_t count) {

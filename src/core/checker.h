@@ -38,6 +38,7 @@ class Checker {
  public:
   Checker(const char* op, const Context& ctx) : op_(op), ctx_(&ctx) {}
 
+  [[nodiscard]] const char* op() const { return op_; }
   [[nodiscard]] const Context& context() const { return *ctx_; }
 
   template <class Exception = ValueError, class... Parts>

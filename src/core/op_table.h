@@ -9,29 +9,12 @@
 #include <optional>
 
 #include "core/indexing_args.h"
+#include "core/search_args.h"
 #include "nearfield/conv.h"
 #include "nearfield/neighbors.h"
 #include "nearfield/search.h"
 
 namespace nearfield {
-
-/// Points in one or more clouds.
-struct CloudsArgs {
-  Tensor points;  ///< float32 or float64, with the coordinates on the last axis.
-  int64_t size = 0;
-  int64_t num_clouds = 1;
-  std::optional<Tensor> splits;  ///< int64. Without them, all clouds have the same size.
-};
-
-struct RadiusSearchArgs {
-  CloudsArgs points;
-  std::optional<CloudsArgs> queries;
-  std::optional<Tensor> radii;  ///< In the dtype of the points.
-  double radius = 0;            ///< If there are no radii.
-  bool local_indices = false;
-  const NeighborBuffers* out = nullptr;          ///< If null, the results have to be allocated.
-  const RadiusSearchOptions* options = nullptr;  ///< Its tensors are superseded by those above.
-};
 
 /// Features, filters and importances are all float32 or all float64: the dtype of the result.
 /// Points, extents and offset are in one of the two as well.
@@ -48,6 +31,7 @@ struct ConvArgs {
 enum class Rule : uint8_t {
   splits,        ///< int64 that rise from 0 to `bound`.
   open_splits,   ///< int64 that rise from 0 to at most `bound`.
+  index,         ///< int32 or int64 from -1 to below `bound`.
   non_negative,  ///< float32 or float64, and not NaN.
   positive,      ///< Likewise, and finite.
   finite,        ///< float32 or float64.
@@ -79,7 +63,39 @@ struct OpTable {
 
   void (*query_indices)(const Context&, const TensorView& splits, const TensorView& out);
 
+  /// Writes 0, k, 2k, ...
+  void (*even_splits)(const Context&, int64_t k, const TensorView& splits);
+
+  TreeMemory (*build_index)(const Context&, const CloudsArgs&);
+
+  // The next three take no box, and the two after them need one.
+
   Neighbors (*radius_search)(const Context&, const RadiusSearchArgs&);
+  void (*knn)(const Context&, const SelectArgs&);
+  void (*ball_query)(const Context&, const SelectArgs&);
+  Neighbors (*periodic_radius_search)(const Context&, const RadiusSearchArgs&);
+  void (*periodic_knn)(const Context&, const SelectArgs&);
+
+  void (*farthest_point_sample)(const Context&, const SampleArgs&, const TensorView& out);
+
+  /// Numbers the picked rows through the whole batch, in int64. Nothing is the row after the last.
+  void (*number_picks)(const Context&, const RowPicks&, const TensorView& rows);
+
+  /// Sets the rows of `out` for which nothing is picked to the 0-d `fill`, which is on the CPU.
+  void (*fill_unpicked)(const Context&, const RowPicks&, const TensorView& fill,
+                        const TensorView& out);
+
+  // The three derivatives of the sum over i, j and c of values[i, c] * weights[i, j] *
+  // features[picks[i, j], c]. All are float32 or all float64, and absent weights are ones.
+
+  void (*interpolate)(const Context&, const RowPicks&, const TensorView& features,
+                      const TensorView& weights, const TensorView& values_out);
+  void (*spread_rows)(const Context&, const RowPicks&, const TensorView& values,
+                      const std::optional<Tensor>& weights, const TensorView& features_out);
+  void (*dot_rows)(const Context&, const RowPicks&, const TensorView& features,
+                   const TensorView& values, const TensorView& weights_out);
+
+  void (*pair_vectors)(const Context&, const PairVectorsArgs&, const TensorView& out);
 
   void (*continuous_conv)(const Context&, const ConvArgs&, const TensorView& out);
 

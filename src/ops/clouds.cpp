@@ -35,16 +35,19 @@ CloudsArgs CloudsArgument::pack(const Context& ctx, ValueChecks* values) const {
   return args;
 }
 
+void screen_splits(const Context& ctx, CloudsArgs& clouds, bool into_last) {
+  if (!clouds.splits) return;
+  clouds.num_clouds += 2;
+  const Tensor screened = ctx.empty({clouds.num_clouds + 1}, int64);
+  ops_for(ctx).screen_splits(ctx, *clouds.splits, clouds.size, into_last, screened);
+  clouds.splits = screened;
+}
+
 void screen_splits(const Context& ctx, CloudsArgs& points, std::optional<CloudsArgs>& queries) {
   if (!points.splits) return;
   if (!queries) queries = points;
-  for (CloudsArgs* clouds : {&points, &*queries}) {
-    const Tensor given = clouds->splits.value_or(Tensor());
-    clouds->num_clouds += 2;
-    const Tensor screened = ctx.empty({clouds->num_clouds + 1}, int64);
-    ops_for(ctx).screen_splits(ctx, given, clouds->size, clouds != &points, screened);
-    clouds->splits = screened;
-  }
+  screen_splits(ctx, points, false);
+  screen_splits(ctx, *queries, true);
 }
 
 }  // namespace nearfield

@@ -19,6 +19,10 @@ struct BatchDims {
   Dim num_splits{.name = "num_clouds + 1"};
 
   Dim* dense_batch() { return dense ? &batch : nullptr; }
+
+  [[nodiscard]] int64_t num_clouds() const {
+    return dense ? *batch : num_splits.length.value_or(2) - 1;
+  }
 };
 
 /// One point set of a call, [N, D] with or without splits or [B, N, D], and its argument names.
@@ -35,7 +39,10 @@ struct CloudsArgument {
   [[nodiscard]] CloudsArgs pack(const Context& ctx, ValueChecks* values) const;
 };
 
-/// Gives unchecked splits two more clouds, in which the points and the queries that they leave out
+/// Gives unchecked splits two more clouds, and puts what they leave out into the first or the last.
+void screen_splits(const Context& ctx, CloudsArgs& clouds, bool into_last);
+
+/// Likewise for a search, so that the points and the queries that are left out
 /// find nothing. Without `queries`, the points become separate queries for that.
 void screen_splits(const Context& ctx, CloudsArgs& points, std::optional<CloudsArgs>& queries);
 

@@ -59,7 +59,7 @@ Tensor number_rows(const Context& ctx, const Neighbors& neighbors, const TensorV
         .require("out", *given, {*num_pairs}, dtype);
   }
   return check.run([&] {
-    Tensor rows = given != nullptr ? Tensor(*given, nullptr) : ctx.empty({*num_pairs}, dtype);
+    Tensor rows = output(ctx, given, {*num_pairs}, dtype);
     ops_for(ctx).query_indices(ctx, prepare(ctx, neighbors.splits, int64), rows);
     return rows;
   });

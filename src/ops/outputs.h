@@ -24,6 +24,11 @@ const TensorView* tensor_in(const std::variant<Choices...>& argument) {
   return std::get_if<TensorView>(&argument);
 }
 
+/// The caller's buffer, or a new one if that is null.
+inline Tensor output(const Context& ctx, const TensorView* given, const Shape& shape, DType dtype) {
+  return given != nullptr ? Tensor(*given, nullptr) : ctx.empty(shape, dtype);
+}
+
 /// Checks the caller's buffers in the `_into` form of an op.
 class OutputChecks {
  public:
@@ -34,6 +39,15 @@ class OutputChecks {
   void require(const char* name, const TensorView& out, const Shape& shape, DType dtype) {
     check_->device(name, out);
     require_on_any_device(name, out, shape, dtype);
+  }
+
+  /// For a buffer that goes with an option.
+  void require_if(bool wanted, const char* option, const char* name,
+                  const std::optional<TensorView>& out, const Shape& shape, DType dtype) {
+    if (out.has_value() != wanted) {
+      check_->fail(name, " must be given if and only if ", option, " is set");
+    }
+    if (out) require(name, *out, shape, dtype);
   }
 
   void require_on_any_device(const char* name, const TensorView& out, const Shape& shape,

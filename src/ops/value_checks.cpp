@@ -60,6 +60,9 @@ void ValueChecks::report(const Pending& pending, int64_t position) const {
   if (!rule)
     check_->fail("splits must cover all ", values.size(),
                  " indices, but end at or before position ", position);
+  if (rule == Rule::index) {
+    check_->fail<IndexError>(name, " must be -1 or name one of ", bound, " rows", got);
+  }
   if (rule == Rule::non_negative) check_->fail(name, " must not be negative or NaN", got);
   if (rule == Rule::finite) check_->fail(name, " must be finite", got);
   if (rule == Rule::positive) check_->fail(name, " must be positive and finite", got);

@@ -21,6 +21,7 @@ namespace nb = nanobind;
 void bind_context(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_search(nb::module_& module);
+void bind_grouping(nb::module_& module);
 void bind_conv(nb::module_& module);
 void bind_indexing(nb::module_& module);
 

@@ -85,6 +85,7 @@ NB_MODULE(_core, module) {
   bind_context(module);
   bind_tensor(module);
   bind_search(module);
+  bind_grouping(module);
   bind_conv(module);
   bind_indexing(module);
 }

@@ -36,6 +36,9 @@ struct Clouds {
             .cloud_size = static_cast<int32_t>(args.size / larger<int64_t>(args.num_clouds, 1))};
   }
 
+  /// Or more: the splits are on the device.
+  [[nodiscard]] int32_t largest_cloud() const { return splits == nullptr ? cloud_size : size; }
+
   [[nodiscard]] NF_INLINE const T* row(int64_t index) const { return coordinates + (index * dim); }
 
   [[nodiscard]] NF_INLINE int64_t cloud_of(int32_t index) const {
@@ -58,14 +61,29 @@ struct Clouds {
   }
 };
 
-/// The sites of all points, in the given order.
+/// The sites of all points, in the given order or else in their own. Sites that match nothing
+/// follow, up to a multiple of `padding`.
 template <class T, class Exec>
-Scratch<Site<T>> gather_sites(Exec& exec, const Clouds<T>& clouds, const int32_t* order) {
-  auto sites = exec.template scratch<Site<T>>(clouds.size);
+Scratch<Site<T>> gather_sites(Exec& exec, const Clouds<T>& clouds, const int32_t* order = nullptr,
+                              int64_t padding = 1) {
+  const int64_t count = ceil_div(clouds.size, padding) * padding;
+  auto sites = exec.template scratch<Site<T>>(count);
   Site<T>* site = sites.get();
   exec.for_each(
-      "gather_sites", clouds.size, [=] NF_HD(int64_t i) { site[i] = clouds.site(order[i]); }, 5);
+      "gather_sites", count,
+      [=] NF_HD(int64_t i) {
+        const auto at = static_cast<int32_t>(i);
+        site[i] = at < clouds.size ? clouds.site(order != nullptr ? order[at] : at)
+                                   : Site<T>{kNaN<T>, kNaN<T>, kNaN<T>, at};
+      },
+      5);
   return sites;
+}
+
+/// Calls `work(T{})` with the type of the coordinates.
+template <class Work>
+auto with_coordinate_type(const CloudsArgs& clouds, Work work) {
+  return clouds.points.dtype() == float32 ? work(float{}) : work(double{});
 }
 
 }  // namespace nearfield

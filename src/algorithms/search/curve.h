@@ -11,49 +11,76 @@
 
 namespace nearfield {
 
-/// The position of a cell along the Hilbert curve through a cube of 2^bits cells a side
-/// (J. Skilling, Programming the Hilbert curve, 2004).
-NF_INLINE uint64_t hilbert_key(uint32_t x, uint32_t y, uint32_t z, int bits) {
-  uint64_t key = 0;
-  uint32_t parity = 0;
-  for (int level = bits - 1; level >= 0; --level) {
-    const uint32_t below = (1U << level) - 1;
-    // Mirror or exchange the finer bits, so that the octant is entered at its corner.
-    const auto turn = [&](uint32_t& axis) {
-      const uint32_t bit = (axis >> level) & 1U;
-      const uint32_t exchanged = (x ^ axis) & below & (bit - 1);
-      axis ^= exchanged;
-      x ^= exchanged | (below & -bit);
-      parity ^= bit;
-      key = (key << 1) | parity;
-    };
-    turn(x);
-    turn(y);
-    turn(z);
-  }
-  return key;
+/// Puts two zeros above each of the low 21 bits.
+NF_INLINE uint64_t spread_bits(uint64_t bits) {
+  bits = (bits | (bits << 32)) & 0x001f00000000ffffU;
+  bits = (bits | (bits << 16)) & 0x001f0000ff0000ffU;
+  bits = (bits | (bits << 8)) & 0x100f00f00f00f00fU;
+  bits = (bits | (bits << 4)) & 0x10c30c30c30c30c3U;
+  return (bits | (bits << 2)) & 0x1249249249249249U;
 }
 
-/// Orders space by cubic shells around `centre`, each twice as wide as the last, and by a Hilbert
-/// curve within each. Unlike a curve through the bounding box, outliers take no resolution from it.
-template <class T>
-NF_INLINE uint64_t curve_key(const Site<T>& site, const Site<T>& centre) {
-  constexpr int kBits = 19;
-  if (!is_finite(site.x)) return kLargest<uint64_t>;
-  const auto x = static_cast<float>(site.x - centre.x);
-  const auto y = static_cast<float>(site.y - centre.y);
-  const auto z = static_cast<float>(site.z - centre.z);
-  const float norm = larger(larger(std::fabs(x), std::fabs(y)), std::fabs(z));
-  // Shell s holds the norms below 2^(s - 63).
-  const int shell = clamped(static_cast<int>(bits_of(norm) >> 23) - 63, 0, 127);
-  const auto scale = bits_as<float>(static_cast<uint32_t>(127 + kBits - 1 + 63 - shell) << 23);
-  const auto cell = [scale](float offset) {
-    constexpr float kHalf = 1 << (kBits - 1);
-    return static_cast<uint32_t>(clamped((offset * scale) + kHalf, 0.0F, (2 * kHalf) - 1));
-  };
-  return (static_cast<uint64_t>(shell) << (3 * kBits)) |
-         hilbert_key(cell(x), cell(y), cell(z), kBits);
-}
+/// Orders space by cubic shells around a centre, each twice as wide as the last, and by a Hilbert
+/// curve within each (J. Skilling, Programming the Hilbert curve, 2004). Unlike a curve through the
+/// bounding box, outliers take no resolution from it. It takes a few points at once, since the steps
+/// for one depend on each other.
+template <int kCount>
+class CurveKeys {
+ public:
+  static constexpr int kShellBits = 7;
+  static constexpr int kMaxBits = 19;
+
+  /// A shell is 2^bits cells wide.
+  NF_INLINE explicit CurveKeys(int bits) : bits_(bits) {}
+
+  template <class T>
+  NF_INLINE void set(int i, const Site<T>& site, const Site<T>& centre) {
+    const auto x = static_cast<float>(site.x - centre.x);
+    const auto y = static_cast<float>(site.y - centre.y);
+    const auto z = static_cast<float>(site.z - centre.z);
+    const float norm = larger(larger(std::fabs(x), std::fabs(y)), std::fabs(z));
+    // Shell s holds the norms below 2^(s - 63). NaN goes into the last.
+    shell_[i] = clamped(static_cast<int>(bits_of(norm) >> 23) - 63, 0, 127);
+    const auto scale = bits_as<float>(static_cast<uint32_t>(127 + bits_ - 1 + 63 - shell_[i]) << 23);
+    const auto half = static_cast<float>(1 << (bits_ - 1));
+    const auto cell = [&](float offset) {
+      return static_cast<uint32_t>(clamped((offset * scale) + half, 0.0F, (2 * half) - 1));
+    };
+    x_[i] = cell(x);
+    y_[i] = cell(y);
+    z_[i] = cell(z);
+  }
+
+  /// Mirrors or exchanges the finer bits, so that each octant is entered at its corner.
+  NF_INLINE void turn() {
+    for (int level = bits_ - 1; level > 0; --level) {
+      const uint32_t below = (1U << level) - 1;
+      const auto turn_by = [&](uint32_t& x, uint32_t& axis) {
+        const uint32_t bit = (axis >> level) & 1U;
+        const uint32_t exchanged = (x ^ axis) & below & (bit - 1);
+        axis ^= exchanged;
+        x ^= exchanged | (below & -bit);
+      };
+      for (int i = 0; i < kCount; ++i) {
+        x_[i] ^= below & -((x_[i] >> level) & 1U);
+        turn_by(x_[i], y_[i]);
+        turn_by(x_[i], z_[i]);
+      }
+    }
+  }
+
+  /// After `turn`. It has `kShellBits + 3 * bits` bits.
+  [[nodiscard]] NF_INLINE uint64_t key(int i) const {
+    uint64_t key = (spread_bits(x_[i]) << 2) | (spread_bits(y_[i]) << 1) | spread_bits(z_[i]);
+    for (int step = 1; step < 64; step *= 2) key ^= key >> step;
+    return (static_cast<uint64_t>(shell_[i]) << (3 * bits_)) | key;
+  }
+
+ private:
+  int bits_;
+  std::array<uint32_t, kCount> x_{}, y_{}, z_{};
+  std::array<int, kCount> shell_{};
+};
 
 /// A place amid most of a cloud: on each axis, the median of a few of its finite points.
 template <class T>
@@ -79,9 +106,11 @@ NF_HD Site<T> rough_centre(const Clouds<T>& clouds, Range cloud) {
   return {sorted[0][count / 2], sorted[1][count / 2], sorted[2][count / 2], 0};
 }
 
-/// The sites cloud by cloud, and along the curve within each.
+/// The points cloud by cloud, and along the curve within each. Equal points keep their order.
 template <class T, class Exec>
-Scratch<Site<T>> sort_along_curve(Exec& exec, const Clouds<T>& clouds) {
+Scratch<int32_t> curve_order(Exec& exec, const Clouds<T>& clouds) {
+  constexpr int kCount = Exec::kSerialItems >= 32 ? 32 : 1;
+  using Keys = CurveKeys<kCount>;
   const auto centres = exec.template scratch<Site<T>>(clouds.num_clouds);
   Site<T>* centre = centres.get();
   exec.for_each(
@@ -89,29 +118,40 @@ Scratch<Site<T>> sort_along_curve(Exec& exec, const Clouds<T>& clouds) {
       [=] NF_HD(int64_t cloud) { centre[cloud] = rough_centre(clouds, clouds.range_of(cloud)); },
       100);
 
+  // Enough cells to tell the points apart even if they lie on a line.
+  const int bits = clamped<int>(std::bit_width<uint32_t>(clouds.largest_cloud()), 8, Keys::kMaxBits);
+  const int curve_bits = Keys::kShellBits + (3 * bits);
+  const int cloud_bits = std::bit_width<uint64_t>(larger<int64_t>(clouds.num_clouds - 1, 0));
+  const bool one_sort = cloud_bits > 0 && curve_bits + cloud_bits <= 64;
   auto keys = exec.template scratch<uint64_t>(clouds.size);
   auto order = exec.template scratch<int32_t>(clouds.size);
   uint64_t* key = keys.get();
   int32_t* index = order.get();
   exec.for_each(
-      "curve_keys", clouds.size,
-      [=] NF_HD(int64_t i) {
-        index[i] = static_cast<int32_t>(i);
-        key[i] = curve_key(clouds.site(index[i]), centre[clouds.cloud_of(index[i])]);
+      "curve_keys", ceil_div(clouds.size, kCount),
+      [=] NF_HD(int64_t block) {
+        const auto first = static_cast<int32_t>(block * kCount);
+        const int count = smaller(clouds.size - first, int{kCount});
+        Keys curve(bits);
+        for (int i = 0; i < count; ++i) {
+          const int64_t cloud = clouds.cloud_of(first + i);
+          curve.set(i, clouds.site(first + i), centre[cloud]);
+          index[first + i] = first + i;
+          key[first + i] = one_sort ? static_cast<uint64_t>(cloud) << curve_bits : 0;
+        }
+        curve.turn();
+        for (int i = 0; i < count; ++i) key[first + i] |= curve.key(i);
       },
-      100);
-  exec.sort_by_key(keys, order, clouds.size, 64);
+      30 * kCount);
+  exec.sort_by_key(keys, order, clouds.size, curve_bits + (one_sort ? cloud_bits : 0));
+  if (one_sort || cloud_bits == 0) return order;
 
-  if (clouds.num_clouds > 1) {
-    key = keys.get();
-    index = order.get();
-    exec.for_each(
-        "cloud_keys", clouds.size, [=] NF_HD(int64_t i) { key[i] = clouds.cloud_of(index[i]); },
-        10);
-    exec.sort_by_key(keys, order, clouds.size, std::bit_width<uint64_t>(clouds.num_clouds - 1));
-  }
-  keys.reset();
-  return gather_sites(exec, clouds, order.get());
+  key = keys.get();
+  index = order.get();
+  exec.for_each(
+      "cloud_keys", clouds.size, [=] NF_HD(int64_t i) { key[i] = clouds.cloud_of(index[i]); }, 10);
+  exec.sort_by_key(keys, order, clouds.size, cloud_bits);
+  return order;
 }
 
 }  // namespace nearfield

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "algorithms/search/cutoff.h"
+#include "algorithms/search/heap.h"
 #include "algorithms/search/problem.h"
 #include "algorithms/search/row_order.h"
 
@@ -38,7 +39,7 @@ NF_HD void fill_row(const SearchProblem<T>& problem, const View& index, const Ro
   for_each_match(problem, index, slot, probe, [&](T distance, int32_t point) {
     if (filled < size) row.set(filled++, {distance, point - row.index_base});
   });
-  if (rows.sort != Sort::none) row.sort();
+  if (rows.sort != Sort::none) heap_sort(row, size);
   if (!rows.take_root) return;
   for (int64_t at = row.slots.begin; at < row.slots.end; ++at) {
     rows.distances[at] = std::sqrt(rows.distances[at]);

@@ -15,6 +15,20 @@ struct Cutoff {
   T limit;
   int32_t last_tie;
   int32_t end;
+
+  [[nodiscard]] NF_INLINE bool admits(T distance, int32_t index) const {
+    return (index <= last_tie ? distance <= limit : distance < limit) && index < end;
+  }
+
+  /// Leaves only the pairs up to this one, in the order of distance or of index.
+  NF_INLINE void stop_at(Sort order, T distance, int32_t index) {
+    if (order == Sort::index) {
+      end = index + 1;
+    } else {
+      limit = distance;
+      last_tie = index;
+    }
+  }
 };
 
 /// One query, with all that decides whether a point belongs in its row.
@@ -23,16 +37,16 @@ struct Probe {
   Site<T> site;
   Cutoff<T> cutoff;
   int32_t begin;     ///< Its cloud is the points [begin, cutoff.end).
+  int32_t lowest;    ///< The first index that it keeps.
   int32_t excluded;  ///< An index, or -1.
 
   /// All but `SearchProblem::exclude_coincident`.
   [[nodiscard]] NF_INLINE bool keeps(T distance, int32_t index) const {
-    const bool near = index <= cutoff.last_tie ? distance <= cutoff.limit : distance < cutoff.limit;
-    return near && index >= begin && index < cutoff.end && index != excluded;
+    return cutoff.admits(distance, index) && index >= lowest && index != excluded;
   }
 };
 
-/// A radius search as kernels see it.
+/// A search as kernels see it.
 template <class T>
 struct SearchProblem {
   Clouds<T> points;
@@ -43,31 +57,37 @@ struct SearchProblem {
   bool self;  ///< The queries are the points.
   bool exclude_self;
   bool exclude_coincident;
+  bool half;
+  bool strict;
 
-  static SearchProblem of(const RadiusSearchArgs& args) {
+  static SearchProblem of(const SearchArgs& args) {
     return {.points = Clouds<T>::of(args.points),
             .queries = Clouds<T>::of(args.queries ? *args.queries : args.points),
             .radii = data_or_null<T>(args.radii),
             .radius = static_cast<T>(args.radius),
-            .metric = args.options->metric,
+            .metric = args.metric,
             .self = !args.queries,
-            .exclude_self = args.options->exclude_self,
-            .exclude_coincident = args.options->exclude_coincident};
+            .exclude_self = args.exclude_self,
+            .exclude_coincident = args.exclude_coincident,
+            .half = args.half,
+            .strict = args.strict};
   }
 
   /// Whether the distance alone decides about a pair, as long as no row is cut.
   [[nodiscard]] bool is_plain() const {
-    return points.num_clouds == 1 && !exclude_self && !exclude_coincident;
+    return points.num_clouds == 1 && !exclude_self && !exclude_coincident && !half;
   }
 
   [[nodiscard]] NF_INLINE Probe<T> probe(const Site<T>& query) const {
     const Range cloud = points.range_of(queries.cloud_of(query.index));
-    const T limit = distance_limit(metric, radii != nullptr ? radii[query.index] : radius);
+    T limit = distance_limit(metric, radii != nullptr ? radii[query.index] : radius);
+    if (strict) limit = limit > 0 ? from_bits<T>(bits_of(limit) - 1) : -1;
     return {.site = query,
             .cutoff = {.limit = limit,
                        .last_tie = kLargest<int32_t>,
                        .end = static_cast<int32_t>(cloud.end)},
             .begin = static_cast<int32_t>(cloud.begin),
+            .lowest = half ? query.index : static_cast<int32_t>(cloud.begin),
             .excluded = exclude_self ? query.index : -1};
   }
 
@@ -108,6 +128,7 @@ struct Rows {
   const int64_t* splits;
   IndexArray indices;
   T* distances;           ///< May be null.
+  int32_t* shifts;        ///< Null without a box.
   int64_t max_neighbors;  ///< The largest int64 if there is no cap.
   Sort sort;
   bool may_cut;        ///< There is a cap or a capacity.

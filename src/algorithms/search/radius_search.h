@@ -10,6 +10,13 @@
 
 namespace nearfield {
 
+/// For one radius the grid is about three times as fast as the tree. With enough queries, that pays
+/// for building it although there is a tree already.
+inline bool suits_grid(const SearchArgs& args) {
+  const int64_t num_queries = args.queries ? args.queries->size : args.points.size;
+  return !args.radii && (args.tree == nullptr || num_queries >= args.points.size / 16);
+}
+
 /// Turns the counts into splits, which may end past any capacity.
 template <class Exec>
 void lay_out_rows(Exec& exec, const Neighbors& found, std::optional<int64_t> max_neighbors) {
@@ -34,6 +41,7 @@ void fit_to_capacity(Exec& exec, const Neighbors& found) {
     if (row == num_rows) *overflow = larger<int64_t>(splits[row] - capacity, 0);
     splits[row] = smaller(splits[row], capacity);
   });
+  if (found.shifts && capacity > 0) exec.zero(found.shifts->data(), found.shifts->nbytes());
   const IndexArray indices = IndexArray::of(found.indices);
   T* distances = data_or_null<T>(found.distances);
   exec.for_each("pad_pairs", capacity, [=] NF_HD(int64_t at) {
@@ -70,6 +78,11 @@ Neighbors search_rows(Exec& exec, const RadiusSearchArgs& args, const SearchProb
   } else if (options.return_distances) {
     found.distances = ctx.empty({num_pairs}, kFloatDType<T>);
   }
+  if (args.out != nullptr && args.out->shifts) {
+    found.shifts = Tensor(*args.out->shifts, nullptr);
+  } else if (args.box) {
+    found.shifts = ctx.empty({num_pairs, problem.points.dim}, int32);
+  }
   if (options.capacity) fit_to_capacity<T>(exec, found);
   if (num_pairs == 0) return found;
 
@@ -78,6 +91,7 @@ Neighbors search_rows(Exec& exec, const RadiusSearchArgs& args, const SearchProb
       .splits = splits,
       .indices = IndexArray::of(found.indices),
       .distances = data_or_null<T>(found.distances),
+      .shifts = data_or_null<int32_t>(found.shifts),
       .max_neighbors = options.max_neighbors.value_or(kLargest<int64_t>),
       .sort = options.sort,
       .may_cut = options.max_neighbors || options.capacity,
@@ -91,9 +105,10 @@ template <class Exec>
 Neighbors portable_radius_search(const Context& ctx, const RadiusSearchArgs& args) {
   Exec exec(ctx);
   const auto search = [&]<class T>(const SearchProblem<T>& problem) {
-    if (args.radii)
-      return search_rows<PortableRows>(exec, args, problem, build_tree(exec, problem).view);
-    return search_rows<PortableRows>(exec, args, problem, build_grid(exec, problem).view);
+    if (suits_grid(args)) {
+      return search_rows<PortableRows>(exec, args, problem, build_grid(exec, problem).view);
+    }
+    return search_rows<PortableRows>(exec, args, problem, build_tree(exec, problem, args.tree).view);
   };
   if (args.points.points.dtype() == float32) return search(SearchProblem<float>::of(args));
   return search(SearchProblem<double>::of(args));

@@ -48,32 +48,8 @@ struct StoredRow {
     if (rows->distances != nullptr) rows->distances[slots.begin + at] = pair.distance;
   }
 
-  /// Heapsort, since it needs no stack and no memory.
-  NF_HD void sort() const {
-    for (int64_t root = slots.size() / 2; root-- > 0;) sift_down(get(root), root, slots.size());
-    for (int64_t last = slots.size() - 1; last > 0; --last) {
-      const Pair<T> displaced = get(last);
-      set(last, get(0));
-      sift_down(displaced, 0, last);
-    }
-  }
-
- private:
-  NF_HD void sift_down(const Pair<T>& pair, int64_t hole, int64_t size) const {
-    for (int64_t child = (2 * hole) + 1; child < size; child = (2 * hole) + 1) {
-      Pair<T> later = get(child);
-      if (child + 1 < size) {
-        const Pair<T> sibling = get(child + 1);
-        if (comes_before(rows->sort, later, sibling)) {
-          later = sibling;
-          ++child;
-        }
-      }
-      if (!comes_before(rows->sort, pair, later)) break;
-      set(hole, later);
-      hole = child;
-    }
-    set(hole, pair);
+  [[nodiscard]] NF_INLINE bool before(const Pair<T>& a, const Pair<T>& b) const {
+    return comes_before(rows->sort, a, b);
   }
 };
 

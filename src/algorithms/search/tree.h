@@ -1,52 +1,74 @@
 #pragma once
 
 // A tree of boxes over points in curve order, for searches with no single radius. It stores no
-// links: node n of level l covers the leaves from n * 4^l on.
+// links: node n of level l covers the leaves from n * 4^l on. Its even levels alone make a tree
+// with 16 children to a node, whose boxes are one BoxBlock.
 
 #include <array>
 #include <cstdint>
 
 #include "algorithms/scratch.h"
+#include "algorithms/search/box.h"
 #include "algorithms/search/curve.h"
 #include "algorithms/search/problem.h"
+#include "algorithms/search/row_order.h"
 
 namespace nearfield {
 
-template <class T>
-struct Box {
-  std::array<T, 3> low{kInfinity<T>, kInfinity<T>, kInfinity<T>};
-  std::array<T, 3> high{-kInfinity<T>, -kInfinity<T>, -kInfinity<T>};
+inline constexpr int kLeafSize = 16;
 
-  /// NaN bounds leave it as it is.
-  NF_INLINE void include(const Box& other) {
-    for (int axis = 0; axis < 3; ++axis) {
-      low[axis] = smaller(other.low[axis], low[axis]);
-      high[axis] = larger(other.high[axis], high[axis]);
+/// Where the levels lie, which follows from the number of points.
+struct TreeShape {
+  static constexpr int kMaxLevels = 15;
+
+  std::array<int32_t, kMaxLevels + 1> level_starts{};  ///< In blocks. The leaves are level 0.
+  int top_level = 0;                                   ///< It has at most four nodes.
+  int32_t num_blocks = 0;
+
+  static TreeShape of(int64_t num_points) {
+    TreeShape shape;
+    int64_t count = ceil_div(num_points, kLeafSize);
+    const auto add_level = [&shape](int level, int64_t blocks) {
+      shape.num_blocks += static_cast<int32_t>(blocks);
+      shape.level_starts.at(level + 1) = shape.num_blocks;
+    };
+    add_level(0, larger<int64_t>(ceil_div(count, 16), 1));
+    for (int level = 0; count > 4; level += 2) {
+      shape.top_level = level + (count > 16 ? 2 : 1);
+      count = ceil_div(count, 16);
+      add_level(level + 1, 4 * ceil_div(count, 16));
+      add_level(level + 2, ceil_div(count, 16));
     }
+    return shape;
   }
 
-  /// At most the distance to any point inside.
-  [[nodiscard]] NF_INLINE T distance(Metric metric, const Site<T>& site) const {
-    const auto gap = [&](int axis, T at) {
-      return larger(larger(low[axis] - at, at - high[axis]), T{0});
-    };
-    return distance_of(metric, gap(0, site.x), gap(1, site.y), gap(2, site.z));
+  /// The highest even level: one block.
+  [[nodiscard]] NF_INLINE int wide_top() const { return top_level & ~1; }
+
+  /// The nodes of a level that hold some of these positions.
+  NF_INLINE static Range nodes_over(Range positions, int level) {
+    if (positions.size() <= 0) return {};
+    const int bits = 4 + (2 * level);
+    return {.begin = positions.begin >> bits, .end = ((positions.end - 1) >> bits) + 1};
   }
 };
 
-/// The tree as kernels see it.
+/// The tree as kernels see it. The points are sorted cloud by cloud, so a cloud's range of indices
+/// is also its range of positions. Sites that match nothing fill the last leaf.
 template <class T>
-struct TreeView {
-  static constexpr int kLeafSize = 16;
-  static constexpr int kFanOutBits = 2;
-  static constexpr int kMaxLevels = 15;
-
+struct TreeView : TreeShape {
   const Site<T>* points;
   const Site<T>* queries;
-  const Box<T>* boxes;
-  std::array<int32_t, kMaxLevels> level_starts;  ///< In `boxes`; the leaves are level 0.
-  int top_level;
+  const BoxBlock<T>* boxes;
   Metric metric;
+
+  [[nodiscard]] NF_INLINE const BoxBlock<T>& block(int level, int64_t number) const {
+    return boxes[level_starts[level] + number];
+  }
+
+  [[nodiscard]] NF_INLINE Box<T> box(int level, int64_t node) const {
+    return block(level, node >> 4).get(static_cast<int>(node & 15));
+  }
 
   /// Calls `visit` with each point that the probe might keep.
   template <class Visit>
@@ -60,81 +82,157 @@ struct TreeView {
         });
   }
 
-  /// Calls `visit` with the positions of each leaf of the cloud, under boxes that `reaches`
-  /// accepts.
+  /// Calls `visit` with the cloud's positions in each leaf, under boxes that `reaches` accepts.
   template <class Reaches, class Visit>
   NF_INLINE void for_each_leaf(Range cloud, Reaches reaches, Visit visit) const {
-    const int64_t end_leaf = ceil_div(cloud.end, kLeafSize);
+    const Range leaves = nodes_over(cloud, 0);
     int level = top_level;
-    for (int64_t leaf = cloud.begin / kLeafSize; leaf < end_leaf;) {
-      const int64_t node = leaf >> (level * kFanOutBits);
-      if (reaches(boxes[level_starts[level] + node])) {
+    for (int64_t leaf = leaves.begin; leaf < leaves.end;) {
+      const int64_t node = leaf >> (2 * level);
+      if (reaches(box(level, node))) {
         if (level > 0) {
           --level;
           continue;
         }
-        visit(Range{.begin = leaf * kLeafSize, .end = smaller((leaf + 1) * kLeafSize, cloud.end)});
+        visit(positions_in(leaf, cloud));
       }
-      leaf = (node + 1) << (level * kFanOutBits);
-      while (level < top_level && leaf % (int64_t{1} << ((level + 1) * kFanOutBits)) == 0) ++level;
+      leaf = (node + 1) << (2 * level);
+      while (level < top_level && leaf % (int64_t{4} << (2 * level)) == 0) ++level;
     }
   }
+
+  /// Likewise for a search that narrows as it goes. `reaches(box, rank)` also sets a Pair, and the
+  /// sibling whose pair is first in `order` is entered first.
+  template <class Reaches, class Visit>
+  NF_INLINE void for_each_leaf_in_order(Range cloud, Sort order, Reaches reaches, Visit visit) const {
+    int level = top_level;
+    int64_t first_sibling = 0;
+    uint64_t done = 0;  // four bits a level
+    while (true) {
+      const Range nodes = nodes_over(cloud, level);
+      int best = -1;
+      Pair<T> best_rank{};
+      for (int sibling = 0; sibling < 4; ++sibling) {
+        const uint64_t bit = uint64_t{1} << ((4 * level) + sibling);
+        const int64_t node = first_sibling + sibling;
+        Pair<T> rank{};
+        if ((done & bit) != 0 || !nodes.holds(node) || !reaches(box(level, node), rank)) {
+          done |= bit;
+        } else if (best < 0 || comes_before(order, rank, best_rank)) {
+          best = sibling;
+          best_rank = rank;
+        }
+      }
+      if (best < 0) {
+        if (level == top_level) return;
+        done &= ~(uint64_t{15} << (4 * level));
+        ++level;
+        first_sibling = (first_sibling >> 4) << 2;
+        continue;
+      }
+      done |= uint64_t{1} << ((4 * level) + best);
+      if (level == 0) {
+        visit(positions_in(first_sibling + best, cloud));
+      } else {
+        --level;
+        first_sibling = 4 * (first_sibling + best);
+      }
+    }
+  }
+
+  NF_INLINE static Range positions_in(int64_t leaf, Range cloud) {
+    return {.begin = larger(leaf * kLeafSize, cloud.begin),
+            .end = smaller((leaf + 1) * kLeafSize, cloud.end)};
+  }
 };
+
+/// Without the curve, boxes prune next to nothing. That is brute force, which wins on small clouds.
+enum class TreeOrder : uint8_t { curve, given };
+
+template <class T, class Exec>
+Scratch<Site<T>> tree_sites(Exec& exec, const Clouds<T>& clouds, TreeOrder order) {
+  const auto sorted = order == TreeOrder::curve ? curve_order(exec, clouds) : nullptr;
+  return gather_sites(exec, clouds, sorted.get(), kLeafSize);
+}
+
+template <class T, class Exec>
+TreeMemory build_tree_memory(Exec& exec, const Clouds<T>& clouds, TreeOrder order) {
+  const TreeShape shape = TreeShape::of(clouds.size);
+  const auto sorted = tree_sites(exec, clouds, order);
+  const auto blocks = exec.template scratch<BoxBlock<T>>(shape.num_blocks);
+  const int64_t num_leaves = ceil_div(clouds.size, kLeafSize);
+  const Site<T>* sites = sorted.get();
+  BoxBlock<T>* boxes = blocks.get();
+  exec.for_each(
+      "tree_leaves", int64_t{16} * shape.level_starts[1],
+      [=] NF_HD(int64_t leaf) {
+        Box<T> box;
+        for (int i = 0; i < kLeafSize && leaf < num_leaves; ++i) {
+          box.include(Box<T>::of(sites[(leaf * kLeafSize) + i]));
+        }
+        boxes[leaf / 16].set(static_cast<int>(leaf % 16), box);
+      },
+      30);
+  for (int level = 0; level < shape.top_level; level += 2) {
+    const BoxBlock<T>* children = boxes + shape.level_starts.at(level);
+    BoxBlock<T>* parents = boxes + shape.level_starts.at(level + 1);
+    BoxBlock<T>* grandparents = boxes + shape.level_starts.at(level + 2);
+    exec.for_each(
+        "tree_levels", 4 * (grandparents - parents),
+        [=] NF_HD(int64_t node) {
+          Box<T> whole;
+          for (int quarter = 0; quarter < 4; ++quarter) {
+            Box<T> box;
+            for (int i = 0; i < 4 && node < parents - children; ++i) {
+              box.include(children[node].get((4 * quarter) + i));
+            }
+            parents[node / 4].set(static_cast<int>(4 * (node % 4)) + quarter, box);
+            whole.include(box);
+          }
+          grandparents[node / 16].set(static_cast<int>(node % 16), whole);
+        },
+        30);
+  }
+  const auto bytes = (num_leaves * kLeafSize * sizeof(Site<T>)) + (shape.num_blocks * sizeof(*boxes));
+  return {.sites = sorted, .boxes = blocks, .bytes = static_cast<int64_t>(bytes)};
+}
+
+template <class Exec>
+TreeMemory build_index(const Context& ctx, const CloudsArgs& points) {
+  Exec exec(ctx);
+  exec.stop_sharing();
+  return with_coordinate_type(points, [&]<class T>(T) {
+    return build_tree_memory(exec, Clouds<T>::of(points), TreeOrder::curve);
+  });
+}
 
 /// Owns the memory behind a TreeView.
 template <class T>
 struct Tree {
-  Scratch<Site<T>> points;
+  TreeMemory memory;
   Scratch<Site<T>> queries;
-  Scratch<Box<T>> boxes;
   TreeView<T> view;
+
+  /// Without `queries`, the points are their own.
+  static Tree of(const TreeMemory& memory, int64_t num_points, Metric metric,
+                 const Scratch<Site<T>>& queries = nullptr) {
+    const auto* points = static_cast<const Site<T>*>(memory.sites.get());
+    const auto* boxes = static_cast<const BoxBlock<T>*>(memory.boxes.get());
+    return {memory, queries,
+            {TreeShape::of(num_points), points, queries ? queries.get() : points, boxes, metric}};
+  }
 };
 
+/// Takes the points' part from `built`, unless that is null.
 template <class T, class Exec>
-Tree<T> build_tree(Exec& exec, const SearchProblem<T>& problem) {
-  using View = TreeView<T>;
-  constexpr int64_t kFanOut = 1 << View::kFanOutBits;
-  const auto points = sort_along_curve(exec, problem.points);
-  const auto queries = problem.self ? points : sort_along_curve(exec, problem.queries);
-  const int64_t size = problem.points.size;
-  const int64_t num_leaves = ceil_div(size, View::kLeafSize);
-  const auto boxes = exec.template scratch<Box<T>>((2 * num_leaves) + View::kMaxLevels);
-  View view{.points = points.get(),
-            .queries = queries.get(),
-            .boxes = boxes.get(),
-            .level_starts = {},
-            .top_level = 0,
-            .metric = problem.metric};
-
-  const Site<T>* sites = points.get();
-  Box<T>* children = boxes.get();
-  exec.for_each(
-      "tree_leaves", num_leaves,
-      [=] NF_HD(int64_t leaf) {
-        Box<T> box;
-        for (int64_t i = leaf * View::kLeafSize; i < smaller((leaf + 1) * View::kLeafSize, size);
-             ++i) {
-          const std::array<T, 3> at{sites[i].x, sites[i].y, sites[i].z};
-          box.include({.low = at, .high = at});
-        }
-        children[leaf] = box;
-      },
-      30);
-  for (int64_t count = num_leaves; count > kFanOut; count = ceil_div(count, kFanOut)) {
-    exec.for_each(
-        "tree_level", ceil_div(count, kFanOut),
-        [=] NF_HD(int64_t node) {
-          Box<T> box;
-          for (int64_t i = node * kFanOut; i < smaller((node + 1) * kFanOut, count); ++i) {
-            box.include(children[i]);
-          }
-          children[count + node] = box;
-        },
-        10);
-    children += count;
-    view.level_starts[++view.top_level] = static_cast<int32_t>(children - boxes.get());
-  }
-  return {.points = points, .queries = queries, .boxes = boxes, .view = view};
+Tree<T> build_tree(Exec& exec, const SearchProblem<T>& problem, const TreeMemory* built,
+                   TreeOrder order = TreeOrder::curve) {
+  // So few queries gain nothing from following each other.
+  constexpr int32_t kFewQueries = 256;
+  const TreeMemory memory = built != nullptr ? *built : build_tree_memory(exec, problem.points, order);
+  if (problem.queries.largest_cloud() <= kFewQueries) order = TreeOrder::given;
+  return Tree<T>::of(memory, problem.points.size, problem.metric,
+                     problem.self ? nullptr : tree_sites(exec, problem.queries, order));
 }
 
 }  // namespace nearfield

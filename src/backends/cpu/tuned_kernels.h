@@ -6,13 +6,18 @@
 #include "backends/cpu/indexing/nonzero.h"
 #include "backends/cpu/indexing/rows.h"
 #include "backends/cpu/kernel_sets.h"
+#include "backends/cpu/sampling/farthest.h"
 #include "backends/cpu/search/radius_search.h"
+#include "backends/cpu/search/select.h"
 
 namespace nearfield::cpu::NF_ISA {
 
 inline OpTable tuned_kernels() {
   OpTable ops = portable_kernels();
   ops.radius_search = radius_search;
+  ops.knn = knn;
+  ops.ball_query = ball_query_by<Executor, SimdBalls>;
+  ops.farthest_point_sample = farthest_point_sample;
   ops.continuous_conv = continuous_conv;
   ops.nonzero = nonzero_by<Executor, NonzeroPasses>;
   ops.get_rows = get_rows;

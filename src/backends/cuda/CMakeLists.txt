@@ -9,7 +9,9 @@ add_library(
   indexing/rows.cu
   kernel_sets.cu
   portable.cu
-  search/radius_search.cu)
+  sampling/farthest.cu
+  search/radius_search.cu
+  search/select.cu)
 nearfield_set_up(nearfield_cuda)
 # The static runtime lets the plugin load beside any framework's own.
 target_link_libraries(nearfield_cuda PRIVATE nearfield CUDA::cudart_static)

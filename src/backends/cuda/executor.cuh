@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 
 #include <cstdint>
+#include <type_traits>
 
 #include "algorithms/portable.h"
 #include "algorithms/scratch.h"
@@ -18,6 +19,13 @@ template <class Body>
 __global__ void __launch_bounds__(256) for_each_kernel(int64_t count, const Body body) {
   const int64_t stride = int64_t{gridDim.x} * blockDim.x;
   for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += stride) body(i);
+}
+
+/// The shared memory whose size the launch gives.
+template <class T>
+__device__ T* dynamic_shared() {
+  extern __shared__ __align__(32) unsigned char launch_memory[];
+  return reinterpret_cast<T*>(launch_memory);
 }
 
 struct LaunchShape {
@@ -49,13 +57,29 @@ class Executor : public ExecutorBase {
   void launch(const char* name, void (*kernel)(Parameters...), LaunchShape shape,
               const Arguments&... arguments) const {
     if (shape.blocks.x == 0) return;
-    if (shape.shared_bytes > 0) {
-      check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                      shape.shared_bytes),
-                 name);
-    }
+    allow_shared(name, kernel, shape.shared_bytes);
     kernel<<<shape.blocks, shape.threads, shape.shared_bytes, stream()>>>(arguments...);
     check_cuda(cudaGetLastError(), name);
+  }
+
+  /// For kernels whose blocks wait for each other, and so all have to run at once.
+  template <class... Parameters>
+  void launch_together(const char* name, void (*kernel)(Parameters...), LaunchShape shape,
+                       std::remove_const_t<Parameters>... arguments) const {
+    allow_shared(name, kernel, shape.shared_bytes);
+    void* addresses[]{&arguments...};
+    check_cuda(cudaLaunchCooperativeKernel(kernel, shape.blocks, shape.threads, addresses,
+                                           shape.shared_bytes, stream()),
+               name);
+  }
+
+  /// How many of its blocks a multiprocessor runs at once.
+  template <class Kernel>
+  [[nodiscard]] int resident_blocks(Kernel kernel, int threads, int shared_bytes) const {
+    int count = 0;
+    allow_shared("occupancy", kernel, shared_bytes);
+    check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&count, kernel, threads, shared_bytes), "occupancy");
+    return count;
   }
 
   template <class Body>
@@ -101,6 +125,17 @@ class Executor : public ExecutorBase {
 
  private:
   static constexpr int64_t kScratchBlockBytes = 256 << 10;
+
+  /// The limit is the kernel's and not the launch's, so it must not fall while another thread launches.
+  template <class Kernel>
+  void allow_shared(const char* name, Kernel kernel, int bytes) const {
+    if (bytes <= 32 << 10) return;
+    cudaFuncAttributes own;
+    check_cuda(cudaFuncGetAttributes(&own, kernel), name);
+    if (own.maxDynamicSharedSizeBytes >= bytes) return;
+    const auto most = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - static_cast<int>(own.sharedSizeBytes);
+    check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most), name);
+  }
 
   DeviceGuard guard_;
 };

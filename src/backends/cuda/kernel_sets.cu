@@ -23,6 +23,9 @@ std::vector<KernelSet> supported_kernel_sets(int device) {
   };
   OpTable& oldest = add("sm_75");
   oldest.radius_search = tuned_radius_search;
+  oldest.knn = tuned_knn;
+  oldest.ball_query = tuned_ball_query;
+  oldest.farthest_point_sample = tuned_farthest_point_sample;
   oldest.nonzero = tuned_nonzero;
   oldest.get_rows = tuned_get_rows;
   oldest.set_rows = tuned_set_rows;

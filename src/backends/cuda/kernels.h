@@ -14,6 +14,10 @@ const OpTable& portable_table();
 
 Neighbors tuned_radius_search(const Context& ctx, const RadiusSearchArgs& args);
 
+void tuned_knn(const Context& ctx, const SelectArgs& args);
+void tuned_ball_query(const Context& ctx, const SelectArgs& args);
+void tuned_farthest_point_sample(const Context& ctx, const SampleArgs& args, const TensorView& out);
+
 /// The shared memory that a block needs for chunks of 32 channels.
 inline constexpr int kWideChunkBytes = 220 << 10;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "backends/cuda/executor.cuh"
 
@@ -57,9 +58,19 @@ __device__ inline uint32_t warp_or(uint32_t value) {
 template <class T>
 __device__ T warp_max(T value) {
 #if __CUDA_ARCH__ >= 800
-  if constexpr (sizeof(T) == 4) return __reduce_max_sync(kAllLanes, value);
+  if constexpr (std::is_integral_v<T> && sizeof(T) == 4) return __reduce_max_sync(kAllLanes, value);
 #endif
   return warp_reduce(value, [](T a, T b) { return larger(a, b); });
+}
+
+/// For 32-bit integers.
+template <class T>
+__device__ T warp_min(T value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_min_sync(kAllLanes, value);
+#else
+  return warp_reduce(value, [](T a, T b) { return smaller(a, b); });
+#endif
 }
 
 }  // namespace nearfield::gpu

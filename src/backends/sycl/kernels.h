@@ -12,6 +12,8 @@ std::vector<KernelSet> kernel_sets();
 /// Tuned entries hand it the cases that they do not cover.
 const OpTable& portable_table();
 
+void tuned_ball_query(const Context& ctx, const SelectArgs& args);
+
 Tensor tuned_nonzero(const Context& ctx, const TensorView& x, const NonzeroOutputs* fixed);
 
 bool tuned_get_rows(const Context& ctx, const Selection& selection, const TensorView& out,

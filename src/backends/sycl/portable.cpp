@@ -11,6 +11,7 @@ const OpTable& portable_table() {
 
 std::vector<KernelSet> kernel_sets() {
   OpTable tuned = portable_table();
+  tuned.ball_query = tuned_ball_query;
   tuned.nonzero = tuned_nonzero;
   tuned.get_rows = tuned_get_rows;
   tuned.set_rows = tuned_set_rows;

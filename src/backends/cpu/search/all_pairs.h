@@ -4,9 +4,7 @@
 
 #include <cstdint>
 
-#include "algorithms/scratch.h"
 #include "algorithms/search/problem.h"
-#include "backends/cpu/executor.h"
 
 namespace nearfield::cpu {
 
@@ -21,16 +19,6 @@ struct AllPairsView {
     for (int64_t at = cloud.begin; at < cloud.end; ++at) visit(points[at]);
   }
 };
-
-template <class T>
-Scratch<Site<T>> sites_in_order(Executor& exec, const Clouds<T>& clouds) {
-  auto sites = exec.scratch<Site<T>>(clouds.size);
-  Site<T>* site = sites.get();
-  exec.for_each(
-      "sites_in_order", clouds.size,
-      [=](int64_t i) { site[i] = clouds.site(static_cast<int32_t>(i)); }, 3);
-  return sites;
-}
 
 /// Whether there are at most `pairs_per_site` pairs to test for each point and query.
 template <class T>

@@ -94,7 +94,7 @@ int match(const Candidates<T>& candidates, const Probe<T>& probe, PairArrays<T> 
     LaneMask kept = at_most(distance, limit);  // NOLINT(misc-const-correctness)
     if constexpr (kScreen != Screen::nothing) {
       // A sign bit is set outside the cloud, and for the excluded index.
-      const Vec<Index> outside = (index - query.begin) | (query.cutoff.end - 1 - index);
+      const Vec<Index> outside = (index - query.lowest) | (query.cutoff.end - 1 - index);
       kept &= ~mask_of(outside | (index == query.excluded));
     }
     if constexpr (kScreen == Screen::index_and_coincidence) {

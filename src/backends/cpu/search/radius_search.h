@@ -13,15 +13,15 @@ Neighbors radius_search_of(const Context& ctx, const RadiusSearchArgs& args) {
   Executor exec(ctx);
   const auto problem = SearchProblem<T>::of(args);
   // Putting a site into an index takes about as long as testing a dozen vectors of pairs.
-  if (has_few_pairs(problem, 12 * kLanes<T>)) {
-    const auto points = sites_in_order(exec, problem.points);
-    const auto queries = problem.self ? points : sites_in_order(exec, problem.queries);
+  if (args.tree == nullptr && has_few_pairs(problem, 12 * kLanes<T>)) {
+    const auto points = gather_sites(exec, problem.points);
+    const auto queries = problem.self ? points : gather_sites(exec, problem.queries);
     return search_rows<SimdRows>(exec, args, problem, AllPairsView<T>{points.get(), queries.get()});
   }
-  if (!args.radii) {
+  if (suits_grid(args)) {
     return search_rows<SimdRows>(exec, args, problem, build_grid(exec, problem).view);
   }
-  return search_rows<SimdRows>(exec, args, problem, build_tree(exec, problem).view);
+  return search_rows<SimdRows>(exec, args, problem, build_tree(exec, problem, args.tree).view);
 }
 
 inline Neighbors radius_search(const Context& ctx, const RadiusSearchArgs& args) {

@@ -52,19 +52,40 @@ NF_INLINE Vec<T> magnitude(Vec<T> values) {
   return reinterpret_cast<Vec<T>>(reinterpret_cast<Vec<Int>>(values) & kLargest<Int>);
 }
 
-template <int kFirst, class T, int... kLane>
-NF_INLINE Vec<T> every_other(Vec<T> a, Vec<T> b, std::integer_sequence<int, kLane...> /*lanes*/) {
+/// Lane i is lane `kSource(i)` of `a` followed by `b`.
+template <class T, auto kSource, int... kLane>
+NF_INLINE Vec<T> shuffle(Vec<T> a, Vec<T> b, std::integer_sequence<int, kLane...> /*lanes*/) {
 #ifdef __clang__
-  return __builtin_shufflevector(a, b, ((2 * kLane) + kFirst)...);
+  return __builtin_shufflevector(a, b, kSource(kLane)...);
 #else
-  return __builtin_shuffle(a, b, Vec<LaneInt<T>>{((2 * kLane) + kFirst)...});
+  return __builtin_shuffle(a, b, Vec<LaneInt<T>>{std::integral_constant<int, kSource(kLane)>()()...});
 #endif
 }
 
-/// Lanes kFirst, kFirst + 2, ... of `a` followed by `b`.
-template <int kFirst, class T>
+template <int kFirst, int kCount, int kGroup>
+constexpr int every_other_source(int lane) {
+  const int source = (2 * (lane % kGroup)) + kFirst;
+  return (lane / kGroup * kGroup) + (source % kGroup) + (source / kGroup * kCount);
+}
+
+/// Lanes kFirst, kFirst + 2, ... of `a` followed by `b`, within each group of lanes.
+template <int kFirst, class T, int kGroup = kLanes<T>>
 NF_INLINE Vec<T> every_other(Vec<T> a, Vec<T> b) {
-  return every_other<kFirst, T>(a, b, std::make_integer_sequence<int, kLanes<T>>{});
+  return shuffle<T, every_other_source<kFirst, kLanes<T>, kGroup>>(
+      a, b, std::make_integer_sequence<int, kLanes<T>>{});
+}
+
+template <int kStep>
+constexpr int partner_lane(int lane) {
+  return lane ^ kStep;
+}
+
+template <class T, int kStep = kLanes<T> / 2>
+NF_INLINE Vec<T> max_in_all_lanes(Vec<T> values) {
+  constexpr auto kAll = std::make_integer_sequence<int, kLanes<T>>{};
+  values = lane_max(values, shuffle<T, partner_lane<kStep>>(values, values, kAll));
+  if constexpr (kStep > 1) return max_in_all_lanes<T, kStep / 2>(values);
+  return values;
 }
 
 /// Starts loading the cache lines of up to `limit` bytes of the array.

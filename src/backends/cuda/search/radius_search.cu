@@ -70,7 +70,9 @@ template <class T>
 Neighbors search(const Context& ctx, const RadiusSearchArgs& args) {
   Executor exec(ctx);
   const auto problem = SearchProblem<T>::of(args);
-  if (args.radii) return search_rows<WarpRows>(exec, args, problem, build_tree(exec, problem).view);
+  if (!suits_grid(args)) {
+    return search_rows<WarpRows>(exec, args, problem, build_tree(exec, problem, args.tree).view);
+  }
 
   // The sites, and the keys, order and table with their second copies.
   const int64_t num_sites =

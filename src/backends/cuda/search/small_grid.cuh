@@ -103,17 +103,14 @@ Grid<T> build_small_grid(Executor& exec, const SearchProblem<T>& problem) {
     const auto starts = exec.scratch<uint32_t>(hash.num_buckets() + GridHash<T>::kWrappedStarts);
     const auto block_sizes = exec.scratch<uint32_t>(blocks);
     const auto unordered = exec.scratch<int32_t>(clouds.size);
-    SmallSort<T> job{clouds,
+    const SmallSort<T> job{clouds,
                      hash,
                      sorted.sites.get(),
                      sorted.buckets.get(),
                      starts.get(),
                      block_sizes.get(),
                      unordered.get()};
-    void* arguments[]{&job};
-    check_cuda(cudaLaunchCooperativeKernel(small_sort_kernel<T>, blocks, kSmallGridThreads,
-                                           arguments, 0, exec.stream()),
-               "small_sort");
+    exec.launch_together("small_sort", small_sort_kernel<T>, {blocks, kSmallGridThreads}, job);
     return std::pair(sorted, starts);
   };
   const auto [points, starts] = sort(problem.points);

@@ -31,7 +31,7 @@ struct Matcher {
     distance = distance_of(kMetric, dx, dy, dz);
     if constexpr (kPlain) return distance <= limit;
     const bool differs = !exclude_coincident | (dx != 0) | (dy != 0) | (dz != 0);
-    return (distance <= probe.cutoff.limit) & (point.index >= probe.begin) &
+    return (distance <= probe.cutoff.limit) & (point.index >= probe.lowest) &
            (point.index < probe.cutoff.end) & (point.index != probe.excluded) & differs;
   }
 };

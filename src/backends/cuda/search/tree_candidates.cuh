@@ -13,8 +13,6 @@ inline constexpr int kTreeQueries = kWarpSize / 4;
 /// The points of a few leaves as one sequence. Lane i holds the number of the i-th leaf.
 template <class T>
 class LeafCandidates {
-  static constexpr int kLeafSize = TreeView<T>::kLeafSize;
-
  public:
   __device__ LeafCandidates(const Site<T>* points, int32_t num_points)
       : points_(points), num_points_(num_points) {}
@@ -50,7 +48,7 @@ template <int kBatch, class T, class Visit>
 __device__ void visit_candidates(const SearchProblem<T>& problem, const TreeView<T>& tree,
                                  int64_t /*first_slot*/, const Probe<T>* probes, unsigned active,
                                  Visit visit) {
-  static_assert(TreeView<T>::kFanOutBits == 2 && kBatch % TreeView<T>::kLeafSize == 0);
+  static_assert(kBatch % kLeafSize == 0);
   const int query = lane_id() % kTreeQueries;
   const int own_child = lane_id() / kTreeQueries;
   Probe<T> probe{};
@@ -59,8 +57,8 @@ __device__ void visit_candidates(const SearchProblem<T>& problem, const TreeView
     probe = probes[query];
     cloud = problem.points.range_of(problem.queries.cloud_of(probe.site.index));
   }
-  const auto first_leaf = static_cast<int32_t>(cloud.begin / TreeView<T>::kLeafSize);
-  const auto last_leaf = static_cast<int32_t>(ceil_div(cloud.end, TreeView<T>::kLeafSize) - 1);
+  const auto first_leaf = static_cast<int32_t>(cloud.begin / kLeafSize);
+  const auto last_leaf = static_cast<int32_t>(ceil_div(cloud.end, kLeafSize) - 1);
 
   LeafCandidates<T> candidates(tree.points, problem.points.size);
   unsigned interested = 0;
@@ -73,8 +71,7 @@ __device__ void visit_candidates(const SearchProblem<T>& problem, const TreeView
     if (entering) {
       const int32_t node = first_child + own_child;
       const bool hit = node >= first_leaf >> (2 * level) && node <= last_leaf >> (2 * level) &&
-                       tree.boxes[tree.level_starts[level] + node].distance(
-                           tree.metric, probe.site) <= probe.cutoff.limit;
+                       tree.box(level, node).distance(tree.metric, probe.site) <= probe.cutoff.limit;
       hits = __ballot_sync(kAllLanes, hit);
       pending |= uint64_t{warp_or(hit ? 1U << own_child : 0)} << (4 * level);
     }

@@ -1,0 +1,124 @@
+"""Reading features and coordinates through the indices of a search."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nearfield import _core
+from nearfield._call import Array, Call, Splits
+from nearfield._knn_result import KnnResult
+from nearfield._neighbors import Neighbors
+from nearfield._pairs import PairList
+
+
+def gather(features: Array, indices: Array, *, fill: complex = 0, check: bool = True) -> Array:
+    """Return the rows of `features` that `indices` name.
+
+    Under PyTorch it is differentiable to any order, with the same bits on every run and device.
+
+    Args:
+        features: [N] or [N, C], of any dtype; or a dense batch, [B, N, C].
+        indices: int32 or int64 of any shape, which gives [...] or [..., C]. For a dense batch
+            [B, ...], local to each cloud, which gives [B, ..., C].
+        fill: What -1 gives. It takes no gradient.
+        check: Raise IndexError for an index below -1 or past the last row, for one wait on a GPU.
+            If false, it counts as -1.
+    """
+    call = Call("gather", "features", features)
+    if call.needs_gradient:
+        from nearfield._grouping_autograd import differentiable_gather
+
+        return differentiable_gather(features, call.own_kind("indices", indices), fill, check)
+    element = None if type(fill) is int and fill == 0 else np.asarray(fill)
+    if element is not None and element.dtype.kind not in "biufc":
+        raise TypeError(f"gather: fill must be a number, got {type(fill).__name__}")
+    rows = call.result(
+        _core.gather(
+            call.context,
+            call.tensor("features", features),
+            call.tensor("indices", indices),
+            call.optional("fill", element),
+            bool(check),
+        )
+    )
+    opaque = isinstance(features, np.ndarray) and rows.dtype.kind == "V"
+    return rows.view(features.dtype) if opaque else rows
+
+
+def interpolate(features: Array, indices: Array, weights: Array, *, check: bool = True) -> Array:
+    """Return `(gather(features, indices) * weights[..., None]).sum(-2)`, without the gathered rows.
+
+    The sum runs in order along the last axis of `indices`, and skips -1 whatever its weight. The
+    result has the floating-point dtype of the features; 16-bit ones are summed in float32. Under
+    PyTorch it is differentiable to any order in features and weights.
+
+    Args:
+        features: [N], [N, C] or [B, N, C], as in `gather`.
+        indices: [..., k], or [B, ..., k] for a dense batch.
+        weights: With the shape of the indices. They are used as given.
+        check: As in `gather`.
+    """
+    call = Call("interpolate", "features", features)
+    if call.carries_gradient(features=features, weights=weights):
+        from nearfield._grouping_autograd import differentiable_interpolate
+
+        indices, weights = call.own_kind("indices", indices), call.own_kind("weights", weights)
+        return differentiable_interpolate(features, indices, weights, check)
+    return call.result(
+        _core.interpolate(
+            call.context,
+            call.tensor("features", features),
+            call.tensor("indices", indices),
+            call.tensor("weights", weights),
+            bool(check),
+        )
+    )
+
+
+def pair_vectors(
+    points: Array,
+    queries: Array | None,
+    neighbors: Neighbors | KnnResult,
+    *,
+    box: Array | Sequence[Any] | None = None,
+    query_splits: Splits | None = None,
+) -> Array:
+    """Return `(point - query) + shift @ box` for each pair, and zeros in unused slots.
+
+    The result is like `neighbors.indices` with a last axis of D more, and has the bits that the
+    search took its distances from. Under PyTorch it is differentiable to any order in points,
+    queries and box, which gives forces and stresses.
+
+    Args:
+        points: [N, D] or [B, N, D].
+        queries: [M, D] or [B, M, D], or None for the points.
+        neighbors: The result of either search.
+        box: That of the search, if it had one.
+        query_splits: For a list of your own in a ragged batch with a box per cloud.
+    """
+    call = Call("pair_vectors", "points", points)
+    if not isinstance(neighbors, PairList):
+        raise TypeError(
+            f"pair_vectors: neighbors must be the result of a search, got {type(neighbors).__name__}"
+        )
+    queries = points if queries is None else queries
+    splits = call.splits(
+        "query_splits", neighbors._query_splits if query_splits is None else query_splits
+    )
+    if call.carries_gradient(points=points, queries=queries, box=box):
+        from nearfield._pair_autograd import differentiable_pair_vectors
+
+        return differentiable_pair_vectors(points, queries, box, neighbors, splits)
+    vectors = _core.pair_vectors(
+        call.context,
+        call.tensor("points", points),
+        call.tensor("queries", queries),
+        *neighbors._pairs(call),
+        None if box is None else call.box(box),
+        splits,
+    )
+    shape = [*neighbors.indices.shape, vectors.shape[1]]
+    if isinstance(vectors, _core.Tensor):
+        return call.result(_core.reshaped(call.context, vectors, shape))
+    return vectors.reshape(shape)

@@ -1,0 +1,47 @@
+"""Choosing some points of a cloud."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from nearfield import _core
+from nearfield._call import Array, Call, Splits, dtype_name
+
+
+def farthest_point_sample(
+    points: Array,
+    m: int | Sequence[int] | Array,
+    *,
+    start: int | Sequence[int] | Array = 0,
+    point_splits: Splits | None = None,
+    index_dtype: Any = "int64",
+    check: bool = True,
+) -> Array:
+    """Pick m distinct points, each the farthest from all earlier picks, exactly.
+
+    Ties go to the lowest index. Points with a NaN or an infinity are never picked, and -1 stands
+    for the picks beyond the finite ones. The result is [m], or [B, m] for a batch.
+
+    Args:
+        points: [N, D], or [B, N, D] for a dense batch, which gives indices local to each cloud.
+        m: At most the size of the cloud. With one for each cloud, rows are as long as the largest
+            and padded with -1.
+        start: The first pick, counted within its cloud: one number, or one for each cloud. If that
+            point is not finite, the first one that is.
+        point_splits: [B + 1], rising from 0 to N: the clouds of a ragged batch. Indices count into
+            all N points.
+        index_dtype: int64 or int32, by name or as any framework's dtype.
+        check: Check the splits, and `m` and `start` against them, for a wait on a GPU. If false, a
+            short cloud is padded with -1, and a start past its end is its first point.
+    """
+    call = Call("farthest_point_sample", "points", points)
+    return call.result(
+        _core.farthest_point_sample(
+            call.context,
+            call.tensor("points", points),
+            call.integers("m", m),
+            call.integers("start", start),
+            call.splits("point_splits", point_splits),
+            dtype_name(index_dtype),
+            bool(check),
+        )
+    )

@@ -1,0 +1,60 @@
+"""An index that is built once and searched many times."""
+
+from typing import Any
+
+from nearfield import _core
+from nearfield._call import Array, Call, Splits
+from nearfield._knn_result import KnnResult
+from nearfield._neighbors import Neighbors
+from nearfield._search import Indexed, knn, radius_search
+
+
+class SpatialIndex:
+    """Points made ready for many searches: [N, D] with or without splits, or [B, N, D].
+
+    It owns a copy of them, pickles, and may be searched from many threads and streams at once. The
+    constructor waits until it is built. Results have the kind of the queries, or without queries of
+    the points. If the points require a gradient, distances pass it on to them.
+    """
+
+    __slots__ = ("_indexed",)
+
+    def __init__(self, points: Array, *, point_splits: Splits | None = None) -> None:
+        call = Call("SpatialIndex", "points", points)
+        core = _core.SpatialIndex(
+            call.context, call.tensor("points", points), call.splits("point_splits", point_splits)
+        )
+        own = call.result(core.points())
+        if call.needs_gradient:
+            from nearfield._pair_autograd import attach_copy
+
+            own = attach_copy(points, own)
+        self._indexed = Indexed(core, own, call.result(core.point_splits()))
+
+    def knn(self, queries: Array | None = None, *, k: int, **options: Any) -> KnnResult:
+        """`nf.knn` on these points, with any of its options but `point_splits`."""
+        return knn(self._indexed, queries, k=k, **options)
+
+    def radius_search(
+        self, queries: Array | None = None, *, radius: float | Array, **options: Any
+    ) -> Neighbors:
+        """`nf.radius_search` on these points, with any of its options but `point_splits`."""
+        return radius_search(self._indexed, queries, radius=radius, **options)
+
+    @property
+    def nbytes(self) -> int:
+        """All the memory that it holds on its device."""
+        return self._indexed.core.nbytes()
+
+    # Only the points are stored, so that a pickle does not depend on how the tree is laid out.
+    def __getstate__(self) -> dict[str, Any]:
+        points = self._indexed.points
+        if getattr(points, "requires_grad", False):
+            points = points.detach()
+        return {"points": points, "point_splits": self._indexed.splits}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        SpatialIndex.__init__(self, **state)
+
+    def __repr__(self) -> str:
+        return f"SpatialIndex(shape={tuple(self._indexed.points.shape)})"

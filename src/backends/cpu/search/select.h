@@ -1,0 +1,45 @@
+#pragma once
+
+#include <algorithm>
+
+#include "algorithms/search/ball_query.h"
+#include "backends/cpu/executor.h"
+#include "backends/cpu/kernel_sets.h"
+#include "backends/cpu/search/tiles.h"
+#include "backends/cpu/search/tree_select.h"
+
+namespace nearfield::cpu::NF_ISA {
+
+inline void knn(const Context& ctx, const SelectArgs& args) {
+  Executor exec(ctx);
+  with_coordinate_type(args.points, [&]<class T>(T) {
+    const auto problem = SearchProblem<T>::of(args);
+    if (problem.points.dim <= 3) {
+      simd_select_by_tree(exec, args, problem);
+    } else if (suits_tiles(problem)) {
+      select_by_tiles(exec, args, problem);
+    } else {
+      portable_kernels().knn(ctx, args);
+    }
+  });
+}
+
+struct SimdBalls {
+  static constexpr TreeCosts kTreeCosts{
+      .per_call = 0, .per_point = 32 * kLanes<float>, .per_query = 400 * kLanes<float>};
+
+  template <class T>
+  static void scan(Executor& exec, const SearchProblem<T>& problem, const FixedRows<T>& rows,
+                   ScanBudget budget) {
+    simd_scan_balls(exec, problem, rows, budget);
+  }
+
+  template <class T>
+  static void select(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
+    const int64_t* scanned = data_or_null<int64_t>(args.counts);
+    if (std::count(scanned, scanned + problem.queries.size, FixedRows<T>::kUnfinished) == 0) return;
+    problem.points.dim <= 3 ? simd_select_by_tree(exec, args, problem) : portable_kernels().knn(exec.context(), args);
+  }
+};
+
+}  // namespace nearfield::cpu::NF_ISA

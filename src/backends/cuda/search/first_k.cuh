@@ -1,0 +1,129 @@
+#pragma once
+
+// Each lane keeps the first k pairs of its own query in registers. Inserting a pair would hold up
+// the whole warp for one lane, so pairs wait in shared memory, and all lanes merge eight at once.
+
+#include <cstdint>
+#include <type_traits>
+
+#include "algorithms/search/select.h"
+#include "backends/cuda/warp.cuh"
+
+namespace nearfield::gpu {
+
+/// A pair as an integer that sorts like it.
+template <class T, Sort kOrder>
+struct PairKey {
+  using Wide = std::conditional_t<sizeof(T) == 4, uint64_t, unsigned __int128>;
+  using Type = std::conditional_t<kOrder == Sort::index, uint32_t, Wide>;
+
+  __device__ static Type of(T distance, int32_t index) {
+    return static_cast<Type>((Wide{bits_of(distance)} << 32) | static_cast<uint32_t>(index));
+  }
+
+  __device__ static Pair<T> pair(Type key) {
+    return {from_bits<T>(static_cast<uint64_t>(Wide{key} >> 32)), static_cast<int32_t>(key)};
+  }
+};
+
+/// `kSlots` is a power of two, from 8 and from k on.
+template <class T, Sort kOrder, int kSlots>
+class FirstK {
+  using Keys = PairKey<T, kOrder>;
+  using Key = typename Keys::Type;
+  static constexpr Key kNone = ~Key{0};
+  static constexpr int kStride = kWarpSize + 1;
+
+ public:
+  /// How many pairs may be offered between two calls of `settle`.
+  static constexpr int kBatch = 8;
+
+  struct Shared {
+    Key queues[2 * kBatch * kStride];
+  };
+
+  __device__ FirstK(Shared& shared, int k) : queue_(shared.queues + lane_id()), spare_(kSlots - k) {
+    // Filling the spare slots with the lowest key leaves the k-th pair in the last register.
+#pragma unroll
+    for (int i = 0; i < kSlots; ++i) kept_[i] = i < spare_ ? 0 : kNone;
+  }
+
+  __device__ void offer(bool hit, T distance, int32_t index) {
+    if (!hit) return;
+    queue_[queued_] = Keys::of(distance, index);
+    queued_ += kStride;
+  }
+
+  /// Merges until there is room for a batch, or with `all` until nothing waits. Tightens the probe.
+  __device__ void settle(Probe<T>& probe, bool all) {
+    while (__any_sync(kAllLanes, queued_ > (all ? 0 : kBatch * kStride))) merge(probe);
+  }
+
+  /// After settling all. Lanes without a query pass -1.
+  __device__ void write(const FixedRows<T>& rows, int32_t query, int32_t index_base) const {
+    constexpr int kPiece = kSlots < 2 * kBatch ? kSlots : 2 * kBatch;
+    const Key* all_queues = queue_ - lane_id();
+#pragma unroll
+    for (int first = 0; first < kSlots; first += kPiece) {
+      __syncwarp();
+#pragma unroll
+      for (int i = 0; i < kPiece; ++i) queue_[i * kStride] = kept_[first + i];
+      __syncwarp();
+      const int slot = lane_id() % kPiece;
+      const int column = first + slot - spare_;
+#pragma unroll 2
+      for (int lane = lane_id() / kPiece; lane < kWarpSize; lane += kWarpSize / kPiece) {
+        const int32_t row = __shfl_sync(kAllLanes, query, lane);
+        const int32_t base = __shfl_sync(kAllLanes, index_base, lane);
+        if (row < 0 || column < 0) continue;
+        const Pair<T> pair = Keys::pair(all_queues[(slot * kStride) + lane]);
+        const bool used = pair.index >= 0;
+        rows.write((row * rows.k) + column, used ? pair.distance : kInfinity<T>, used ? pair.index - base : -1);
+      }
+    }
+  }
+
+ private:
+  __device__ static void order(Key& low, Key& high) {
+    const Key first = smaller(low, high);
+    high = low < high ? high : low;
+    low = first;
+  }
+
+  __device__ void merge(Probe<T>& probe) {
+    Key batch[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      const int at = queued_ - ((i + 1) * kStride);
+      batch[i] = at >= 0 ? queue_[at] : kNone;
+      if (static_cast<int32_t>(batch[i]) == probe.excluded) batch[i] = kNone;
+    }
+    queued_ = larger(queued_ - (kBatch * kStride), 0);
+
+    // The shortest network for eight keys.
+    constexpr int kLows[]{0, 1, 4, 5, 0, 1, 2, 3, 0, 2, 4, 6, 2, 3, 1, 3, 1, 3, 5};
+    constexpr int kHighs[]{2, 3, 6, 7, 4, 5, 6, 7, 1, 3, 5, 7, 4, 5, 4, 6, 2, 4, 6};
+#pragma unroll
+    for (int i = 0; i < 19; ++i) order(batch[kLows[i]], batch[kHighs[i]]);
+
+    // The smaller of each pair, taken from opposite ends, rise and then fall: a bitonic sequence.
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) kept_[kSlots - 1 - i] = smaller(kept_[kSlots - 1 - i], batch[i]);
+#pragma unroll
+    for (int gap = kSlots / 2; gap > 0; gap /= 2) {
+#pragma unroll
+      for (int i = 0; i < kSlots; ++i) {
+        if ((i & gap) == 0) order(kept_[i], kept_[i + gap]);
+      }
+    }
+    const Pair<T> last = Keys::pair(kept_[kSlots - 1]);
+    if (last.index >= 0) probe.cutoff.stop_at(kOrder, last.distance, last.index);
+  }
+
+  Key kept_[kSlots];
+  Key* queue_;
+  int queued_ = 0;  // times `kStride`
+  int spare_;
+};
+
+}  // namespace nearfield::gpu

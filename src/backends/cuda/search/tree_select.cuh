@@ -1,0 +1,131 @@
+#pragma once
+
+// kNN and ball queries on the tree: a lane to a query for small k, and a warp to a query for any.
+
+#include <cstdint>
+
+#include "backends/cuda/search/first_k.cuh"
+#include "backends/cuda/search/packet_walk.cuh"
+#include "backends/cuda/search/sort_rows.cuh"
+
+namespace nearfield::gpu {
+
+inline constexpr int kSelectWarps = 2;
+
+/// The probe of the query at a slot, or one that keeps nothing.
+template <class T>
+__device__ Probe<T> probe_at(const SearchProblem<T>& problem, const TreeView<T>& tree,
+                             const FixedRows<T>& rows, int64_t slot, bool present) {
+  Probe<T> probe{.site = {0, 0, 0, -1}, .cutoff = {-1, 0, 0}, .begin = 0, .lowest = 0, .excluded = -1};
+  if (present && !rows.is_finished(tree.queries[slot].index)) probe = problem.probe(tree.queries[slot]);
+  if (!is_finite(probe.site.x)) probe.cutoff.limit = -1;
+  return probe;
+}
+
+template <class T, Sort kOrder, int kSlots>
+__global__ void __launch_bounds__(kSelectWarps* kWarpSize)
+    select_packets_kernel(const __grid_constant__ SearchProblem<T> problem,
+                          const __grid_constant__ TreeView<T> tree,
+                          const __grid_constant__ FixedRows<T> rows, int queries_per_warp) {
+  using Lists = FirstK<T, kOrder, kSlots>;
+  __shared__ typename Lists::Shared all_queues[kSelectWarps];
+  __shared__ typename PacketWalk<T>::Shared all_ranks[kSelectWarps];
+  __shared__ Site<T> all_leaves[kSelectWarps][kLeafSize];
+  const int warp = warp_id();
+  const int lane = lane_id();
+  const int64_t first_slot = (int64_t{blockIdx.x} * kSelectWarps + warp) * queries_per_warp;
+  Probe<T> probe = probe_at(problem, tree, rows, first_slot + lane,
+                            lane < queries_per_warp && first_slot + lane < problem.queries.size);
+  if (!__any_sync(kAllLanes, probe.site.index >= 0)) return;
+
+  const int num_seeds = problem.self && kOrder == Sort::distance ? 2 + (2 * larger(kSlots / 16, 1)) : 0;
+  PacketWalk<T> walk(problem, tree, all_ranks[warp], kOrder, probe,
+                     static_cast<int32_t>(first_slot / kLeafSize), num_seeds);
+  Lists lists(all_queues[warp], static_cast<int>(rows.k));
+  Site<T>* points = all_leaves[warp];
+  const bool plain = problem.metric == Metric::l2 && !problem.exclude_coincident && problem.points.dim <= 3;
+
+  for (int32_t leaf = 0; leaf >= 0;) {
+    bool wanted = false;
+    leaf = walk.next(probe, wanted);
+    wanted = wanted && leaf >= 0;
+    const bool any = __any_sync(kAllLanes, wanted);
+    if (any && lane < kLeafSize) points[lane] = tree.points[(leaf * kLeafSize) + lane];
+    __syncwarp();
+    const bool simple = plain && __all_sync(kAllLanes, !wanted || walk.owns(leaf));
+#pragma unroll 1
+    for (int first = 0; first < kLeafSize; first += Lists::kBatch) {
+      if (any && simple) {
+        const T limit = wanted ? probe.cutoff.limit : -1;
+#pragma unroll
+        for (int i = 0; i < Lists::kBatch; ++i) {
+          const Site<T> point = points[first + i];
+          const T distance = distance_of(Metric::l2, point.x - probe.site.x, point.y - probe.site.y,
+                                         point.z - probe.site.z);
+          lists.offer(distance <= limit && (kOrder == Sort::distance || point.index < probe.cutoff.end),
+                      distance, point.index);
+        }
+      } else if (wanted) {
+#pragma unroll 1
+        for (int i = 0; i < Lists::kBatch; ++i) {
+          T distance;
+          const bool hit = problem.matches(probe, points[first + i], distance);
+          lists.offer(hit, distance, points[first + i].index);
+        }
+      }
+      __syncwarp();
+      lists.settle(probe, first > 0 && (leaf < 0 || walk.ends_seeds()));
+    }
+  }
+  lists.write(rows, probe.site.index, rows.index_base(probe));
+}
+
+/// The pairs that a warp's buffer holds for rows of `k`.
+NF_INLINE int64_t long_row_room(int64_t k) { return (2 * k) + kLeafSize; }
+
+/// Pairs pile up in a buffer. When it is full, a sort drops all but k and tightens the cutoff.
+/// `k` is that of the rows, or less if there are not so many points. Without `buffers`, they are in
+/// shared memory.
+template <class T>
+__global__ void __launch_bounds__(kWarpSize)
+    select_long_rows_kernel(const __grid_constant__ SearchProblem<T> problem,
+                            const __grid_constant__ TreeView<T> tree,
+                            const __grid_constant__ FixedRows<T> rows, int64_t k, Pair<T>* buffers) {
+  __shared__ typename PacketWalk<T>::Shared ranks;
+  Pair<T>* pairs = buffers != nullptr ? buffers + (blockIdx.x * long_row_room(k)) : dynamic_shared<Pair<T>>();
+  const int lane = lane_id();
+  for (int64_t slot = blockIdx.x; slot < problem.queries.size; slot += gridDim.x) {
+    Probe<T> probe = probe_at(problem, tree, rows, slot, true);
+    if (probe.site.index < 0) continue;
+    PacketWalk<T> walk(problem, tree, ranks, rows.sort, probe, 0, 0);
+    int64_t size = 0;
+    int64_t full_at = k;
+    for (int32_t leaf = 0; leaf >= 0;) {
+      bool wanted;
+      leaf = walk.next(probe, wanted);
+      Pair<T> pair{};
+      bool hit = false;
+      if (leaf >= 0 && lane < kLeafSize) {
+        const Site<T> point = tree.points[(leaf * kLeafSize) + lane];
+        pair.index = point.index;
+        hit = problem.matches(probe, point, pair.distance);
+      }
+      const unsigned lanes = __ballot_sync(kAllLanes, hit);
+      if (hit) pairs[size + __popc(lanes & lower_lanes())] = pair;
+      size += __popc(lanes);
+      if (leaf >= 0 && size < full_at) continue;
+      __syncwarp();
+      bitonic_sort<kWarpSize>(SharedRow<T>{pairs}, static_cast<uint32_t>(size), rows.sort);
+      size = smaller(size, k);
+      full_at = larger((2 * k) - kLeafSize, k + 1);
+      if (size == k) probe.cutoff.stop_at(rows.sort, pairs[k - 1].distance, pairs[k - 1].index);
+    }
+    for (int64_t i = lane; i < rows.k; i += kWarpSize) {
+      const Pair<T> pair = i < size ? pairs[i] : Pair<T>{kInfinity<T>, rows.index_base(probe) - 1};
+      rows.write((probe.site.index * rows.k) + i, pair.distance, pair.index - rows.index_base(probe));
+    }
+    __syncwarp();
+  }
+}
+
+}  // namespace nearfield::gpu

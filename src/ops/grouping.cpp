@@ -1,0 +1,220 @@
+#include "nearfield/grouping.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+#include "core/backend.h"
+#include "nearfield/indexing.h"
+#include "ops/clouds.h"
+#include "ops/grouping_gradients.h"
+#include "ops/outputs.h"
+#include "ops/prepare.h"
+#include "ops/value_checks.h"
+
+namespace nearfield {
+namespace {
+
+/// Features of some shape, and indices into their rows.
+class Grouping {
+ public:
+  /// With `summed`, the last axis of the indices is not one of the result's.
+  Grouping(const Checker& check, const Shape& features, const TensorView& indices, bool summed)
+      : check_(&check), indices_(&indices), result_(indices.shape()) {
+    check.device("indices", indices);
+    check.index_dtype("indices", indices.dtype());
+    if (features.empty() || features.size() > 3) {
+      check.fail("features must have shape (num_points,), (num_points, channels) or ",
+                 "(batch, num_points, channels), got ", features);
+    }
+    const bool dense = features.size() == 3;
+    if (indices.ndim() < (dense ? 1 : 0) + (summed ? 1 : 0) ||
+        (dense && indices.shape(0) != features.front())) {
+      check.fail("indices must have shape (", dense ? text("batch=", features.front(), ", ") : "",
+                 summed ? "..., k)" : "...)", dense ? " to match features" : "", ", got ",
+                 indices.shape());
+    }
+    num_clouds_ = dense ? features.front() : 1;
+    cloud_rows_ = features.at(dense ? 1 : 0);
+    if (num_rows() > kMaxPoints) {
+      check.fail("features must have at most ", kMaxPoints, " rows, got ", features);
+    }
+    if (summed) result_.pop_back();
+    for (const int64_t length : result_) num_results_ *= length;
+    k_ = summed ? indices.shape(-1) : 1;
+    if (features.size() > 1) result_.push_back(channels_ = features.back());
+  }
+
+  [[nodiscard]] const Shape& result_shape() const { return result_; }
+  [[nodiscard]] int64_t num_rows() const { return num_clouds_ * cloud_rows_; }
+
+  /// Features or a result as [rows, channels]. Those that are read are packed into `dtype`.
+  [[nodiscard]] Tensor features(const TensorView& tensor, DType dtype) const {
+    return reshaped(context(), prepare(context(), tensor, dtype), {num_rows(), channels_});
+  }
+  [[nodiscard]] Tensor values(const TensorView& tensor, DType dtype) const {
+    return reshaped(context(), prepare(context(), tensor, dtype), {num_results_, channels_});
+  }
+
+  void check_like(const char* name, const TensorView& tensor, const Shape& shape) const {
+    check_->device(name, tensor);
+    check_->floating(name, tensor);
+    if (tensor.shape() != shape) {
+      check_->fail(name, " must have shape ", shape, " to match indices, got ", tensor.shape());
+    }
+  }
+
+  [[nodiscard]] RowPicks picks(bool check_range) const {
+    RowPicks picks{.indices = prepare(context(), *indices_, indices_->dtype()),
+                   .num_clouds = num_clouds_,
+                   .cloud_rows = cloud_rows_,
+                   .k = k_};
+    ValueChecks values(*check_);
+    if (check_range) values.require("indices", picks.indices, Rule::index, cloud_rows_);
+    values.finish();
+    return picks;
+  }
+
+ private:
+  [[nodiscard]] const Context& context() const { return check_->context(); }
+
+  const Checker* check_;
+  const TensorView* indices_;
+  Shape result_;
+  int64_t num_clouds_ = 1;
+  int64_t cloud_rows_ = 0;
+  int64_t channels_ = 1;
+  int64_t num_results_ = 1;
+  int64_t k_ = 1;
+};
+
+/// Has `compute(wide)` write a result in float32 or float64, and narrows that if it has to be.
+template <class Compute>
+Tensor in_dtype(const Context& ctx, Tensor result, Compute compute) {
+  if (result.size() == 0) return result;
+  const DType dtype = compute_dtype(result.dtype());
+  const Tensor wide = dtype == result.dtype() ? result : ctx.empty(result.shape(), dtype);
+  compute(wide);
+  if (dtype != result.dtype()) ops_for(ctx).convert(ctx, wide, result);
+  return result;
+}
+
+/// The fill as a 0-d tensor on the CPU, unless all its bits are zero.
+std::optional<Tensor> fill_element(const Checker& check, const TensorView& fill, DType dtype) {
+  if (fill.ndim() != 0 || fill.device() != Device::cpu()) {
+    check.fail("fill must be one number on the CPU, got shape ", fill.shape(), " on ", fill.device());
+  }
+  if (dtype.kind == DType::Kind::record || fill.dtype().kind == DType::Kind::record) {
+    check.fail<TypeError>("fill must be left at zero for records, got features of dtype ", dtype);
+  }
+  const Context host = Context::cpu();
+  Tensor element = host.empty({}, dtype);
+  ops_for(host).cast(host, fill, element);
+  const std::span bytes(element.data<std::byte>(), element.nbytes());
+  if (std::ranges::count(bytes, std::byte{0}) == element.nbytes()) return {};
+  return element;
+}
+
+/// This and the next allocate the result if `out` is null.
+Tensor gather_rows(const Context& ctx, const TensorView& features, const TensorView& indices,
+                   const TensorView* out, const GatherOptions& options) {
+  const Checker check("gather", ctx);
+  check.device("features", features);
+  const Grouping grouping(check, features.shape(), indices, false);
+  const DType dtype = features.dtype();
+  const auto fill = options.fill ? fill_element(check, *options.fill, dtype) : std::nullopt;
+  if (out != nullptr) {
+    OutputChecks(check, {{"features", &features}, {"indices", &indices}})
+        .require("out", *out, grouping.result_shape(), dtype);
+  }
+  return check.run([&] {
+    const RowPicks picks = grouping.picks(options.check);
+    Tensor result = output(ctx, out, grouping.result_shape(), dtype);
+    if (result.size() == 0) return result;
+    // Unchecked, index_get gives zeros for the row after the last.
+    const Tensor rows = ctx.empty({indices.size()}, int64);
+    ops_for(ctx).number_picks(ctx, picks, rows);
+    index_get_into(ctx, grouping.features(features, dtype), {rows}, grouping.values(result, dtype),
+                   {.check = false});
+    if (fill) ops_for(ctx).fill_unpicked(ctx, picks, *fill, result);
+    return result;
+  });
+}
+
+Tensor sum_rows(const Context& ctx, const TensorView& features, const TensorView& indices,
+                const TensorView& weights, const TensorView* out, const InterpolateOptions& options) {
+  const Checker check("interpolate", ctx);
+  check.device("features", features);
+  check.floating("features", features);
+  const Grouping grouping(check, features.shape(), indices, true);
+  grouping.check_like("weights", weights, indices.shape());
+  if (out != nullptr) {
+    OutputChecks(check, {{"features", &features}, {"indices", &indices}, {"weights", &weights}})
+        .require("out", *out, grouping.result_shape(), features.dtype());
+  }
+  return check.run([&] {
+    const RowPicks picks = grouping.picks(options.check);
+    const Tensor result = output(ctx, out, grouping.result_shape(), features.dtype());
+    return in_dtype(ctx, result, [&](const Tensor& sums) {
+      const DType dtype = sums.dtype();
+      ops_for(ctx).interpolate(ctx, picks, grouping.features(features, dtype),
+                               prepare(ctx, weights, dtype), grouping.values(sums, dtype));
+    });
+  });
+}
+
+}  // namespace
+
+Tensor gather(const Context& ctx, const TensorView& features, const TensorView& indices,
+              const GatherOptions& options) {
+  return gather_rows(ctx, features, indices, nullptr, options);
+}
+
+void gather_into(const Context& ctx, const TensorView& features, const TensorView& indices,
+                 const TensorView& out, const GatherOptions& options) {
+  gather_rows(ctx, features, indices, &out, options);
+}
+
+Tensor interpolate(const Context& ctx, const TensorView& features, const TensorView& indices,
+                   const TensorView& weights, const InterpolateOptions& options) {
+  return sum_rows(ctx, features, indices, weights, nullptr, options);
+}
+
+void interpolate_into(const Context& ctx, const TensorView& features, const TensorView& indices,
+                      const TensorView& weights, const TensorView& out,
+                      const InterpolateOptions& options) {
+  sum_rows(ctx, features, indices, weights, &out, options);
+}
+
+Tensor detail::spread_rows(const Context& ctx, const TensorView& values, const TensorView& indices,
+                           const std::optional<TensorView>& weights, const Shape& features_shape) {
+  const Checker check(weights ? "interpolate" : "gather", ctx);
+  const Grouping grouping(check, features_shape, indices, weights.has_value());
+  grouping.check_like("the gradient", values, grouping.result_shape());
+  if (weights) grouping.check_like("weights", *weights, indices.shape());
+  return check.run([&] {
+    return in_dtype(ctx, ctx.empty(features_shape, values.dtype()), [&](const Tensor& sums) {
+      const DType dtype = sums.dtype();
+      ops_for(ctx).spread_rows(ctx, grouping.picks(false), grouping.values(values, dtype),
+                               prepare(ctx, weights, dtype), grouping.features(sums, dtype));
+    });
+  });
+}
+
+Tensor detail::dot_rows(const Context& ctx, const TensorView& features, const TensorView& indices,
+                        const TensorView& values) {
+  const Checker check("interpolate", ctx);
+  check.device("features", features);
+  check.floating("features", features);
+  const Grouping grouping(check, features.shape(), indices, true);
+  grouping.check_like("the gradient", values, grouping.result_shape());
+  return check.run([&] {
+    const DType dtype = compute_dtype(features.dtype());
+    Tensor dots = ctx.empty(indices.shape(), dtype);
+    ops_for(ctx).dot_rows(ctx, grouping.picks(false), grouping.features(features, dtype),
+                          grouping.values(values, dtype), dots);
+    return dots;
+  });
+}
+
+}  // namespace nearfield
