@@ -35,6 +35,7 @@ class Case:
     call: Callable[[], Any]
     check: Callable[[Any], None]  # Takes the call's result; raises WrongResultError.
     baseline: Callable[[int | None], Baseline]  # Takes the repeat count; uses CPU_THREADS threads.
+    baseline_on_cuda: bool = False  # For a row without a listed peer.
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,21 @@ class Row:
     @property
     def label(self) -> str:
         return f"{self.workload} {self.pass_name}".strip()
+
+
+def require_equal(found: NDArray[Any], expected: NDArray[Any]) -> None:
+    if not np.array_equal(found, expected):
+        raise WrongResultError("the result differs from NumPy's")
+
+
+def import_torch() -> Any:
+    """For a baseline, on as many threads as ours."""
+    try:
+        import torch
+    except ImportError:
+        raise UnavailableError("PyTorch is not installed") from None
+    torch.set_num_threads(CPU_THREADS)
+    return torch
 
 
 def sample_rows(total: int, count: int) -> NDArray[np.int64]:

@@ -8,6 +8,14 @@ from benchmarks.data import Data
 Points = NDArray[np.float32]
 
 
+def squared_distances(points: Points, query: Points) -> Points:
+    """With the bits that every device has to give."""
+    total = np.zeros(len(points), np.float32)
+    for axis, coordinate in enumerate(query):
+        total += np.square(points[:, axis] - coordinate)
+    return total
+
+
 def rng() -> np.random.Generator:
     return np.random.default_rng(20261225)
 
@@ -37,3 +45,18 @@ def fluid(side: int) -> Points:
     lattice = np.indices((side,) * 3).reshape(3, -1).T * 0.05
     jittered = lattice + random.uniform(-0.02, 0.02, lattice.shape)
     return np.ascontiguousarray(random.permutation(jittered), dtype=np.float32)
+
+
+def uniform(size: int) -> Points:
+    return rng().random((size, 3), dtype=np.float32)
+
+
+def crops(data: Data, batch: int, size: int) -> Points:
+    """[batch, size, 3]: half the points of each of some terrain patches, in the unit ball."""
+    points, random = terrain(data), rng()
+    patches = []
+    for centre in points[random.choice(len(points), batch)]:
+        nearest = np.argsort(np.square(points - centre).sum(axis=1), kind="stable")
+        patch = points[random.permutation(nearest[: 2 * size])[:size]] - centre
+        patches.append(patch / np.linalg.norm(patch, axis=1).max())
+    return np.array(patches, np.float32)

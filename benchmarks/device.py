@@ -21,8 +21,8 @@ class Device:
     def get(self, array: Any) -> NDArray[Any]:
         return np.asarray(array.numpy())
 
-    def take(self, array: Any, rows: NDArray[np.int64]) -> NDArray[Any]:
-        return self.get(array)[rows]
+    def take(self, array: Any, *index: NDArray[np.int64]) -> NDArray[Any]:
+        return self.get(array)[index]
 
     def wait(self) -> None:
         nf.synchronize(self.name)
@@ -49,8 +49,8 @@ class _Cuda(Device):
     def get(self, array: Any) -> NDArray[Any]:
         return np.asarray(array.cpu())
 
-    def take(self, array: Any, rows: NDArray[np.int64]) -> NDArray[Any]:
-        return self.get(array[self.put(rows)])
+    def take(self, array: Any, *index: NDArray[np.int64]) -> NDArray[Any]:
+        return self.get(array[tuple(map(self.put, index))])
 
     def wait(self) -> None:
         self._torch.cuda.synchronize(self.name)

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from benchmarks.baselines import TOOLS
 from benchmarks.case import CPU_THREADS, Baseline, UnavailableError, WrongResultError
@@ -25,7 +26,32 @@ def radius_search(points: Points, radius: float, our_pairs: int, repeat: int | N
     # nanoflann leaves out pairs at exactly the radius, which quantised scans have many of.
     if not 0.9 * our_pairs <= pairs.value <= 1.0001 * our_pairs:
         raise WrongResultError(f"nanoflann finds {pairs.value:,} pairs, we find {our_pairs:,}")
-    return Baseline(f"nanoflann {'.'.join(f'{library.nanoflann_version():x}')}", timing)
+    return Baseline(_name(), timing)
+
+
+def knn(points: Points, ours: NDArray[np.float32], repeat: int | None) -> Baseline:
+    """`points` is [B, N, 3], and `ours` our squared distances. Its results are allocated beforehand."""
+    indices, distances = np.empty(ours.shape, np.int32), np.empty_like(ours)
+    arguments = points, *points.shape[:2], ours.shape[-1], CPU_THREADS, indices, distances
+    timing = repeat_timed(lambda: _library().knn(*arguments), repeat)
+    if not np.allclose(distances[..., -1], ours[..., -1], rtol=1e-5, atol=0):
+        raise WrongResultError("nanoflann finds other distances")
+    return Baseline(_name(), timing)
+
+
+def ball_query(points: Points, radius: float, ours: NDArray[np.int32], repeat: int | None) -> Baseline:
+    """Around the first points of each cloud."""
+    indices = np.empty_like(ours)
+    arguments = points, *points.shape[:2], ours.shape[1], radius, ours.shape[2], CPU_THREADS, indices
+    timing = repeat_timed(lambda: _library().ball_query(*arguments), repeat)
+    # Its fused multiply-adds can move a pair across the radius.
+    if np.mean(indices != ours) > 1e-3:
+        raise WrongResultError("nanoflann finds other indices")
+    return Baseline(_name(), timing)
+
+
+def _name() -> str:
+    return f"nanoflann {'.'.join(f'{_library().nanoflann_version():x}')}"
 
 
 @cache
@@ -37,12 +63,11 @@ def _library() -> ctypes.CDLL:
         raise UnavailableError("nanoflann needs OpenMP and its header (Debian: libnanoflann-dev)")
 
     library = ctypes.CDLL(str(target))
-    library.radius_search.restype = ctypes.c_double
-    library.radius_search.argtypes = [
-        np.ctypeslib.ndpointer(np.float32, ndim=2, flags="C_CONTIGUOUS"),
-        ctypes.c_int64,
-        ctypes.c_float,
-        ctypes.c_int,
-        ctypes.POINTER(ctypes.c_int64),
-    ]
+    floats, ints = (np.ctypeslib.ndpointer(t, flags="C_CONTIGUOUS") for t in (np.float32, np.int32))
+    size, real, threads = ctypes.c_int64, ctypes.c_float, ctypes.c_int
+    library.radius_search.argtypes = [floats, size, real, threads, ctypes.POINTER(size)]
+    library.knn.argtypes = [floats, size, size, size, threads, ints, floats]
+    library.ball_query.argtypes = [floats, size, size, size, real, size, threads, ints]
+    for function in (library.radius_search, library.knn, library.ball_query):
+        function.restype = ctypes.c_double
     return library

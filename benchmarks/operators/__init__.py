@@ -1,5 +1,5 @@
 """One module per operator: its workloads, the timed call, a NumPy reference and a baseline."""
 
-from benchmarks.operators import cconv, indexing, radius
+from benchmarks.operators import ball_query, cconv, fps, indexing, knn, radius
 
-ROWS = [*radius.ROWS, *cconv.ROWS, *indexing.ROWS]
+ROWS = [row for module in (knn, radius, ball_query, fps, cconv, indexing) for row in module.ROWS]

@@ -7,15 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import nearfield as nf
-from benchmarks.case import (
-    CPU_THREADS,
-    Baseline,
-    Case,
-    Row,
-    UnavailableError,
-    WrongResultError,
-    sample_rows,
-)
+from benchmarks.case import Baseline, Case, Row, import_torch, require_equal, sample_rows
 from benchmarks.clouds import rng
 from benchmarks.data import Data
 from benchmarks.device import Device
@@ -41,18 +33,13 @@ def _baseline(name: str, call: Callable[[], Any]) -> Callable[[int | None], Base
     return lambda repeat: Baseline(name, time_call(call, lambda: None, repeat)[0])
 
 
-def _require_equal(found: NDArray[Any], expected: NDArray[Any]) -> None:
-    if not np.array_equal(found, expected):
-        raise WrongResultError("the result differs from NumPy's")
-
-
 def _nonzero(workload: str, _: Data, device: Device) -> Case:
     shape, density = _MASKS[workload]
     mask = rng().random(shape, dtype=np.float32) < density
     on_device = device.put(mask)
 
     def check(found: Any) -> None:
-        _require_equal(np.ravel_multi_index(tuple(device.get(found)), shape), np.flatnonzero(mask))
+        require_equal(np.ravel_multi_index(tuple(device.get(found)), shape), np.flatnonzero(mask))
 
     baseline = _baseline("numpy nonzero, 1 thread", lambda: np.nonzero(mask))
     return Case(lambda: nf.nonzero(on_device), check, baseline)
@@ -65,7 +52,7 @@ def _get_case(device: Device, x: NDArray[np.float32], *index: NDArray[np.int64])
     rows = sample_rows(len(flat), min(len(flat), 100_000))
 
     def check(found: Any) -> None:
-        _require_equal(device.take(found, rows), table[flat[rows]])
+        require_equal(device.take(found, rows), table[flat[rows]])
 
     baseline = _baseline("numpy take, 1 thread", lambda: table.take(flat, axis=0))
     return Case(lambda: nf.index_get(source, picks), check, baseline)
@@ -96,16 +83,11 @@ def _set_rows(workload: str, _: Data, device: Device) -> Case:
     x[index] = values
 
     def baseline(repeat: int | None) -> Baseline:
-        try:
-            import torch
-        except ImportError:
-            raise UnavailableError("PyTorch is not installed") from None
-        torch.set_num_threads(CPU_THREADS)
-        to, at, source = map(torch.from_numpy, (x, index, values))
+        to, at, source = map(import_torch().from_numpy, (x, index, values))
         return _baseline("torch index_copy_", lambda: to.index_copy_(0, at, source))(repeat)
 
     def check(_: None) -> None:
-        _require_equal(device.get(target), x)
+        require_equal(device.get(target), x)
 
     return Case(lambda: nf.index_set(target, picks, rows), check, baseline)
 

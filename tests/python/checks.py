@@ -2,6 +2,7 @@
 
 import numpy as np
 import reference
+import search_reference
 
 import nearfield as nf
 
@@ -78,3 +79,19 @@ def check_conv(device, **arguments):
     tolerance = 1e-13 if out.dtype == np.float64 else 1e-5
     assert_close(out, reference.continuous_conv(**arguments), tolerance)
     return out
+
+
+def assert_equal(actual, expected):
+    np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def check_knn(device, points, queries=None, *, index_dtype="int64", return_distances=True, **options):
+    indices, distances = search_reference.knn(points, queries, **options)
+    options |= {"index_dtype": index_dtype, "return_distances": return_distances}
+    found = nf.knn(device.put(points), device.put(queries), **device.put_all(options))
+    assert_equal(device.get(found.indices), indices.astype(index_dtype))
+    if return_distances:
+        assert_equal(device.get(found.distances), distances)
+    else:
+        assert found.distances is None
+    return indices

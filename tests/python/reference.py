@@ -33,6 +33,8 @@ def radius_search(
     max_neighbors=None,
     sort=None,
     capacity=None,
+    half=False,
+    strict=False,
     point_splits=None,
     query_splits=None,
     metric="l2",
@@ -58,7 +60,9 @@ def radius_search(
         cloud = np.searchsorted(query_splits, i, side="right") - 1
         index = np.arange(point_splits[cloud], point_splits[cloud + 1])
         distance = distances_to(query, points[index], metric)
-        keep = distance <= (radii[i] * radii[i] if metric == "l2" else radii[i])
+        limit = radii[i] * radii[i] if metric == "l2" else radii[i]
+        keep = distance < limit if strict else distance <= limit
+        keep &= index >= (i if half else 0)
         keep &= np.isfinite(points[index]).all(axis=1) & np.isfinite(query).all()
         if exclude_self:
             keep &= index != i

@@ -89,11 +89,8 @@ def test_a_gradient_is_never_dropped_silently(rng, name):
         assert not nf.continuous_conv(**inputs).requires_grad
 
 
-def test_indices_need_no_gradient_but_distances_do():
+def test_a_gradient_that_cannot_be_carried_is_an_error():
     points = torch.zeros(2, 3, requires_grad=True)
-    assert nf.radius_search(points, radius=1, return_distances=False).counts.tolist() == [2, 2]
-    with pytest.raises(NotImplementedError, match="radius_search: points requires a gradient"):
-        nf.radius_search(points, radius=1)
     with pytest.raises(BufferError, match="requires a gradient"):
         nf.asarray(points)
     forward = torch.autograd.forward_ad

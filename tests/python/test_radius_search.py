@@ -2,65 +2,29 @@ import numpy as np
 import pytest
 import reference
 from checks import check_search, rows_of, search
+from clouds import EXTREME_SCALES, METRICS, cloud, on_x_axis, picker, random_radius, random_search
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nearfield as nf
-
-METRICS = ["l2", "l1", "linf"]
-
-
-def on_x_axis(values, dtype=np.float32):
-    return np.array([[x, 0, 0] for x in values], dtype).reshape(-1, 3)
-
-
-def cloud(rng, shape, kind, dtype):
-    if kind == "lattice":  # many ties, repeated points, and pairs exactly at the radius
-        return (rng.integers(-4, 5, shape) / 8).astype(dtype)
-    points = rng.random(shape) - 0.5
-    if kind == "clustered":
-        points *= 10.0 ** rng.integers(-3, 1, (*shape[:-1], 1))
-    if kind == "holed":
-        holes = rng.random(shape) < 0.05
-        points[holes] = rng.choice([np.nan, np.inf, -np.inf], holes.sum())
-    return points.astype(dtype)
-
-
-def random_splits(rng, size, parts):
-    return np.array([0, *np.sort(rng.integers(0, size + 1, parts - 1)), size])
 
 
 @settings(max_examples=250)
 @given(seed=st.integers(0, 2**32))
 def test_any_mix_of_options_equals_brute_force(device, seed):
     rng = np.random.default_rng(seed)
-
-    def pick(*choices):
-        return choices[rng.integers(len(choices))]
-
-    dtype, dim = pick(np.float32, np.float32, np.float64), pick(1, 2, 3, 3, 3, 3, 4, 9)
-    kind, layout = pick("uniform", "lattice", "clustered", "holed"), pick("one", "ragged", "dense")
-    batch = (3,) if layout == "dense" else ()
-    points = cloud(rng, (*batch, pick(0, 1, 17, 33, 70, 150), dim), kind, dtype)
-    queries = pick(None, cloud(rng, (*batch, pick(0, 1, 31, 65), dim), kind, dtype))
-    num_queries = (points if queries is None else queries).shape[:-1]
-    options = {
-        "radius": pick(0.0, 0.125, 0.25, 0.4, 1.0, np.inf, rng.integers(0, 6, num_queries) / 8),
+    pick = picker(rng)
+    points, queries, options = random_search(rng)
+    radius = random_radius(rng, points, queries)
+    options |= {
         "max_neighbors": pick(None, None, None, 0, 1, 5, 40),
         "capacity": pick(None, None, None, 0, 37, 500, 5000),
         "sort": pick(None, "index", "distance"),
-        "metric": pick("l2", *METRICS),
+        "half": queries is None and np.isscalar(radius) and pick(False, False, True),
         "squared": pick(False, True),
         "return_distances": pick(False, True, True),
-        "index_dtype": pick("int32", "int64"),
-        "exclude_self": queries is None and pick(False, False, True),
-        "exclude_coincident": pick(False, False, True),
     }
-    if layout == "ragged":
-        options["point_splits"] = random_splits(rng, len(points), 4)
-        if queries is not None:
-            options["query_splits"] = random_splits(rng, len(queries), 4)
-    check_search(device, points, queries, **options)
+    check_search(device, points, queries, radius=radius, **options)
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -70,6 +34,15 @@ def test_many_cells(device, rng, metric, dtype, per_query):
     points = cloud(rng, (3000, 3), "uniform", dtype)
     radius = rng.random(3000) * 0.15 if per_query else 0.09
     check_search(device, points, radius=radius, metric=metric)
+
+
+@pytest.mark.parametrize("size", [3000, 20_000])
+def test_half_lists_each_pair_once(device, rng, size):
+    points = cloud(rng, (size, 3), "uniform", np.float32)
+    whole, half = (search(device, points, radius=0.05, half=h, sort="index") for h in (False, True))
+    upper = whole.indices >= np.repeat(np.arange(size), whole.counts)
+    np.testing.assert_array_equal(half.indices, whole.indices[upper])
+    np.testing.assert_array_equal(half.distances, whole.distances[upper])
 
 
 @pytest.mark.parametrize("sort", [None, "index", "distance"])
@@ -84,19 +57,7 @@ def test_long_rows(device, rng, sort, max_neighbors, return_distances):
 
 
 @pytest.mark.parametrize("per_query", [False, True])
-@pytest.mark.parametrize(
-    ("dtype", "scale", "shift"),
-    [
-        (np.float32, 1, 6e5),  # coordinates as coarse as the radius
-        (np.float32, 1e-22, 0),  # subnormal squares
-        (np.float32, 1e-40, 0),  # subnormal coordinates
-        (np.float32, 1e20, 0),  # squares overflow
-        (np.float32, 3e38, 0),  # differences overflow
-        (np.float64, 1, 5e14),
-        (np.float64, 1e-160, 0),
-        (np.float64, 1e300, 0),
-    ],
-)
+@pytest.mark.parametrize(("dtype", "scale", "shift"), EXTREME_SCALES)
 def test_extreme_scales(device, rng, dtype, scale, shift, per_query):
     points = (rng.uniform(-1, 1, (300, 3)) * scale + shift).astype(dtype)
     for metric in METRICS:

@@ -11,7 +11,7 @@ namespace nearfield {
 template <class T, class Exec>
 void interpolate_as(Exec& exec, const Picks& picks, const T* features, const T* weights,
                     const TensorView& result) {
-  using Sums = ChannelSums<T, Exec>;
+  using Sums = RowSums<T, Exec>;
   const int64_t channels = result.shape(1);
   const int64_t k = picks.k.value();
   const Divisor groups = Sums::groups_of(channels);

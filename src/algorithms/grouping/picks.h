@@ -39,7 +39,7 @@ struct Picks {
 
 /// Some channels of a row, which one work item sums in registers.
 template <class T, class Exec>
-struct ChannelSums {
+struct RowSums {
   static constexpr int kWidth = Exec::kSerialItems >= 32 ? 32 : 4;
 
   int64_t first;
@@ -48,7 +48,7 @@ struct ChannelSums {
 
   static Divisor groups_of(int64_t channels) { return Divisor(ceil_div(channels, kWidth)); }
 
-  NF_INLINE ChannelSums(int64_t group, int64_t channels)
+  NF_INLINE RowSums(int64_t group, int64_t channels)
       : first(group * kWidth), count(static_cast<int>(smaller<int64_t>(channels - first, kWidth))) {}
 
   NF_INLINE void add(const T* row, T weight) {

@@ -41,7 +41,7 @@ struct SortedPicks {
 
 template <class T, class Exec>
 void add_sorted_picks(Exec& exec, const SortedPicks<T>& sorted, T* out) {
-  using Sums = ChannelSums<T, Exec>;
+  using Sums = RowSums<T, Exec>;
   constexpr int32_t kBlock = SortedPicks<T>::kBlock;
   const int64_t channels = sorted.channels;
   const Divisor groups = Sums::groups_of(channels);
