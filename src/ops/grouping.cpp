@@ -131,6 +131,12 @@ Tensor gather_rows(const Context& ctx, const TensorView& features, const TensorV
     const RowPicks picks = grouping.picks(options.check);
     Tensor result = output(ctx, out, grouping.result_shape(), dtype);
     if (result.size() == 0) return result;
+    if (grouping.num_rows() == 0) {
+      const uint8_t zero = 0;
+      const TensorView zeros(&zero, {}, {}, uint8, Device::cpu());
+      ops_for(ctx).fill_unpicked(ctx, picks, fill ? *fill : zeros, result);
+      return result;
+    }
     // Unchecked, index_get gives zeros for the row after the last.
     const Tensor rows = ctx.empty({indices.size()}, int64);
     ops_for(ctx).number_picks(ctx, picks, rows);

@@ -24,7 +24,7 @@ def test_both_searches_equal_brute_force(device, seed):
     indices, distances = search_reference.knn(points, queries, k=k, **options)
     expected = reference.radius_search(points, queries, radius=radius, sort="index", **options)
 
-    index = nf.SpatialIndex(device.put(points), point_splits=options.pop("point_splits", None))
+    index = nf.SpatialIndex(device.put(points), point_splits=device.put(options.pop("point_splits", None)))
     queries, options = device.put(queries), device.put_all(options)
     found = index.knn(queries, k=k, **options)
     assert_equal(device.get(found.indices), indices)

@@ -12,7 +12,7 @@
 namespace nearfield {
 
 /// Puts two zeros above each of the low 21 bits.
-NF_INLINE uint64_t spread_bits(uint64_t bits) {
+NF_INLINE uint64_t spread_21_bits(uint64_t bits) {
   bits = (bits | (bits << 32)) & 0x001f00000000ffffU;
   bits = (bits | (bits << 16)) & 0x001f0000ff0000ffU;
   bits = (bits | (bits << 8)) & 0x100f00f00f00f00fU;
@@ -71,7 +71,7 @@ class CurveKeys {
 
   /// After `turn`. It has `kShellBits + 3 * bits` bits.
   [[nodiscard]] NF_INLINE uint64_t key(int i) const {
-    uint64_t key = (spread_bits(x_[i]) << 2) | (spread_bits(y_[i]) << 1) | spread_bits(z_[i]);
+    uint64_t key = (spread_21_bits(x_[i]) << 2) | (spread_21_bits(y_[i]) << 1) | spread_21_bits(z_[i]);
     for (int step = 1; step < 64; step *= 2) key ^= key >> step;
     return (static_cast<uint64_t>(shell_[i]) << (3 * bits_)) | key;
   }

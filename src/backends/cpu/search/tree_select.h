@@ -27,6 +27,7 @@ class TreeSelector {
     const Probe<T> probe = problem_->probe(query);
     const bool same = has_result_ && query.x == probe_.site.x && query.y == probe_.site.y &&
                       query.z == probe_.site.z && probe.begin == probe_.begin &&
+ probe.cutoff.end == probe_.cutoff.end &&
                       probe.cutoff.limit == probe_.cutoff.limit;
     probe_ = probe;
     if (!same) search();
