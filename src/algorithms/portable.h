@@ -10,6 +10,8 @@
 //   zero(data, bytes)
 //   prefix_sums(counts, sums, count)     the count + 1 exclusive sums of int64; may be in place
 //   sort_by_key(keys, values, count, bits)   stable, on the low bits of uint32 or uint64 keys
+//   sort_by_key_if(flag, keys, ...)      the same for uint64 keys, where values rise among equal
+//                                        ones. It may do nothing if the device's flag is zero
 //   read(pointer)                        one value from the device; waits
 //   Exec::atomic_min, Exec::atomic_max   on int64, in kernels
 //   Exec::kSerialItems                   how many cheap items one body should take on, where it

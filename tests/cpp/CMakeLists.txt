@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 add_executable(nearfield_tests conv_test.cpp indexing_test.cpp into_test.cpp scratch_test.cpp
-                               search_test.cpp tensor_test.cpp)
+                               search_test.cpp select_test.cpp tensor_test.cpp)
 nearfield_set_up(nearfield_tests)
 target_link_libraries(nearfield_tests PRIVATE nearfield dlpack::dlpack GTest::gtest_main)
 add_test(NAME nearfield_tests COMMAND nearfield_tests)

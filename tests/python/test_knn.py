@@ -46,6 +46,13 @@ def test_any_mix_of_options_on_a_deep_tree(device, seed):
         check_some_rows(device, rng, points.reshape(-1, points.shape[-1]), options["k"])
 
 
+@pytest.mark.parametrize("dim", [3, 10])
+@pytest.mark.parametrize("k", [33, 64, 100, 300])
+def test_long_rows_among_ties(device, rng, k, dim):
+    points = cloud(rng, (3000, dim), "lattice", np.float32)
+    check_some_rows(device, rng, points, k, max_radius=0.25 if dim == 3 else 0.9)
+
+
 @pytest.mark.parametrize("k", [101, 2049, 5000])
 def test_large_k(device, rng, k):
     points = cloud(rng, (6000, 3), "uniform", np.float32).round(2)
@@ -90,6 +97,12 @@ def test_empty_clouds_in_a_ragged_batch(device, sizes):
     assert (indices >= 0).sum(axis=1).tolist() == np.repeat(sizes, [1, 2, 1]).tolist()
 
 
+def test_a_leaf_in_which_only_the_next_cloud_is_finite(device):
+    points = on_x_axis([*range(9, 25), np.nan, 0])
+    options = {"point_splits": [0, 17, 18], "query_splits": [0, 1, 1]}
+    assert check_knn(device, points, on_x_axis([0]), k=2, **options).tolist() == [[0, 1]]
+
+
 def test_distances_lose_nothing(device):
     found = nf.knn(device.put(on_x_axis([600000, 600003])), k=1, exclude_self=True)
     assert device.get(found.distances).tolist() == [[3], [3]]
@@ -121,3 +134,10 @@ def test_a_convolution_takes_the_result(device, rng):
 @pytest.mark.parametrize("scan", ["room", "terrain"])
 def test_real_scans(device, shared, rng, scan):
     check_some_rows(device, rng, np.load(shared / "data" / "scans.npz")[scan][:40_000], 16)
+
+
+def test_a_cloud_far_from_most_points(device, rng):
+    """Its curve needs a second sort."""
+    points = np.zeros((24_000, 3))
+    points[::3] = 5e6 + rng.random((8000, 3))
+    check_some_rows(device, rng, points, 8)

@@ -1,8 +1,12 @@
 """Searches, sampling and grouping under PyTorch: gradients, graphs and memory."""
 
+import re
+import sys
+
 import numpy as np
 import pytest
 from clouds import METRICS
+from toolchain import ROOT, run
 
 import nearfield as nf
 
@@ -126,3 +130,8 @@ def test_scratch_follows_the_points():
         lambda: nf.farthest_point_sample(points, 1000),
     ):
         assert 0 < scratch_of(work)[1] <= 64 * size
+
+
+def test_the_pointnet2_example_learns(torch_device):  # noqa: F811
+    output = run(sys.executable, ROOT / "examples/pointnet2.py", "--steps=60", f"--device={torch_device}")
+    assert float(re.search(r"accuracy: ([\d.]+)%", output)[1]) > 70

@@ -8,6 +8,7 @@
 
 #include "algorithms/scratch.h"
 #include "algorithms/search/clouds.h"
+#include "algorithms/search/metric.h"
 
 namespace nearfield {
 
@@ -106,6 +107,49 @@ NF_HD Site<T> rough_centre(const Clouds<T>& clouds, Range cloud) {
   return {sorted[0][count / 2], sorted[1][count / 2], sorted[2][count / 2], 0};
 }
 
+/// A cluster that is small and far from the centre falls into one cell, in which points have no
+/// order. If there is such a crowd, every full cell gets a curve of its own around one of its points.
+template <class T, class Exec>
+void order_crowded_cells(Exec& exec, const Clouds<T>& clouds, const uint64_t* key,
+                         Scratch<int32_t>& order) {
+  constexpr int64_t kFull = 256;
+  const int64_t size = clouds.size;
+  // Smaller crowds cost less than the second sort, and all of them together less than size^1.5.
+  const auto crowd = larger<int64_t>(static_cast<int64_t>(4 * std::sqrt(size)), 16 * kFull);
+  if (clouds.largest_cloud() <= 2 * crowd) return;
+  const int position_bits = std::bit_width<uint64_t>(size);
+  const int bits = (64 - position_bits - CurveKeys<1>::kShellBits) / 3;
+  const int curve_bits = CurveKeys<1>::kShellBits + (3 * bits);
+  auto finer_keys = exec.template scratch<uint64_t>(size);
+  const auto flag = exec.template scratch<int64_t>(1);
+  uint64_t* finer = finer_keys.get();
+  int64_t* is_crowded = flag.get();
+  const int32_t* index = order.get();
+  exec.zero(is_crowded, sizeof(int64_t));
+  exec.for_each(
+      "crowded_cells", size,
+      [=] NF_HD(int64_t at) {
+        const uint64_t own = key[at];
+        const auto shares = [&](int64_t other) { return other >= 0 && other < size && key[other] == own; };
+        finer[at] = static_cast<uint64_t>(at) << curve_bits;
+        // In a full cell, each point has another at least half that many places away.
+        if (!shares(at - (kFull / 2)) && !shares(at + (kFull / 2))) return;
+        const int64_t begin = first_where<int64_t>(0, at, shares);
+        const int64_t end = first_where(at, size, [&](int64_t other) { return !shares(other); });
+        if (end - begin < kFull) return;
+        CurveKeys<1> curve(bits);
+        const Site<T> site = clouds.site(index[at]);
+        const Site<T> centre = clouds.site(index[(begin + end) / 2]);
+        curve.set(0, site, centre);
+        curve.turn();
+        finer[at] = (static_cast<uint64_t>(begin) << curve_bits) | curve.key(0);
+        const bool differs = distance_of(Metric::l1, site.x - centre.x, site.y - centre.y, site.z - centre.z) > 0;
+        if (differs && end - begin > crowd) Exec::atomic_max(is_crowded, 1);
+      },
+      3);
+  exec.sort_by_key_if(is_crowded, finer_keys, order, size, position_bits + curve_bits);
+}
+
 /// The points cloud by cloud, and along the curve within each. Equal points keep their order.
 template <class T, class Exec>
 Scratch<int32_t> curve_order(Exec& exec, const Clouds<T>& clouds) {
@@ -144,6 +188,7 @@ Scratch<int32_t> curve_order(Exec& exec, const Clouds<T>& clouds) {
       },
       30 * kCount);
   exec.sort_by_key(keys, order, clouds.size, curve_bits + (one_sort ? cloud_bits : 0));
+  order_crowded_cells(exec, clouds, keys.get(), order);
   if (one_sort || cloud_bits == 0) return order;
 
   key = keys.get();

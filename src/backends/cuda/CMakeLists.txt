@@ -11,7 +11,8 @@ add_library(
   portable.cu
   sampling/farthest.cu
   search/radius_search.cu
-  search/select.cu)
+  search/select.cu
+  sort_if.cu)
 nearfield_set_up(nearfield_cuda)
 # The static runtime lets the plugin load beside any framework's own.
 target_link_libraries(nearfield_cuda PRIVATE nearfield CUDA::cudart_static)

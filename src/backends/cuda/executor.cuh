@@ -9,6 +9,8 @@
 #include "algorithms/scratch.h"
 #include "backends/cuda/runtime.h"
 
+#include <cstdlib>
+#define KNOB(n,d) (getenv(n)?atoll(getenv(n)):(long long)(d))
 namespace nearfield::gpu {
 
 inline constexpr int kWarpSize = 32;
@@ -98,6 +100,8 @@ class Executor : public ExecutorBase {
   /// Defined for uint32_t and uint64_t. May exchange the arrays for others.
   template <class Key>
   void sort_by_key(Scratch<Key>& keys, Scratch<int32_t>& values, int64_t count, int bits);
+
+  void sort_by_key_if(const int64_t* flag, Scratch<uint64_t>& keys, Scratch<int32_t>& values, int64_t count, int bits);
 
   template <class T>
   T read(const T* value) const {

@@ -139,7 +139,8 @@ class TreeSelector {
         }
       }
       left ^= 1U << best;
-      if (!selector_.cutoff().admits(distances[best], block.first[best])) return;
+      if (rows_->sort != Sort::index && distances[best] > selector_.cutoff().limit) return;
+      if (!selector_.cutoff().admits(distances[best], block.first[best])) continue;
       if (!kPlain && !block.get(best).matters(*problem_, probe_, distances[best])) continue;
       if (level > 0) {
         descend(level - 2, (16 * number) + best);

@@ -11,20 +11,25 @@
 namespace nearfield::gpu {
 
 template <class T>
-__device__ Claim<T> warp_best(const Claim<T>& claim) {
+__device__ T warp_farthest(T distance) {
   // As signed integers, distances sort like their values, with the spent ones first.
   using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
-  const T distance = bits_as<T>(warp_max(bits_as<Bits>(claim.distance)));
+  return bits_as<T>(warp_max(bits_as<Bits>(distance)));
+}
+
+template <class T>
+__device__ Claim<T> warp_best(const Claim<T>& claim) {
+  const T distance = warp_farthest(claim.distance);
   return {distance, warp_min(claim.distance == distance ? claim.index : kLargest<int32_t>)};
 }
 
-/// Finds the best of the threads' claims, and the number that goes with it.
+/// Finds the best of the threads' claims. Each is a distance and a slot, whose index is only looked
+/// up to break a tie.
 template <class T>
 class BlockBest {
  public:
-  struct alignas(16) Entry {
+  struct alignas(2 * sizeof(T)) Entry {
     T distance;
-    int32_t index;
     int32_t slot;
   };
   /// Two sets, so that a thread may write the next while another still reads the last.
@@ -32,18 +37,28 @@ class BlockBest {
 
   __device__ explicit BlockBest(Shared& shared) : shared_(shared) {}
 
-  /// The block's warps are a power of two, and no two claims have the same index.
-  __device__ Claim<T> operator()(const Claim<T>& own, int32_t& slot) {
+  /// No two slots have the same index.
+  template <class IndexOf>
+  __device__ Entry operator()(const Entry& own, IndexOf index_of) {
     Entry* entries = shared_[turn_ ^= 1];
-    if (warp_best(own).index == own.index) entries[threadIdx.x / kWarpSize] = {own.distance, own.index, slot};
+    const unsigned winner = best_lane(own, true, index_of);
+    if (((winner >> lane_id()) & 1U) != 0) entries[threadIdx.x / kWarpSize] = own;
     __syncthreads();
-    const Entry entry = entries[lane_id() & ((blockDim.x / kWarpSize) - 1)];
-    const Claim<T> best = warp_best(Claim<T>{entry.distance, entry.index});
-    slot = warp_max(entry.index == best.index ? entry.slot : 0);
-    return best;
+    const bool present = lane_id() < static_cast<int>(blockDim.x / kWarpSize);
+    return entries[31 - __clz(best_lane(entries[present ? lane_id() : 0], present, index_of))];
   }
 
  private:
+  /// As a mask.
+  template <class IndexOf>
+  __device__ static unsigned best_lane(const Entry& entry, bool present, IndexOf index_of) {
+    const bool tied = warp_farthest(entry.distance) == entry.distance && present;
+    const unsigned lanes = __ballot_sync(kAllLanes, tied);
+    if ((lanes & (lanes - 1)) == 0) return lanes;
+    const int32_t index = tied ? index_of(entry.slot) : kLargest<int32_t>;
+    return __ballot_sync(kAllLanes, warp_min(index) == index && tied);
+  }
+
   Shared& shared_;
   int turn_ = 0;
 };
@@ -70,19 +85,20 @@ __device__ int32_t pick_greedily(const Site<T>* sites, T (&distances)[kHeld], Cl
 
   int32_t count = 0;
   for (; count < limit; ++count) {
-    T most = distances[0];
-    int32_t at = 0;
+    typename BlockBest<T>::Entry bests[kHeld];
 #pragma unroll
-    for (int i = 1; i < kHeld; ++i) {
-      if (distances[i] > most) {
-        most = distances[i];
-        at = i;
+    for (int i = 0; i < kHeld; ++i) bests[i] = {distances[i], own + (i * step)};
+#pragma unroll
+    for (int gap = 1; gap < kHeld; gap *= 2) {
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i) {
+        if (i % (2 * gap) == 0 && bests[i + gap].distance > bests[i].distance) bests[i] = bests[i + gap];
       }
     }
-    int32_t slot = own + (at * step);
-    if (bound.beats(block_best({most, sites[slot].index}, slot))) break;
-    if (count == 0 && first_slot >= 0) slot = first_slot;
+    const auto best = block_best(bests[0], [&](int32_t slot) { return sites[slot].index; });
+    const int32_t slot = count == 0 && first_slot >= 0 ? first_slot : best.slot;
     const Site<T> picked = sites[slot];
+    if (bound.beats({best.distance, picked.index})) break;
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
       distances[i] = std::fmin(distances[i], distance_of(Metric::l2, held[i].x - picked.x, held[i].y - picked.y, held[i].z - picked.z));
@@ -141,10 +157,9 @@ __global__ void __launch_bounds__(1024)
       }
       own.include({distances[at], site.index});
     }
-    int32_t unused = 0;
-    const Claim<T> best = block_best(own, unused);
+    const auto best = block_best({own.distance, own.index}, [](int32_t index) { return index; });
     if (best.distance < 0) break;
-    picked = problem.points.site(count == 0 && job.start >= 0 ? job.start : best.index);
+    picked = problem.points.site(count == 0 && job.start >= 0 ? job.start : best.slot);
     if (threadIdx.x == 0) problem.write(job, count, picked.index);
   }
   problem.pad(job, count + threadIdx.x, blockDim.x);

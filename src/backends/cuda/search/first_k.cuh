@@ -2,6 +2,7 @@
 
 // Each lane keeps the first k pairs of its own query in registers. Inserting a pair would hold up
 // the whole warp for one lane, so pairs wait in shared memory, and all lanes merge eight at once.
+// A longer row takes several passes, each of which keeps the first pairs after those before it.
 
 #include <cstdint>
 #include <type_traits>
@@ -26,8 +27,15 @@ struct PairKey {
   }
 };
 
-/// `kSlots` is a power of two, from 8 and from k on.
-template <class T, Sort kOrder, int kSlots>
+/// The columns of the rows that one pass fills.
+struct Columns {
+  int32_t first;
+  int32_t count;
+};
+
+/// `kSlots` is a power of two, from 8 and from the number of columns on. `kLater` is for the passes
+/// after the first.
+template <class T, Sort kOrder, int kSlots, bool kLater>
 class FirstK {
   using Keys = PairKey<T, kOrder>;
   using Key = typename Keys::Type;
@@ -42,14 +50,23 @@ class FirstK {
     Key queues[2 * kBatch * kStride];
   };
 
-  __device__ FirstK(Shared& shared, int k) : queue_(shared.queues + lane_id()), spare_(kSlots - k) {
+  /// Makes the probe keep nothing if its row has ended already.
+  __device__ FirstK(Shared& shared, const SearchProblem<T>& problem, const FixedRows<T>& rows,
+                    Columns columns, Probe<T>& probe)
+      : queue_(shared.queues + lane_id()), first_column_(kLater ? columns.first : 0), spare_(kSlots - columns.count) {
+    if (kLater && probe.cutoff.limit >= 0) {
+      const int64_t last = rows.indices.get((probe.site.index * rows.k) + first_column_ - 1);
+      const auto index = static_cast<int32_t>(last + rows.index_base(probe));
+      if (last < 0) probe.cutoff.limit = -1;
+      if (last >= 0) taken_ = Keys::of(problem.distance(probe.site.index, index), index);
+    }
     // Filling the spare slots with the lowest key leaves the k-th pair in the last register.
 #pragma unroll
     for (int i = 0; i < kSlots; ++i) kept_[i] = i < spare_ ? 0 : kNone;
   }
 
   __device__ void offer(bool hit, T distance, int32_t index) {
-    if (!hit) return;
+    if (!hit || (kLater && Keys::of(distance, index) <= taken_)) return;
     queue_[queued_] = Keys::of(distance, index);
     queued_ += kStride;
   }
@@ -78,7 +95,7 @@ class FirstK {
         if (row < 0 || column < 0) continue;
         const Pair<T> pair = Keys::pair(all_queues[(slot * kStride) + lane]);
         const bool used = pair.index >= 0;
-        rows.write((row * rows.k) + column, used ? pair.distance : kInfinity<T>, used ? pair.index - base : -1);
+        rows.write((row * rows.k) + first_column_ + column, used ? pair.distance : kInfinity<T>, used ? pair.index - base : -1);
       }
     }
   }
@@ -123,6 +140,8 @@ class FirstK {
   Key kept_[kSlots];
   Key* queue_;
   int queued_ = 0;  // times `kStride`
+  Key taken_ = 0;   // the last of the earlier passes
+  int first_column_;
   int spare_;
 };
 

@@ -11,10 +11,10 @@
 namespace nearfield::gpu {
 
 inline constexpr int kScanWarps = 4;
-inline constexpr int kScanQueries = 8;
+inline constexpr int kScanQueries = 16;
 
-/// With `kPlain`, the first three coordinates and their L2 distance decide.
-template <class T, bool kPlain>
+/// With `kPlain`, there are three coordinates and their L2 distance decides.
+template <class T, class Index, bool kPlain>
 __global__ void __launch_bounds__(kScanWarps* kWarpSize)
     scan_balls_kernel(const __grid_constant__ SearchProblem<T> problem,
                       const __grid_constant__ FixedRows<T> rows, ScanBudget budget,
@@ -46,12 +46,22 @@ __global__ void __launch_bounds__(kScanWarps* kWarpSize)
     bool scanning = own_begin == begin;
     unsigned active = __ballot_sync(kAllLanes, scanning);
     waiting ^= active;
+    const auto load = [&](int32_t at) -> Site<T> {
+      if (at >= end) return {kNaN<T>, kNaN<T>, kNaN<T>, at};
+      if (!kPlain) return problem.points.site(at);
+      // The limit is finite, so a point that is not fails by itself.
+      const T* point = problem.points.coordinates + (int64_t{3} * at);
+      return {point[0], point[1], point[2], at};
+    };
+    Site<T> coming[kHeld];
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) coming[i] = load(begin + (i * kWarpSize) + lane);
     for (int32_t first = begin; first < end && active != 0; first += kHeld * kWarpSize) {
       Site<T> points[kHeld];
 #pragma unroll
       for (int i = 0; i < kHeld; ++i) {
-        const int32_t at = first + (i * kWarpSize) + lane;
-        points[i] = at < end ? problem.points.site(at) : Site<T>{kNaN<T>, kNaN<T>, kNaN<T>, at};
+        points[i] = coming[i];
+        coming[i] = load(points[i].index + (kHeld * kWarpSize));
       }
 #pragma unroll 1
       for (unsigned left = active; left != 0; left &= left - 1) {
@@ -59,15 +69,21 @@ __global__ void __launch_bounds__(kScanWarps* kWarpSize)
         const Probe<T>& probe = probes[query];
         const Site<T> centre = probe.site;
         const T limit = probe.cutoff.limit;
-        int32_t found = __shfl_sync(kAllLanes, own_found, query);
+        bool hits[kHeld];
 #pragma unroll
-        for (const Site<T>& point : points) {
+        for (int i = 0; i < kHeld; ++i) {
+          const Site<T>& point = points[i];
           T distance = distance_of(Metric::l2, point.x - centre.x, point.y - centre.y, point.z - centre.z);
-          const bool hit = kPlain ? distance <= limit : problem.matches(probe, point, distance);
-          const unsigned lanes = __ballot_sync(kAllLanes, hit);
-          if (lanes == 0) continue;
+          hits[i] = kPlain ? distance <= limit : problem.matches(probe, point, distance);
+        }
+        if (!__any_sync(kAllLanes, hits[0] || hits[1] || hits[2] || hits[3])) continue;
+        int32_t found = __shfl_sync(kAllLanes, own_found, query);
+        Index* row = static_cast<Index*>(rows.indices.data) + (centre.index * rows.k);
+#pragma unroll
+        for (int i = 0; i < kHeld; ++i) {
+          const unsigned lanes = __ballot_sync(kAllLanes, hits[i]);
           const int32_t at = found + __popc(lanes & lower_lanes());
-          if (hit && at < k) rows.indices.set((centre.index * rows.k) + at, point.index - base);
+          if (hits[i] && at < k) row[at] = points[i].index - base;
           found += __popc(lanes);
         }
         if (lane == query) own_found = smaller(found, k);

@@ -8,21 +8,26 @@ namespace nearfield::gpu {
 namespace {
 
 /// Up to here a cloud is not sorted: testing all pairs takes less time than the sort's launches.
-constexpr int32_t kSmallCloud = 2048;
+constexpr int32_t kSmallCloud = 512;
 
-/// The largest k that fits a lane's registers.
-template <class T>
-constexpr int kMostSlots = sizeof(T) == 4 ? 64 : 32;
+/// More would cost more in occupancy than they save in passes.
+constexpr int kMostSlots = 32;
 
-/// Calls `work` with the fewest slots, from `kSlots` on, that hold k. Returns false if none do.
-template <class T, int kSlots, class Work>
-bool with_slots(int64_t k, Work work) {
-  if (k <= kSlots) {
-    work(std::integral_constant<int, kSlots>{});
-    return true;
+/// Calls `launch(slots, later, columns)` for each pass, with at least `kSlots` slots.
+template <int kSlots, class Launch>
+void in_passes(int64_t k, Launch launch) {
+  if constexpr (kSlots < kMostSlots) {
+    if (k > kSlots) return in_passes<2 * kSlots>(k, launch);
   }
-  if constexpr (kSlots < kMostSlots<T>) return with_slots<T, 2 * kSlots>(k, work);
-  return false;
+  constexpr std::integral_constant<int, kSlots> kCount;
+  for (int32_t first = 0; first < k; first += kSlots) {
+    const Columns columns{first, static_cast<int32_t>(smaller<int64_t>(k - first, kSlots))};
+    if (first == 0) {
+      launch(kCount, std::false_type{}, columns);
+    } else if constexpr (kSlots == kMostSlots) {
+      launch(kCount, std::true_type{}, columns);
+    }
+  }
 }
 
 template <class T>
@@ -42,53 +47,57 @@ void select_long_rows(Executor& exec, const SearchProblem<T>& problem, const Tre
 template <Sort kOrder, class T>
 void select_on_tree(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
   const auto rows = FixedRows<T>::of(args);
-  const bool small = args.tree == nullptr && problem.points.largest_cloud() <= kSmallCloud && rows.k <= kMostSlots<T>;
+  const bool small = args.tree == nullptr && problem.points.largest_cloud() <= KNOB("SMALL",kSmallCloud) && rows.k <= kMostSlots;
   const Tree<T> tree = build_tree(exec, problem, args.tree, small ? TreeOrder::given : TreeOrder::curve);
   // Queries that lie far apart among the points share no leaves, and few should still fill the GPU.
   const int64_t num_queries = problem.queries.size;
-  const int64_t sharing = small ? kWarpSize : 512 * num_queries / larger(problem.points.size, 1);
+  const int64_t sharing = small ? kWarpSize : 256 * num_queries / larger(problem.points.size, 1);
   const int64_t filling = num_queries / (8 * exec.attribute(cudaDevAttrMultiProcessorCount));
-  const auto per_warp = static_cast<int>(clamped<int64_t>(smaller(sharing, filling), 1, kWarpSize));
+  const auto per_warp = static_cast<int>(KNOB("PW",clamped<int64_t>(smaller(sharing, filling), 1, kWarpSize)));
   constexpr int kFewestSlots = kOrder == Sort::index ? 32 : 2 * sizeof(T);
-  const bool done = with_slots<T, kFewestSlots>(rows.k, [&](auto slots) {
-    exec.launch("select_packets", select_packets_kernel<T, kOrder, slots()>,
+  // Each pass walks again through what the earlier ones took, and needs many lanes to pay.
+  if (rows.k > KNOB("LONG", kMostSlots + (16 * per_warp))) return select_long_rows(exec, problem, tree.view, rows);
+  in_passes<kFewestSlots>(rows.k, [&](auto slots, auto later, Columns columns) {
+    exec.launch("select_packets", select_packets_kernel<T, kOrder, slots(), later()>,
                 {blocks_for(num_queries, per_warp * kSelectWarps), kSelectWarps * kWarpSize}, problem,
-                tree.view, rows, per_warp);
+                tree.view, rows, columns, per_warp);
   });
-  if (!done) select_long_rows(exec, problem, tree.view, rows);
 }
 
 template <class T>
-bool select_in_tiles(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
-  return suits_tiles(problem) && with_slots<T, 4 * sizeof(T)>(args.k, [&](auto slots) {
-    const auto points = transpose_in_blocks<kWarpSize>(exec, problem.points);
-    const auto queries = problem.self ? points : transpose_in_blocks<kWarpSize>(exec, problem.queries);
-    exec.launch("select_tiles", select_tiles_kernel<T, slots()>,
+void select_in_tiles(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
+  const auto points = transpose_in_blocks<kWarpSize>(exec, problem.points);
+  const auto queries = problem.self ? points : transpose_in_blocks<kWarpSize>(exec, problem.queries);
+  in_passes<4 * sizeof(T)>(args.k, [&](auto slots, auto later, Columns columns) {
+    exec.launch("select_tiles", select_tiles_kernel<T, slots(), later()>,
                 {blocks_for(problem.queries.size, kWarpSize), kWarpSize}, problem,
-                FixedRows<T>::of(args), points.get(), queries.get());
+                FixedRows<T>::of(args), columns, points.get(), queries.get());
   });
 }
 
-/// One request for all that building a tree takes: keys and order twice, sites and boxes.
+/// One request for all that building a tree takes: keys three times, the order twice, sites and boxes.
 template <class T>
 void reserve_for_tree(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
   const int64_t sites = int64_t{args.tree == nullptr ? problem.points.size : 0} + (problem.self ? 0 : problem.queries.size);
-  if (sites < (4 << 20)) exec.reserve((sites * int64_t{(5 * sizeof(T)) + 28}) + (64 << 10));
+  if (sites < (4 << 20)) exec.reserve((sites * int64_t{(5 * sizeof(T)) + 36}) + (64 << 10));
 }
 
 struct WarpBalls {
-  static constexpr TreeCosts kTreeCosts{.per_call = 300'000'000, .per_point = 400, .per_query = 2048};
+  static constexpr TreeCosts kTreeCosts{.per_call = 500'000'000, .per_point = 400, .per_query = 2048};
 
   template <class T>
   static void scan(Executor& exec, const SearchProblem<T>& problem, const FixedRows<T>& rows,
                    ScanBudget budget) {
     const int64_t wanted_warps = int64_t{32} * exec.attribute(cudaDevAttrMultiProcessorCount);
-    const auto per_warp = static_cast<int>(clamped<int64_t>(ceil_div(problem.queries.size, wanted_warps), 1, kScanQueries));
-    // One warp scans no faster however idle the others are.
-    if (budget.points != ScanBudget::kUnlimited) budget.points = smaller<int64_t>(budget.points, 1 << 15);
-    const bool plain = problem.metric == Metric::l2 && problem.points.dim <= 3 &&
+    const auto per_warp = static_cast<int>(KNOB("SW",clamped<int64_t>(ceil_div(problem.queries.size, wanted_warps), 1, kScanQueries)));
+    // The tree is built whether or not a row needs it, so only its cost per query counts.
+    if (budget.points != ScanBudget::kUnlimited) budget.points = KNOB("BUD",kTreeCosts.per_query);
+    const bool plain = problem.metric == Metric::l2 && problem.points.dim == 3 &&
                        !problem.exclude_self && !problem.exclude_coincident;
-    exec.launch("scan_balls", plain ? scan_balls_kernel<T, true> : scan_balls_kernel<T, false>,
+    const auto kernel = [&]<class Index>(Index) {
+      return plain ? scan_balls_kernel<T, Index, true> : scan_balls_kernel<T, Index, false>;
+    };
+    exec.launch("scan_balls", rows.indices.wide ? kernel(int64_t{}) : kernel(int32_t{}),
                 {blocks_for(problem.queries.size, per_warp * kScanWarps), kScanWarps * kWarpSize},
                 problem, rows, budget, per_warp);
   }
@@ -106,7 +115,7 @@ void tuned_knn(const Context& ctx, const SelectArgs& args) {
   Executor exec(ctx);
   with_coordinate_type(args.points, [&]<class T>(T) {
     const auto problem = SearchProblem<T>::of(args);
-    if (select_in_tiles(exec, args, problem)) return;
+    if (suits_tiles(problem) && args.k <= 16 * kMostSlots) return select_in_tiles(exec, args, problem);
     reserve_for_tree(exec, args, problem);
     select_on_tree<Sort::distance>(exec, args, problem);
   });

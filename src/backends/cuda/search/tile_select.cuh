@@ -44,12 +44,12 @@ __device__ void load_tile(T* tile, const T* block, int axes) {
   }
 }
 
-template <class T, int kSlots>
+template <class T, int kSlots, bool kLater>
 __global__ void __launch_bounds__(kWarpSize)
     select_tiles_kernel(const __grid_constant__ SearchProblem<T> problem,
-                        const __grid_constant__ FixedRows<T> rows, const T* point_blocks,
+                        const __grid_constant__ FixedRows<T> rows, Columns columns, const T* point_blocks,
                         const T* query_blocks) {
-  using Lists = FirstK<T, Sort::distance, kSlots>;
+  using Lists = FirstK<T, Sort::distance, kSlots, kLater>;
   constexpr int kAxes = 256 / sizeof(T);
   __shared__ typename Lists::Shared queues;
   __shared__ Coordinates16<T> tiles[2][kAxes * kWarpSize / Coordinates16<T>::kCount];
@@ -63,7 +63,7 @@ __global__ void __launch_bounds__(kWarpSize)
   if (!present || !is_finite(probe.site.x)) probe.cutoff.limit = -1;
   const int32_t end = warp_max(probe.cutoff.end);
   const T* own_block = query_blocks + ((query - lane) * dim);
-  Lists lists(queues, static_cast<int>(rows.k));
+  Lists lists(queues, problem, rows, columns, probe);
 
   const int32_t begin = warp_min(probe.begin) / kWarpSize * kWarpSize;
   for (int32_t first = begin; first < end; first += kWarpSize) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// kNN and ball queries on the tree: a lane to a query for small k, and a warp to a query for any.
+// kNN and ball queries on the tree: a lane to a query, or for very long rows a warp.
 
 #include <cstdint>
 
@@ -22,12 +22,12 @@ __device__ Probe<T> probe_at(const SearchProblem<T>& problem, const TreeView<T>&
   return probe;
 }
 
-template <class T, Sort kOrder, int kSlots>
+template <class T, Sort kOrder, int kSlots, bool kLater>
 __global__ void __launch_bounds__(kSelectWarps* kWarpSize)
     select_packets_kernel(const __grid_constant__ SearchProblem<T> problem,
                           const __grid_constant__ TreeView<T> tree,
-                          const __grid_constant__ FixedRows<T> rows, int queries_per_warp) {
-  using Lists = FirstK<T, kOrder, kSlots>;
+                          const __grid_constant__ FixedRows<T> rows, Columns columns, int queries_per_warp) {
+  using Lists = FirstK<T, kOrder, kSlots, kLater>;
   __shared__ typename Lists::Shared all_queues[kSelectWarps];
   __shared__ typename PacketWalk<T>::Shared all_ranks[kSelectWarps];
   __shared__ Site<T> all_leaves[kSelectWarps][kLeafSize];
@@ -38,10 +38,10 @@ __global__ void __launch_bounds__(kSelectWarps* kWarpSize)
                             lane < queries_per_warp && first_slot + lane < problem.queries.size);
   if (!__any_sync(kAllLanes, probe.site.index >= 0)) return;
 
-  const int num_seeds = problem.self && kOrder == Sort::distance ? 2 + (2 * larger(kSlots / 16, 1)) : 0;
+  Lists lists(all_queues[warp], problem, rows, columns, probe);
+  const int num_seeds = problem.self && kOrder == Sort::distance ? 2 + (2 * larger((columns.first + kSlots) / 16, 1)) : 0;
   PacketWalk<T> walk(problem, tree, all_ranks[warp], kOrder, probe,
                      static_cast<int32_t>(first_slot / kLeafSize), num_seeds);
-  Lists lists(all_queues[warp], static_cast<int>(rows.k));
   Site<T>* points = all_leaves[warp];
   const bool plain = problem.metric == Metric::l2 && !problem.exclude_coincident && problem.points.dim <= 3;
 
