@@ -32,7 +32,11 @@ add_library(
   src/core/plugin.cpp
   src/core/tensor.cpp
   src/ops/clouds.cpp
-  src/ops/continuous_conv.cpp
+  src/ops/conv/backward.cpp
+  src/ops/conv/call.cpp
+  src/ops/conv/forward.cpp
+  src/ops/conv/packed.cpp
+  src/ops/conv/transpose.cpp
   src/ops/copy.cpp
   src/ops/indexing/index_get.cpp
   src/ops/indexing/index_set.cpp

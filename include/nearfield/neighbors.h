@@ -42,4 +42,21 @@ NF_API Tensor query_indices(const Context& ctx, const Neighbors& neighbors);
 NF_API void query_indices_into(const Context& ctx, const Neighbors& neighbors,
                                const TensorView& out);
 
+struct TransposeOptions {
+  /// The points of one cloud, which become the rows. By default the list's `index_bound`.
+  std::optional<int64_t> num_points{};
+};
+
+struct Transposition {
+  Neighbors neighbors;
+  /// [P], in the dtype of the indices: slot k of the new list is slot `order[k]` of the old one.
+  Tensor order;
+};
+
+/// The same pairs grouped by point: an entry j in row i becomes an entry i in row j. A row keeps
+/// its pairs in their old order, repeats included, and unused slots go to the end. Distances travel
+/// with their pairs. P has to be below 2^31. Does not wait.
+NF_API Transposition transpose(const Context& ctx, const Neighbors& neighbors,
+                               const TransposeOptions& options = {});
+
 }  // namespace nearfield

@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING
 
 from nearfield import _core
 from nearfield._cmake import cmake_dir
-from nearfield._conv import continuous_conv
+from nearfield._conv import (
+    continuous_conv,
+    continuous_conv_transpose,
+    conv_gradients,
+    sparse_conv,
+    sparse_conv_transpose,
+)
 from nearfield._core import Tensor
 from nearfield._devices import (
     build_info,
@@ -37,6 +43,8 @@ __all__ = [
     "build_info",
     "cmake_dir",
     "continuous_conv",
+    "continuous_conv_transpose",
+    "conv_gradients",
     "device_info",
     "devices",
     "from_dlpack",
@@ -46,6 +54,8 @@ __all__ = [
     "nonzero",
     "radius_search",
     "set_num_threads",
+    "sparse_conv",
+    "sparse_conv_transpose",
     "synchronize",
 ]
 

@@ -1,12 +1,17 @@
 """Convolutions on points."""
 
-from collections.abc import Sequence
-from numbers import Real
-from typing import Literal
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeAlias
 
-from nearfield import _core
-from nearfield._call import Array, Call
+from nearfield._call import Array
+from nearfield._conv_call import DIFFERENTIABLE, convolve, run_backward
 from nearfield._neighbors import Neighbors
+
+CoordinateMapping: TypeAlias = Literal[
+    "ball_to_cube_volume_preserving", "ball_to_cube_radial", "identity"
+]
+Interpolation: TypeAlias = Literal["linear", "linear_border", "nearest_neighbor"]
 
 
 def continuous_conv(
@@ -17,14 +22,13 @@ def continuous_conv(
     neighbors: Neighbors,
     *,
     extent: float | Array,
-    coordinate_mapping: Literal[
-        "ball_to_cube_volume_preserving", "ball_to_cube_radial", "identity"
-    ] = "ball_to_cube_volume_preserving",
-    interpolation: Literal["linear", "linear_border", "nearest_neighbor"] = "linear",
+    coordinate_mapping: CoordinateMapping = "ball_to_cube_volume_preserving",
+    interpolation: Interpolation = "linear",
     align_corners: bool = True,
     normalize: bool = False,
     offset: Array | Sequence[float] | None = None,
     inp_importance: Array | None = None,
+    out_importance: Array | None = None,
     neighbors_importance: Array | None = None,
     window: Literal["poly6"] | None = None,
     allow_tf32: bool = False,
@@ -34,7 +38,10 @@ def continuous_conv(
 
     The matrix G is sampled from `filters`. Slots with -1 and pairs with a non-finite point are
     skipped, and an empty row gives zeros. In a dense batch, features, both point sets,
-    `inp_importance` and the result have a leading B.
+    their importances and the result have a leading B.
+
+    Under PyTorch, gradients reach features, filters, both point sets and the importances, with the
+    same bits on every run. For other arrays, see `conv_gradients`.
 
     Args:
         features: [N, Cin]. 16-bit features are summed in float32.
@@ -50,6 +57,7 @@ def continuous_conv(
         normalize: Divide each row by the sum of `neighbors_importance` times window, if not 0.
         offset: Shift the sample position by x, y, z cells. Ignored with `align_corners`.
         inp_importance: [N]: scales each row of the features.
+        out_importance: [M]: scales each row of the result.
         neighbors_importance: [P]: scales each pair.
         window: "poly6" scales each pair by max(0, 1 - r^2)^3, with r = |2 * offset / extent|.
         allow_tf32: Let a GPU round factors to TF32, for relative errors near 1e-3.
@@ -59,38 +67,132 @@ def continuous_conv(
     Returns:
         [M, Cout], in the dtype of the features.
     """
-    call = Call("continuous_conv", "features", features)
-    if not isinstance(neighbors, Neighbors):
-        raise TypeError(
-            f"continuous_conv: neighbors must be an nf.Neighbors, got {type(neighbors).__name__}"
-        )
-    out = _core.continuous_conv(
-        call.context,
-        call.tensor("features", features, differentiable=True),
-        call.tensor("filters", filters, differentiable=True),
-        call.tensor("points", points, differentiable=True),
-        call.tensor("out_points", out_points, differentiable=True),
-        neighbors._fields(call),
-        call.number_or_tensor("extent", extent, differentiable=True),
-        coordinate_mapping,
-        interpolation,
-        bool(align_corners),
-        bool(normalize),
-        _offset(call, offset),
-        call.optional("inp_importance", inp_importance, differentiable=True),
-        call.optional("neighbors_importance", neighbors_importance, differentiable=True),
-        window,
-        bool(allow_tf32),
-        bool(check),
-    )
-    return call.result(out)
+    return convolve("continuous_conv", locals())
 
 
-def _offset(call: Call, offset: Array | Sequence[float] | None) -> _core.Tensor | list[float]:
-    if offset is None:
-        return [0.0, 0.0, 0.0]
-    if not isinstance(offset, list | tuple):
-        return call.tensor("offset", offset, differentiable=True)
-    if len(offset) != 3 or not all(isinstance(shift, Real) for shift in offset):
-        raise ValueError(f"continuous_conv: offset must be three numbers, got {offset!r}")
-    return [float(shift) for shift in offset]
+def continuous_conv_transpose(
+    features: Array,
+    filters: Array,
+    points: Array,
+    out_points: Array,
+    neighbors: Neighbors,
+    *,
+    extent: float | Array,
+    coordinate_mapping: CoordinateMapping = "ball_to_cube_volume_preserving",
+    interpolation: Interpolation = "linear",
+    align_corners: bool = True,
+    normalize: bool = False,
+    offset: Array | Sequence[float] | None = None,
+    inp_importance: Array | None = None,
+    out_importance: Array | None = None,
+    neighbors_importance: Array | None = None,
+    window: Literal["poly6"] | None = None,
+    allow_tf32: bool = False,
+    check: bool = True,
+) -> Array:
+    """Sum `features[j] @ G(out_points[i] - points[j])` over each output's neighbours.
+
+    The arguments are those of `continuous_conv`, and `neighbors` still has a row for each output.
+    The filter sits on the inputs, so `extent` is a number or [1 or N, 1 or 3], and `normalize`
+    divides each input by the sum of `neighbors_importance` times window over its pairs.
+
+    With `neighbors.transpose()` and the filter's last two axes exchanged, it is the adjoint of
+    `continuous_conv`.
+    """
+    return convolve("continuous_conv_transpose", locals())
+
+
+def sparse_conv(
+    features: Array,
+    filters: Array,
+    neighbors: Neighbors,
+    kernel_index: Array,
+    *,
+    normalize: bool = False,
+    inp_importance: Array | None = None,
+    out_importance: Array | None = None,
+    neighbors_importance: Array | None = None,
+    allow_tf32: bool = False,
+    check: bool = True,
+) -> Array:
+    """Sum `features[j] @ filters[kernel_index[n]]` over each output's pairs n = (i, j).
+
+    Pairs of a row that name the same cell add up. Dtypes, dense batches and gradients are as in
+    `continuous_conv`.
+
+    Args:
+        features: [N, Cin].
+        filters: [..., Cin, Cout], whose one or more leading axes number the cells in row-major
+            order.
+        neighbors: A row of points for each output.
+        kernel_index: [P], of any integer type: each pair's cell. Ignored at slots with -1.
+        normalize: Divide each row by the sum of its `neighbors_importance`, if not 0.
+        inp_importance: [N]: scales each row of the features.
+        out_importance: [M]: scales each row of the result.
+        neighbors_importance: [P]: scales each pair.
+        allow_tf32: Let a GPU round factors to TF32, for relative errors near 1e-3.
+        check: Check `kernel_index`, for one wait on a GPU. If false, pairs that name no cell are
+            skipped.
+
+    Returns:
+        [M, Cout], in the dtype of the features.
+    """
+    return convolve("sparse_conv", locals())
+
+
+def sparse_conv_transpose(
+    features: Array,
+    filters: Array,
+    neighbors: Neighbors,
+    kernel_index: Array,
+    *,
+    normalize: bool = False,
+    inp_importance: Array | None = None,
+    out_importance: Array | None = None,
+    neighbors_importance: Array | None = None,
+    allow_tf32: bool = False,
+    check: bool = True,
+) -> Array:
+    """As `sparse_conv`, except that `normalize` divides each input by the weights of its pairs.
+
+    `neighbors` still has a row for each output.
+    """
+    return convolve("sparse_conv_transpose", locals())
+
+
+_SIGNATURES = {
+    op: inspect.signature(op)
+    for op in (continuous_conv, continuous_conv_transpose, sparse_conv, sparse_conv_transpose)
+}
+
+
+def conv_gradients(
+    op: Callable[..., Array],
+    out_gradient: Array,
+    /,
+    *arguments: Any,
+    wrt: Sequence[str] = ("features", "filters"),
+    **options: Any,
+) -> dict[str, Array]:
+    """The gradients of `(op(*arguments, **options) * out_gradient).sum()`, for any kind of array.
+
+    Args:
+        op: `continuous_conv`, `sparse_conv`, or the transpose of either.
+        out_gradient: In the shape of the op's result.
+        wrt: Any of "features", "filters", "points", "out_points", "inp_importance",
+            "out_importance" and "neighbors_importance" that the call has.
+
+    Returns:
+        For each name, an array in the shape and dtype of that argument. None carries a gradient.
+    """
+    if op not in _SIGNATURES:
+        raise ValueError(f"conv_gradients: op must be one of the four convolutions, got {op!r}")
+    try:
+        bound = _SIGNATURES[op].bind(*arguments, **options)
+    except TypeError as error:
+        raise TypeError(f"conv_gradients: for {op.__name__}, {error}") from None
+    bound.apply_defaults()
+    given = [name for name in DIFFERENTIABLE if bound.arguments.get(name) is not None]
+    if isinstance(wrt, str) or not set(wrt) <= set(given):
+        raise ValueError(f"conv_gradients: wrt must be a list of names from {given}, got {wrt!r}")
+    return run_backward(op.__name__, bound.arguments, out_gradient, wrt)

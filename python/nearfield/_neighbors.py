@@ -82,5 +82,25 @@ class Neighbors:
         indices, splits, _, _ = self._fields(call)
         return call.result(_core.query_indices(call.context, indices, splits))
 
+    def transpose(self, num_points: int | None = None, *, return_order: bool = False) -> Any:
+        """The same pairs grouped by point: an entry j in row i becomes an entry i in row j.
+
+        A row keeps its pairs in their old order, repeats included, and unused slots go to the end.
+        Distances travel with their pairs. It takes no wait.
+
+        Args:
+            num_points: The points of one cloud, which become the rows. By default those of the
+                search, or for your own list its largest index plus one.
+            return_order: Also return `order`, [P]: `values[order]` moves values of the old pairs
+                to the new ones.
+        """
+        from nearfield._indexing import index_get
+        from nearfield._transpose import transpose_pairs
+
+        found, order = transpose_pairs(self, num_points)
+        if self._distances is not None:
+            found._distances = index_get(self._distances, order, check=False)
+        return (found, order) if return_order else found
+
     def __repr__(self) -> str:
         return f"Neighbors(rows={self._counts.shape[0]}, pairs={self._indices.shape[0]})"

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/conv_passes.h"
 #include "core/indexing_args.h"
 #include "nearfield/conv.h"
 #include "nearfield/neighbors.h"
@@ -42,6 +43,13 @@ struct ConvArgs {
   std::array<double, 3> host_offset{};  ///< If there is no offset.
   int64_t num_clouds = 1;
   const ContinuousConvOptions* options = nullptr;  ///< Its tensors are superseded by those above.
+  int64_t num_points = 0;                          ///< Of all clouds.
+  std::optional<Tensor> out_importance;
+  /// int32 or int64: each pair's cell, in a sparse convolution. There are no points then.
+  std::optional<Tensor> kernel_index;
+  /// Offsets point from the input to the output, and extents belong to the inputs. `normalize` is
+  /// never set with it.
+  bool transposed = false;
 };
 
 /// A rule for the values in a tensor.
@@ -100,6 +108,9 @@ struct OpTable {
 
   /// Each sum is taken in the dtype `common`.
   void (*add_rows)(const Context&, const Selection&, const TensorView& values, DType common);
+
+  /// Filled in from a translation unit of its own.
+  ConvPasses conv{};
 };
 
 }  // namespace nearfield

@@ -65,10 +65,13 @@ NF_INLINE T eighths_of_turn(T slope) {
   return slope * (1 + ((1 - square) * excess));
 }
 
+// The mappings also run on the numbers of dual.h, which bring their own fabs and copysign.
+
 /// Stretches each ray from the centre so that the unit ball fills [-1/2, 1/2]^3.
 template <class Steps, class T>
 NF_INLINE Vec3<T> map_radially(const Vec3<T>& u) {
-  const T longest = larger(larger(std::fabs(u.x), std::fabs(u.y)), std::fabs(u.z));
+  using std::fabs;
+  const T longest = larger(larger(fabs(u.x), fabs(u.y)), fabs(u.z));
   const T stretch =
       Steps::quotient(Steps::root((u.x * u.x) + (u.y * u.y) + (u.z * u.z)), 2 * longest);
   const T scale = longest < static_cast<T>(1e-8) ? 0 : stretch;
@@ -78,18 +81,20 @@ NF_INLINE Vec3<T> map_radially(const Vec3<T>& u) {
 /// Maps the unit ball to a cylinder along z and its discs to squares, with a constant Jacobian.
 template <class Steps, class T>
 NF_INLINE Vec3<T> map_preserving_volume(const Vec3<T>& u) {
+  using std::copysign;
+  using std::fabs;
   constexpr T kNegligible = static_cast<T>(1e-12);
   const T axial_squared = (u.x * u.x) + (u.y * u.y);
   const T r_squared = axial_squared + (u.z * u.z);
   const T r = Steps::root(r_squared);
   const bool polar = T{1.25} * (u.z * u.z) > axial_squared;
-  const T cap_squared = axial_squared * Steps::quotient(3 * r, r + std::fabs(u.z));
+  const T cap_squared = axial_squared * Steps::quotient(3 * r, r + fabs(u.z));
   const T cap = Steps::root(cap_squared);
-  const T z = polar ? std::copysign(r, u.z) : T{1.5} * u.z;
+  const T z = polar ? copysign(r, u.z) : T{1.5} * u.z;
 
-  const bool wide = std::fabs(u.y) <= std::fabs(u.x);
+  const bool wide = fabs(u.y) <= fabs(u.x);
   const T major = wide ? u.x : u.y;
-  const T along = std::copysign((polar ? cap : r) / 2, major);
+  const T along = copysign((polar ? cap : r) / 2, major);
   const T across = along * eighths_of_turn<Steps>(Steps::quotient(wide ? u.y : u.x, major));
   const bool on_axis = (polar ? cap_squared : r_squared) < kNegligible;
   const T x = wide ? along : across;
@@ -121,6 +126,11 @@ struct FilterAxis {
             .shift = align_corners ? 0 : offset,
             .low = -border,
             .high = last + border};
+  }
+
+  /// The axis on which u is the number of a cell, under the identity mapping.
+  NF_INLINE static FilterAxis of_cell_numbers(int size) {
+    return {.scale = 2, .centre = 0, .shift = 0, .low = 0, .high = static_cast<T>(size - 1)};
   }
 
   /// The t in [-1, size] at which cell k has the weight `hat(t, k)`, whatever the interpolation.

@@ -59,7 +59,7 @@ void convolve_directly(Exec& exec, const ConvArgs& args, const ConvGeometry<T, P
                ++pair) {
             const Tap<T> tap = geometry.tap(sampler, row, pair);
             if (tap.point < 0) continue;
-            block.add_pair(operands, geometry.size, tap, geometry.feature_weight(tap));
+            block.add_pair(operands, geometry.size, tap, geometry.feature_weight(row, tap));
           }
           for (int c = 0; c < Sums::kWidth; ++c) totals[c] += block.sums[c];
         }

@@ -17,7 +17,8 @@ NF_INLINE uint32_t spread_bits(uint32_t bits) {
 
 /// The outputs in an order in which those that follow each other share neighbours, whose features
 /// then stay in cache: Morton order of cells of half the first extent. The cells repeat every 256,
-/// which needs no bounding box and only costs locality on the rare overlap.
+/// which needs no bounding box and only costs locality on the rare overlap. A sparse
+/// convolution has no points, and keeps its order.
 template <class T, class P, class Exec>
 Scratch<int32_t> spatial_order(Exec& exec, const ConvGeometry<T, P>& geometry) {
   auto keys = exec.template scratch<uint32_t>(geometry.num_rows);
@@ -28,7 +29,7 @@ Scratch<int32_t> spatial_order(Exec& exec, const ConvGeometry<T, P>& geometry) {
       "spatial_keys", geometry.num_rows,
       [=] NF_HD(int64_t i) {
         const OutputRow<P> row = geometry.output(i);
-        const P scale = geometry.output(0).scale.x;
+        const P scale = std::fabs(geometry.scale_of(0).x);
         const auto cell = [&](P coordinate) {
           const auto at = static_cast<int64_t>(clamped(coordinate * scale, P{-0x1p60}, P{0x1p60}));
           return spread_bits(static_cast<uint32_t>(coordinate < 0 ? at - 1 : at));
@@ -40,7 +41,7 @@ Scratch<int32_t> spatial_order(Exec& exec, const ConvGeometry<T, P>& geometry) {
         index[i] = static_cast<int32_t>(i);
       },
       10);
-  exec.sort_by_key(keys, order, geometry.num_rows, 24);
+  if (!geometry.sparse()) exec.sort_by_key(keys, order, geometry.num_rows, 24);
   return order;
 }
 

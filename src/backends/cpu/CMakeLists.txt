@@ -1,2 +1,3 @@
 target_sources(nearfield PRIVATE avx2.cpp avx512.cpp backend.cpp baseline.cpp executor.cpp
                                  indexing/rows.cpp kernel_sets.cpp thread_pool.cpp)
+target_sources(nearfield PRIVATE conv/portable_passes.cpp)

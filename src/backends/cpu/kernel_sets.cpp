@@ -5,7 +5,11 @@
 
 namespace nearfield::cpu {
 
-OpTable portable_kernels() { return portable_ops<Executor>(); }
+OpTable portable_kernels() {
+  OpTable ops = portable_ops<Executor>();
+  ops.conv = portable_conv_kernels();
+  return ops;
+}
 
 std::vector<KernelSet> supported_kernel_sets() {
   std::vector<KernelSet> sets;

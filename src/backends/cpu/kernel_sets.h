@@ -7,6 +7,7 @@
 namespace nearfield::cpu {
 
 OpTable portable_kernels();
+ConvPasses portable_conv_kernels();
 OpTable baseline_kernels();
 #ifdef __x86_64__
 OpTable avx2_kernels();

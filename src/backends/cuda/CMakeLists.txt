@@ -4,6 +4,7 @@ add_library(
   nearfield_cuda MODULE
   backend.cpp
   conv/continuous_conv.cu
+  conv/portable_passes.cu
   executor.cu
   indexing/nonzero.cu
   indexing/rows.cu

@@ -11,6 +11,7 @@ std::vector<KernelSet> supported_kernel_sets(int device);
 
 /// Tuned entries hand it the cases that they do not cover.
 const OpTable& portable_table();
+ConvPasses portable_conv_table();
 
 Neighbors tuned_radius_search(const Context& ctx, const RadiusSearchArgs& args);
 

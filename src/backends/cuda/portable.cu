@@ -5,7 +5,11 @@
 namespace nearfield::gpu {
 
 const OpTable& portable_table() {
-  static const OpTable table = portable_ops<Executor>();
+  static const OpTable table = [] {
+    OpTable ops = portable_ops<Executor>();
+    ops.conv = portable_conv_table();
+    return ops;
+  }();
   return table;
 }
 

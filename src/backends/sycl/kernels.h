@@ -11,6 +11,7 @@ std::vector<KernelSet> kernel_sets();
 
 /// Tuned entries hand it the cases that they do not cover.
 const OpTable& portable_table();
+ConvPasses portable_conv_table();
 
 Tensor tuned_nonzero(const Context& ctx, const TensorView& x, const NonzeroOutputs* fixed);
 

@@ -26,7 +26,7 @@ NF_INLINE void prefetch_outputs(const ConvGeometry<T, P>& geometry, const ConvOp
   const int64_t later = order[at + kSplitsAhead];
   __builtin_prefetch(geometry.splits + later);
   __builtin_prefetch(geometry.splits + later + 1);
-  __builtin_prefetch(geometry.out_points + (3 * later));
+  if (!geometry.sparse()) __builtin_prefetch(geometry.out_points + (3 * later));
   const Range pairs = geometry.pairs_of(order[at + kListsAhead]);
   const int64_t index_bytes = geometry.indices.wide ? 8 : 4;
   prefetch(static_cast<const char*>(geometry.indices.data) + (pairs.begin * index_bytes),

@@ -60,15 +60,13 @@ int append_pairs(const ConvGeometry<T, P>& shared, const OutputRow<P>& output, R
   for (int64_t pair = pairs.begin; pair < pairs.end; ++pair) {
     const int32_t point = geometry.point_of(row, pair);
     if (point < 0) continue;
-    const Vec3<T> u = geometry.scaled_offset(row, point);
-    T importance =
-        geometry.neighbors_importance != nullptr ? geometry.neighbors_importance[pair] : 1;
-    if (geometry.inp_importance != nullptr) importance *= geometry.inp_importance[point];
+    const Vec3<T> u = geometry.scaled_offset(row, pair, point);
     taps.point[size] = point;
     taps.x[size] = u.x;
     taps.y[size] = u.y;
     taps.z[size] = u.z;
-    taps.importance[size] = importance;
+    taps.importance[size] = geometry.pair_importance(pair) * geometry.point_importance(point) *
+                            static_cast<T>(row.importance);
     ++size;
   }
   return size;

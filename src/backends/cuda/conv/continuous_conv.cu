@@ -24,7 +24,7 @@ struct Convolution {
   [[nodiscard]] int num_cells() const {
     return geometry.size.x * geometry.size.y * geometry.size.z;
   }
-  [[nodiscard]] int num_points() const { return static_cast<int>(args.points.size() / 3); }
+  [[nodiscard]] int num_points() const { return static_cast<int>(args.num_points); }
   [[nodiscard]] int response_strips() const {
     return static_cast<int>(ceil_div(num_cells(), kSlabQuads));
   }

@@ -64,13 +64,15 @@ __device__ void for_own_taps(const ConvGeometry<float, P>& geometry, const Outpu
       importances[i] = geometry.pair_importance(pair);
     }
 #pragma unroll
-    for (int i = 0; i < kTapsAtOnce; ++i)
-      offsets[i] = geometry.scaled_offset(row, larger(points[i], 0));
+    for (int i = 0; i < kTapsAtOnce; ++i) {
+      const int64_t pair = smaller(first + (i * kRowLanes), pairs.end - 1);
+      offsets[i] = geometry.scaled_offset(row, pair, larger(points[i], 0));
+    }
 #pragma unroll
     for (int i = 0; i < kTapsAtOnce; ++i) {
       if (first + (i * kRowLanes) >= pairs.end) break;
       Tap<float> tap = Tap<float>::of<Steps>(sampler, points[i], offsets[i], importances[i]);
-      if (tap.point >= 0) tap.sample.weight = geometry.feature_weight(tap);
+      if (tap.point >= 0) tap.sample.weight = geometry.feature_weight(row, tap);
       visit(first + (i * kRowLanes), tap);
     }
   }

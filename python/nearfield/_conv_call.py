@@ -1,0 +1,112 @@
+"""Hands any of the four convolutions, or its backward pass, to the library."""
+
+from collections.abc import Collection, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+from nearfield import _core
+from nearfield._call import Array, Call
+from nearfield._frameworks import framework_of
+from nearfield._transpose import transpose_pairs
+
+_IMPORTANCES = ("inp_importance", "out_importance", "neighbors_importance")
+
+#: The arguments that have gradients, in the library's order.
+DIFFERENTIABLE = ("features", "filters", "points", "out_points", *_IMPORTANCES)
+
+
+class SharedList:
+    """Stands for a neighbour list that many calls use, and transposes it only once for them."""
+
+    def __init__(self, neighbors: Any, num_points: int) -> None:
+        self.neighbors = neighbors
+        self._num_points = num_points
+        self._transposed: tuple[Any, Array] | None = None
+
+    def _fields(self, call: Call) -> Any:
+        return self.neighbors._fields(call)
+
+    def transposed(self) -> tuple[Any, Array]:
+        """What `Neighbors.transpose(return_order=True)` gives."""
+        if self._transposed is None:
+            self._transposed = transpose_pairs(self.neighbors, self._num_points)
+        return self._transposed
+
+
+def convolve(op: str, arguments: Mapping[str, Any]) -> Array:
+    """`arguments` holds every parameter of the function named `op`."""
+    for name in DIFFERENTIABLE:
+        if needs_gradient(arguments.get(name)):
+            from nearfield._conv_autograd import differentiable_convolve
+
+            return differentiable_convolve(op, arguments, name)
+    return run_forward(op, arguments)
+
+
+def needs_gradient(value: Any) -> bool:
+    framework = None if value is None else framework_of(value)
+    return framework is not None and framework.needs_gradient(value)
+
+
+def run_forward(op: str, arguments: Mapping[str, Any]) -> Array:
+    call = Call(op, "features", arguments["features"])
+    return call.result(_run(call, op, arguments, None))
+
+
+def run_backward(
+    op: str, arguments: Mapping[str, Any], out_gradient: Array, names: Collection[str]
+) -> dict[str, Array]:
+    call = Call(op, "features", arguments["features"])
+    wanted = [name in names for name in DIFFERENTIABLE]
+    found = _run(call, op, arguments, (call.tensor("out_gradient", out_gradient), wanted))
+    by_name = dict(zip(DIFFERENTIABLE, found, strict=True))
+    return {name: call.result(by_name[name]) for name in names}
+
+
+def _run(call: Call, op: str, arguments: Mapping[str, Any], backward: Any) -> Any:
+    neighbors, normalize = arguments["neighbors"], bool(arguments["normalize"])
+    if not callable(getattr(neighbors, "_fields", None)):
+        raise TypeError(f"{op}: neighbors must be an nf.Neighbors, got {type(neighbors).__name__}")
+    transposed, transposition = op.endswith("_transpose"), None
+    if isinstance(neighbors, SharedList) and (backward or (transposed and normalize)):
+        by_point, order = neighbors.transposed()
+        transposition = (*by_point._fields(call)[:2], call.tensor("neighbors", order))
+
+    common = (
+        call.context,
+        transposed,
+        backward,
+        call.tensor("features", arguments["features"]),
+        call.tensor("filters", arguments["filters"]),
+        neighbors._fields(call),
+        transposition,
+        [call.optional(name, arguments[name]) for name in _IMPORTANCES],
+        normalize,
+        bool(arguments["allow_tf32"]),
+        bool(arguments["check"]),
+    )
+    if op.startswith("sparse"):
+        return _core.sparse_conv(*common, call.tensor("kernel_index", arguments["kernel_index"]))
+    return _core.continuous_conv(
+        *common,
+        call.tensor("points", arguments["points"]),
+        call.tensor("out_points", arguments["out_points"]),
+        call.number_or_tensor("extent", arguments["extent"], differentiable=True),
+        arguments["coordinate_mapping"],
+        arguments["interpolation"],
+        bool(arguments["align_corners"]),
+        _offset(call, op, arguments["offset"]),
+        arguments["window"],
+    )
+
+
+def _offset(
+    call: Call, op: str, offset: Array | Sequence[float] | None
+) -> _core.Tensor | list[float]:
+    if offset is None:
+        return [0.0, 0.0, 0.0]
+    if not isinstance(offset, list | tuple):
+        return call.tensor("offset", offset, differentiable=True)
+    if len(offset) != 3 or not all(isinstance(shift, Real) for shift in offset):
+        raise ValueError(f"{op}: offset must be three numbers, got {offset!r}")
+    return [float(shift) for shift in offset]
