@@ -1,0 +1,24 @@
+"""Convolution layers for PyTorch.
+
+A neighbourhood holds one search, and any number of layers use it:
+
+    near = Neighborhood(points, extent=0.2)
+    features = second(first(features, near).relu(), near)
+"""
+
+from nearfield.torch._layers import (
+    ContinuousConv,
+    ContinuousConvTranspose,
+    SparseConv,
+    SparseConvTranspose,
+)
+from nearfield.torch._neighborhoods import Neighborhood, VoxelNeighborhood
+
+__all__ = [
+    "ContinuousConv",
+    "ContinuousConvTranspose",
+    "Neighborhood",
+    "SparseConv",
+    "SparseConvTranspose",
+    "VoxelNeighborhood",
+]
