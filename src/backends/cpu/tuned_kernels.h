@@ -3,6 +3,8 @@
 // The tuned ops, for the instruction set of the one translation unit that includes this.
 
 #include "backends/cpu/conv/continuous_conv.h"
+#include "backends/cpu/conv/filter_gradient.h"
+#include "backends/cpu/conv/pair_responses.h"
 #include "backends/cpu/indexing/nonzero.h"
 #include "backends/cpu/indexing/rows.h"
 #include "backends/cpu/kernel_sets.h"
@@ -14,6 +16,8 @@ inline OpTable tuned_kernels() {
   OpTable ops = portable_kernels();
   ops.radius_search = radius_search;
   ops.continuous_conv = continuous_conv;
+  ops.conv.filter_gradient = filter_gradient;
+  ops.conv.pair_responses = pair_responses;
   ops.nonzero = nonzero_by<Executor, NonzeroPasses>;
   ops.get_rows = get_rows;
   ops.set_rows = set_rows;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "algorithms/conv/problem.h"
@@ -13,26 +14,20 @@
 NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
 
-/// In spatial order, the outputs' lists lie anywhere. Each first needs its splits.
-template <class T, class P>
-NF_INLINE void prefetch_outputs(const ConvGeometry<T, P>& geometry, const ConvOperands<T>& operands,
-                                const int32_t* order, int64_t at) {
-  constexpr int64_t kListsAhead = 3;
-  constexpr int64_t kSplitsAhead = 8;
-  constexpr int64_t kEnough = 6 * kCacheLine;
-  const int64_t out_bytes = operands.out_channels * sizeof(T);
-  prefetch(operands.out + (int64_t{order[at]} * operands.out_channels), out_bytes, kEnough);
-  if (at + kSplitsAhead >= geometry.num_rows) return;
-  const int64_t later = order[at + kSplitsAhead];
-  __builtin_prefetch(geometry.splits + later);
-  __builtin_prefetch(geometry.splits + later + 1);
-  if (!geometry.sparse()) __builtin_prefetch(geometry.out_points + (3 * later));
-  const Range pairs = geometry.pairs_of(order[at + kListsAhead]);
-  const int64_t index_bytes = geometry.indices.wide ? 8 : 4;
-  prefetch(static_cast<const char*>(geometry.indices.data) + (pairs.begin * index_bytes),
-           pairs.size() * index_bytes, kEnough);
-  if (geometry.neighbors_importance == nullptr) return;
-  prefetch(geometry.neighbors_importance + pairs.begin, pairs.size() * sizeof(T), kEnough);
+/// Adds a row's sums to its output, for some of the channels.
+template <class T>
+void write_out(const ConvOperands<T>& operands, const Tile::Source& source, Range channels,
+               T* sums) {
+  const int64_t count = channels.size();
+  T* out = operands.out + (int64_t{source.output} * operands.out_channels) + channels.begin;
+  if (!source.opens) {
+    for (int64_t c = 0; c < count; ++c) sums[c] += out[c];
+  }
+  if (source.closes && operands.normalizers != nullptr) {
+    const T normalizer = operands.normalizers[source.output];
+    for (int64_t c = 0; c < count; ++c) sums[c] /= normalizer;
+  }
+  std::copy_n(sums, count, out);
 }
 
 template <class T, class P>
@@ -40,22 +35,21 @@ void convolve_tiles(Executor& exec, const ConvGeometry<T, P>& geometry,
                     const ConvOperands<T>& operands, const int32_t* order,
                     const TileMethod<T>& method) {
   const int64_t num_values = ceil_div(method.num_values(), kCacheLine) * kCacheLine;
-  const auto tiles_per_task = clamped<int64_t>(geometry.num_rows / (256 * kTileRows), 1, 16);
-  // Large problems may take a little memory for each pair, and so any number of threads.
-  const int64_t tile_bytes = (num_values * sizeof(T)) + sizeof(Taps<T>);
-  const int64_t affordable = (kScratchBytes + (4 * geometry.num_pairs)) / tile_bytes;
-  const Tasks tasks = exec.plan(geometry.num_rows, tiles_per_task * kTileRows, affordable);
-  const auto taps = exec.scratch<Taps<T>>(tasks.num_workers);
-  const auto values = exec.scratch<T>(tasks.num_workers * num_values);
+  const TileWalk<T, P> walk{geometry, order, operands.out, operands.out_channels};
+  const Tasks tasks = exec.plan(geometry.num_rows, rows_per_task(geometry.num_rows),
+                                affordable_workers<T>(num_values, geometry.num_pairs));
+  const auto all_taps = exec.scratch<Taps<T>>(tasks.num_workers);
+  const auto all_values = exec.scratch<T>(tasks.num_workers * num_values);
 
   tasks.run([&](int64_t begin, int64_t end, int worker) {
-    Tile<T> tile(method, operands, geometry.sampler(), geometry.size, taps.get()[worker],
-                 values.get() + (worker * num_values));
-    for (int64_t at = begin; at < end; ++at) {
-      prefetch_outputs(geometry, operands, order, at);
-      tile.add(geometry, order[at]);
-    }
-    tile.flush();
+    Taps<T>& taps = all_taps.get()[worker];
+    T* values = all_values.get() + (worker * num_values);
+    walk.run({begin, end}, taps, [&](const Tile& tile) {
+      const int64_t stride = method.sum(taps, tile.rows(), values);
+      for (int row = 0; row < tile.num_rows; ++row) {
+        write_out(operands, tile.sources[row], method.channels(), values + (row * stride));
+      }
+    });
   });
 }
 
@@ -65,9 +59,7 @@ void convolve(Executor& exec, const ConvArgs& args, const ConvGeometry<T, P>& ge
   const auto normalizers = row_normalizers(exec, args, geometry);
   const auto operands = ConvOperands<T>::of(args, normalizers.get(), out);
   const auto order = spatial_order(exec, geometry);
-  const ConvShape shape{.num_points = args.features.size() / operands.in_channels,
-                        .num_cells = geometry.size.x * geometry.size.y * geometry.size.z,
-                        .corners = Corners::of(geometry.size, geometry.sampler().nearest)};
+  const ConvShape shape = ConvShape::of(args, geometry);
   if (MultiplyFirst<T>::suits(operands, shape, geometry.num_rows, geometry.num_pairs)) {
     convolve_tiles(exec, geometry, operands, order.get(), MultiplyFirst<T>(exec, operands, shape));
     return;
@@ -85,10 +77,7 @@ void convolve(Executor& exec, const ConvArgs& args, const ConvGeometry<T, P>& ge
 }
 
 inline void continuous_conv(const Context& ctx, const ConvArgs& args, const TensorView& out) {
-  // Larger filters are mostly cells that an output does not touch, and the portable version skips.
-  constexpr int64_t kMaxCells = 4096;
-  const int64_t num_cells = args.filters.shape(0) * args.filters.shape(1) * args.filters.shape(2);
-  if (args.filters.size() == 0 || num_cells > kMaxCells) {
+  if (!fits_a_tile(args)) {
     portable_kernels().continuous_conv(ctx, args, out);
     return;
   }

@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "backends/cpu/conv/plan.h"
-#include "backends/cpu/conv/taps.h"
+#include "backends/cpu/conv/tile.h"
 
 NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
@@ -20,6 +20,22 @@ struct ScatterSource {
   int64_t in_channels;
   int count;  ///< Of the slice's channels.
   Corners corners;
+
+  static ScatterSource of(const T* all, int64_t channels, const ConvShape& shape,
+                          const Slice& slice) {
+    return {.features = all + slice.first,
+            .features_end = all + (shape.num_points * channels),
+            .in_channels = channels,
+            .count = slice.count,
+            .corners = shape.corners};
+  }
+
+  template <int kWidth>
+  NF_INLINE void prefetch_point(int32_t point) const {
+    const T* row = features + (point * in_channels);
+    NF_UNROLL
+    for (int c = 0; c < kWidth; c += kCacheLine / sizeof(T)) __builtin_prefetch(row + c);
+  }
 };
 
 /// kWidth channels of one point.
@@ -57,6 +73,16 @@ struct Channels {
     return channels;
   }
 
+  /// The lanes add up to the dot product.
+  [[nodiscard]] NF_INLINE Part times(const Channels& other) const {
+    Part sum = parts[0] * other.parts[0];
+    if constexpr (kParts > 1) {
+      NF_UNROLL
+      for (int i = 1; i < kParts; ++i) sum = multiply_add(parts[i], other.parts[i], sum);
+    }
+    return sum;
+  }
+
   NF_INLINE void add_to(T* cell, T share) const {
     NF_UNROLL
     for (int i = 0; i < kParts; ++i) {
@@ -78,9 +104,7 @@ void scatter_with(const ScatterSource<T>& shared, const Taps<T>& taps, Range ran
   for (int c = 0; c < kWidth; ++c) keep[c] = c < source.count ? -1 : 0;
 
   for (int64_t i = range.begin; i < range.end; ++i) {
-    const T* later = source.features + (taps.point[i + kPairsAhead] * source.in_channels);
-    NF_UNROLL
-    for (int c = 0; c < kWidth; c += kCacheLine / sizeof(T)) __builtin_prefetch(later + c);
+    source.template prefetch_point<kWidth>(taps.point[i + kPairsAhead]);
     if (taps.point[i] < 0) continue;
     const T* from = source.features + (taps.point[i] * source.in_channels);
     using Row = Channels<T, kWidth>;

@@ -53,12 +53,8 @@ class ScatterFirst final : public TileMethod<T> {
  private:
   void fill_cells(const Slice& slice, const Taps<T>& taps, std::span<const Range> rows,
                   T* cells) const {
-    const int64_t num_features = shape_.num_points * operands_.in_channels;
-    const ScatterSource<T> source{.features = operands_.features + slice.first,
-                                  .features_end = operands_.features + num_features,
-                                  .in_channels = operands_.in_channels,
-                                  .count = slice.count,
-                                  .corners = shape_.corners};
+    const auto source =
+        ScatterSource<T>::of(operands_.features, operands_.in_channels, shape_, slice);
     const Scatter<T> scatter = scatter_for(source, slice.width);
     const auto num_rows = static_cast<int>(rows.size());
     for (int row = 0; row < rows_multiplied(num_rows); ++row, cells += plan_.row_stride) {

@@ -26,7 +26,7 @@ struct Taps {
 
   Array<int32_t> point;  ///< -1 if the pair is skipped.
   Array<int32_t> cell;   ///< The first of its corners.
-  Array<T> x, y, z;      ///< The scaled offset.
+  Array<T> x, y, z;      ///< The scaled offset, and once placed the position in the filter.
   Array<T> importance;
   std::array<Array<T>, 8> share;  ///< Of the corner x + 2 y + 4 z.
 };
@@ -87,6 +87,9 @@ void place_taps_with(Sampler<T> sampler, Vec3<int> cells, Taps<T>& taps, int siz
     const auto y = Stencil<T>::of(sample.y, larger(cells.y + kSpare, 2));
     const auto z = Stencil<T>::of(sample.z, larger(cells.z + kSpare, 2));
     const T weight = larger(sample.weight, least_weight) * taps.importance[i];
+    taps.x[i] = sample.x;
+    taps.y[i] = sample.y;
+    taps.z[i] = sample.z;
     taps.point[i] |= sample.weight < 0 ? -1 : 0;
     taps.cell[i] = (((z.first * cells.y) + y.first) * cells.x) + x.first;
     NF_UNROLL
