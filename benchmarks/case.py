@@ -35,6 +35,7 @@ class Case:
     call: Callable[[], Any]
     check: Callable[[Any], None]  # Takes the call's result; raises WrongResultError.
     baseline: Callable[[int | None], Baseline]  # Takes the repeat count; uses CPU_THREADS threads.
+    baseline_on_cuda: bool = False  # For a row without a listed peer.
 
 
 @dataclass(frozen=True)

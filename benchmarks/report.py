@@ -31,6 +31,11 @@ def line(result: Result, device: Device) -> str:
     text = _OURS.format(result.row, _ms(ours.median_ms), spread)
     if device.name == "cpu":
         text += _beside_baseline(result, ours)
+    elif result.baseline is not None:
+        theirs = result.baseline.timing.median_ms
+        speedup = theirs / ours.median_ms
+        verdict = _verdict(speedup, None)
+        text += _GPU.format(_ms(theirs), "-", "-", f"{speedup:.2f}x", verdict, result.baseline.name)
     elif _is_h100(device):
         text += _beside_peer(result, ours)
     return text.rstrip()

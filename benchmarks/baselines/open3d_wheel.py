@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from benchmarks.baselines import TOOLS
 from benchmarks.case import CPU_THREADS, Baseline, UnavailableError, WrongResultError
@@ -27,18 +26,21 @@ _PYTHON = str(_ENVIRONMENT / "bin" / "python")
 def continuous_conv(
     workload: str,
     arguments: Mapping[str, Any],
-    check: Callable[[NDArray[np.float32]], None],
+    check: Callable[[dict[str, Any]], None],
     data: Data,
     repeat: int | None,
 ) -> Baseline:
-    """Times Open3D's op on these array arguments, or estimates its time where it cannot run."""
+    """Times Open3D's op on these array arguments, or estimates its time where it cannot run.
+
+    With an "out_gradient" among them, the backward pass is timed too.
+    """
     if not _is_usable():
-        return _estimate(workload, "forward", data)
+        return _estimate(workload, "forward" + "+backward" * ("out_gradient" in arguments), data)
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "arguments.npz"), **arguments)
         timing = _time_in(_PYTHON, "open3d_worker", folder, str(repeat or 0))
         try:
-            check(np.load(Path(folder, "output.npy")))
+            check(dict(np.load(Path(folder, "results.npz"))))
         except WrongResultError as error:
             raise UnavailableError(f"Open3D's result is {error}") from error
     return Baseline(f"Open3D {_VERSION} wheel", timing)

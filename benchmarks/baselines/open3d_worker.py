@@ -15,18 +15,26 @@ from benchmarks.timing import time_call
 def main(folder: Path, repeat: int) -> None:
     ops = import_module("open3d.ml.torch").ops
     arrays = {name: torch.from_numpy(a) for name, a in np.load(folder / "arguments.npz").items()}
-    timing, output = time_call(
-        lambda: ops.continuous_conv(
+    out_gradient = arrays.pop("out_gradient", None)
+    learned = {"features": arrays["inp_features"], "filters": arrays["filters"]}
+    for tensor in learned.values():
+        tensor.requires_grad_(out_gradient is not None)
+
+    def call() -> dict[str, torch.Tensor]:
+        out = ops.continuous_conv(
             **arrays,
             align_corners=True,
             coordinate_mapping="ball_to_cube_volume_preserving",
             interpolation="linear",
             normalize=False,
-        ),
-        wait=lambda: None,
-        repeat=repeat or None,
-    )
-    np.save(folder / "output.npy", output.numpy())
+        )
+        if out_gradient is None:
+            return {"out": out}
+        gradients = torch.autograd.grad(out, list(learned.values()), out_gradient)
+        return {"out": out.detach(), **dict(zip(learned, gradients, strict=True))}
+
+    timing, results = time_call(call, wait=lambda: None, repeat=repeat or None)
+    np.savez(folder / "results.npz", **{name: value.numpy() for name, value in results.items()})
     print(json.dumps(asdict(timing)))
 
 

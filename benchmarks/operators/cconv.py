@@ -1,9 +1,11 @@
 """Continuous convolution with the fluid paper's options, a 4x4x4 filter and outputs on the inputs.
 
 The neighbour list, without the point itself, and its window weights are made before the timing.
+Forward+backward adds the gradients of features and filters, and the transposing of the list.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,11 +68,18 @@ def _ball_to_cube(ball: _Array) -> _Array:
     return np.asarray(np.nan_to_num(np.stack(cube, axis=1)))
 
 
-def _prepare_forward(workload: str, data: Data, device: Device) -> Case:
+def require_close(found: _Array, expected: _Array, what: str) -> None:
+    error = abs(found - expected).max() / abs(expected).max()
+    if not error <= _TOLERANCE:
+        raise WrongResultError(f"off by {error:.2g} of the largest value in {what}")
+
+
+def _prepare(workload: str, data: Data, device: Device, backward: bool) -> Case:
     make_points, radius, c_in, c_out = _WORKLOADS[workload]
     points, random = make_points(data), clouds.rng()
     features = random.standard_normal((len(points), c_in), dtype=np.float32)
     filters = random.standard_normal((4, 4, 4, c_in, c_out), dtype=np.float32) * np.float32(0.05)
+    gradient = random.standard_normal((len(points), c_out), dtype=np.float32)
     rows = sample_rows(len(points), 500)
     expected = reference(points, features, filters, rows, radius)
 
@@ -82,25 +91,33 @@ def _prepare_forward(workload: str, data: Data, device: Device) -> Case:
     # Only the list itself, so that nothing else the search knows can spare the timed call work.
     neighbors = nf.Neighbors(found.indices, found.splits)
 
-    def call() -> Any:
-        return nf.continuous_conv(
-            our_features,
-            our_filters,
-            our_points,
-            our_points,
-            neighbors,
-            extent=2 * radius,
-            coordinate_mapping="ball_to_cube_volume_preserving",
-            interpolation="linear",
-            align_corners=True,
-            normalize=False,
-            neighbors_importance=weights,
-        )
+    lists = our_points, our_points, neighbors
+    options: dict[str, Any] = {"extent": 2 * radius, "neighbors_importance": weights}
+    our_gradient = device.put(gradient)
 
-    def check(output: Any) -> None:
-        error = abs(device.take(output, rows) - expected).max() / abs(expected).max()
-        if not error <= _TOLERANCE:
-            raise WrongResultError(f"off by {error:.2g} of the largest value")
+    def call() -> dict[str, Any]:
+        inputs = our_features, our_filters, *lists
+        results = {"out": nf.continuous_conv(*inputs, **options)}
+        if backward:
+            results |= nf.conv_gradients(nf.continuous_conv, our_gradient, *inputs, **options)
+        return results
+
+    def check(results: dict[str, Any]) -> None:
+        require_close(device.take(results["out"], rows), expected, "the result")
+        if not backward:
+            return
+        # The list is symmetric, so its transpose is the same list with the offsets reversed.
+        back = reference(-points, gradient, filters.swapaxes(3, 4), rows, radius)
+        require_close(device.take(results["features"], rows), back, "the features' gradient")
+        # A filter that copies each cell to a channel gives the cells of the last input channel.
+        channel, copier = (
+            features[:, -1:].copy(),
+            np.eye(64, dtype=np.float32).reshape(4, 4, 4, 1, 64),
+        )
+        cells = nf.continuous_conv(device.put(channel), device.put(copier), *lists, **options)
+        sums = device.get(cells).astype(np.float64).T @ gradient
+        found = device.get(results["filters"])[..., -1, :].reshape(64, -1)
+        require_close(found, sums, "the filters' gradient")
 
     def baseline(repeat: int | None) -> Baseline:
         arguments = {
@@ -115,9 +132,15 @@ def _prepare_forward(workload: str, data: Data, device: Device) -> Case:
             "neighbors_importance": weights,
             "neighbors_row_splits": neighbors.splits,
         }
+        if backward:
+            arguments["out_gradient"] = gradient
         return open3d_wheel.continuous_conv(workload, arguments, check, data, repeat)
 
     return Case(call, check, baseline)
 
 
-ROWS = [Row(workload, "forward", _prepare_forward) for workload in _WORKLOADS]
+ROWS = [
+    Row(workload, name, partial(_prepare, backward=name != "forward"))
+    for workload in _WORKLOADS
+    for name in ("forward", "forward+backward")
+]

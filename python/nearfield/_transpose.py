@@ -14,8 +14,9 @@ def transpose_pairs(neighbors: Any, num_points: int | None) -> tuple[Neighbors, 
     size = None if num_points is None else call.integer("num_points", num_points)
     indices, splits, counts, overflow, bound, order = _core.transpose(call.context, fields, size)
     found = Neighbors.__new__(Neighbors)
-    for slot in Neighbors.__slots__:
-        setattr(found, slot, None)
+    for kind in Neighbors.__mro__:
+        for slot in getattr(kind, "__slots__", ()):
+            setattr(found, slot, None)
     found._indices, found._splits = call.result(indices), call.result(splits)
     found._counts, found._overflow = call.result(counts), call.result(overflow)
     found._index_bound, found._num_clouds = bound, fields[3]

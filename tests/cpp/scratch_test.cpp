@@ -67,6 +67,22 @@ TEST_P(ScratchMemory, ConvolutionKeepsNoColumnMatrix) {
   }
 }
 
+TEST_P(ScratchMemory, BackwardKeepsNoColumnMatrix) {
+  // The matrix would take 307 MB.
+  constexpr int64_t kChannels = 12;
+  const Tensor points = points_with_outlier();
+  const Tensor features = put(uniform(kSize * kChannels, 4), {kSize, kChannels});
+  const Tensor gradient = put(uniform(kSize * 6, 6), {kSize, 6});
+  const Tensor filters = put(uniform(64 * kChannels * 6, 5), {4, 4, 4, kChannels, 6});
+  const Neighbors found = radius_search(context(), points, {.radius = 0.015});
+  const int64_t bytes = measure([&](const Context& ctx) {
+    return continuous_conv_backward(ctx, gradient, features, filters, points, points, found,
+                                    {.features = true, .filters = true, .points = true},
+                                    {.extent = 0.03, .normalize = true});
+  });
+  EXPECT_LE(bytes, 256'000'000 + (48 * found.indices.size()) + features.nbytes());
+}
+
 TEST_P(ScratchMemory, NonzeroTakesABitAnElementAndCounts) {
   constexpr int64_t kElements = int64_t{1} << 25;
   const Tensor x = put(std::vector<uint8_t>(kElements), {kElements}, uint8);

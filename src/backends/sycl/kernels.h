@@ -13,6 +13,11 @@ std::vector<KernelSet> kernel_sets();
 const OpTable& portable_table();
 ConvPasses portable_conv_table();
 
+void tuned_continuous_conv(const Context& ctx, const ConvArgs& args, const TensorView& out);
+
+void tuned_filter_gradient(const Context& ctx, const ConvArgs& args, const TensorView& out_gradient,
+                           const TensorView& out);
+
 Tensor tuned_nonzero(const Context& ctx, const TensorView& x, const NonzeroOutputs* fixed);
 
 bool tuned_get_rows(const Context& ctx, const Selection& selection, const TensorView& out,

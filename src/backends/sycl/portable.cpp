@@ -15,6 +15,8 @@ const OpTable& portable_table() {
 
 std::vector<KernelSet> kernel_sets() {
   OpTable tuned = portable_table();
+  tuned.continuous_conv = tuned_continuous_conv;
+  tuned.conv.filter_gradient = tuned_filter_gradient;
   tuned.nonzero = tuned_nonzero;
   tuned.get_rows = tuned_get_rows;
   tuned.set_rows = tuned_set_rows;

@@ -37,13 +37,20 @@ class Gate {
   sycl::event event_;
 };
 
-/// A search and a convolution, neither of which has to wait. All but the result is let go at once.
+/// A search, a convolution and its gradients, none of which has to wait. All but the result is let
+/// go at once.
 Tensor step(const Context& ctx, const TensorView& points) {
   const std::vector<float> weights = uniform(8 * 3 * kChannels, 2);
   const Tensor filters =
       copy(ctx, {weights.data(), {2, 2, 2, 3, kChannels}, {}, float32, Device::cpu()});
   const Neighbors found = radius_search(ctx, points, {.radius = 0.1, .capacity = 50'000});
-  return continuous_conv(ctx, points, filters, points, points, found, {.extent = 0.2});
+  const ContinuousConvOptions options{.extent = 0.2, .normalize = true};
+  const Tensor out = continuous_conv(ctx, points, filters, points, points, found, options);
+  const ConvGradients gradients =
+      continuous_conv_backward(ctx, out, points, filters, points, points, found,
+                               {.features = true, .filters = true, .points = true}, options);
+  return continuous_conv_transpose(ctx, *gradients.features, *gradients.filters, points, points,
+                                   found, options);
 }
 
 /// The parameter says whether the queue is in order.
