@@ -13,6 +13,7 @@ from benchmarks.data import Data
 from benchmarks.device import open_device
 from benchmarks.measure import Result, measure
 from benchmarks.operators import ROWS
+from nearfield import _core
 
 
 def main() -> int:
@@ -23,6 +24,8 @@ def main() -> int:
 
     results: list[Result] = []
     for name in args.device or nf.devices():
+        if args.portable:
+            _core.use_kernels(name, "portable")
         device = open_device(name)
         print(report.heading(device), flush=True)
         for row in rows:
@@ -55,7 +58,10 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     parser.add_argument(
-        "--no-baseline", dest="baseline", action="store_false", help="skip the CPU baselines"
+        "--no-baseline", dest="baseline", action="store_false", help="skip the baselines"
+    )
+    parser.add_argument(
+        "--portable", action="store_true", help="time the portable kernels, not the tuned ones"
     )
     parser.add_argument(
         "--repeat", type=int, metavar="N", help="timed calls (default: 3 to 100, about a second)"

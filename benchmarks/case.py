@@ -1,7 +1,7 @@
 """What an operator's module gives the harness."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,8 @@ class Case:
     call: Callable[[], Any]
     check: Callable[[Any], None]  # Takes the call's result; raises WrongResultError.
     baseline: Callable[[int | None], Baseline]  # Takes the repeat count; uses CPU_THREADS threads.
-    baseline_on_cuda: bool = False  # For a row without a listed peer.
+    # Those that run on another back end, by its name: "cuda" or "sycl".
+    device_baselines: Mapping[str, Callable[[int | None], Baseline]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

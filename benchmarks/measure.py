@@ -35,8 +35,8 @@ def measure(row: Row, device: Device, data: Data, repeat: int | None, baseline: 
             result.one_thread = _time_and_check(case, device, repeat)
             if baseline:
                 result.baseline = case.baseline(repeat)
-        elif baseline and case.baseline_on_cuda and device.name.startswith("cuda"):
-            result.baseline = case.baseline(repeat)
+        elif baseline and (run := case.device_baselines.get(device.name.partition(":")[0])):
+            result.baseline = run(repeat)
     except MissingScanError as error:
         result.note = f"skipped: {error}"
     except UnavailableError as error:

@@ -5,7 +5,7 @@ from benchmarks.device import Device
 from benchmarks.measure import Result
 from benchmarks.timing import Timing
 
-_OURS = "{:<31}{:>9}{:>19}"
+_OURS = "{:<39}{:>9}{:>19}"
 _CPU = "{:>10}{:>10}{:>9}{:>8}  {:<12}{}"
 _GPU = "{:>9}{:>9}{:>9}{:>9}  {:<12}{}"
 
@@ -19,6 +19,7 @@ def heading(device: Device) -> str:
     elif _is_h100(device):
         columns += _GPU.format("peer", "target", "floor", "speed-up", "verdict", "against")
     else:
+        columns += _GPU.format("baseline", "", "", "speed-up", "verdict", "against")
         title += "; peers, targets and floors are an H100's, so they are left out"
     return f"{title}\n{columns}"
 
@@ -26,7 +27,7 @@ def heading(device: Device) -> str:
 def line(result: Result, device: Device) -> str:
     ours = result.ours
     if ours is None or result.wrong:
-        return f"{result.row:<31}{result.note}"
+        return f"{result.row:<39}{result.note}"
     spread = f"{_ms(ours.min_ms)} to {_ms(ours.max_ms)}"
     text = _OURS.format(result.row, _ms(ours.median_ms), spread)
     if device.name == "cpu":
@@ -35,7 +36,9 @@ def line(result: Result, device: Device) -> str:
         theirs = result.baseline.timing.median_ms
         speedup = theirs / ours.median_ms
         verdict = _verdict(speedup, None)
-        text += _GPU.format(_ms(theirs), "-", "-", f"{speedup:.2f}x", verdict, result.baseline.name)
+        text += _GPU.format(_ms(theirs), "", "", f"{speedup:.2f}x", verdict, result.baseline.name)
+    elif result.note:
+        text += f"  {result.note}"
     elif _is_h100(device):
         text += _beside_peer(result, ours)
     return text.rstrip()

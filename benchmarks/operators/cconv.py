@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 import nearfield as nf
 from benchmarks import clouds
-from benchmarks.baselines import open3d_wheel
+from benchmarks.baselines import open3d_wheel, sycl_columns
 from benchmarks.case import Baseline, Case, Row, WrongResultError, sample_rows
 from benchmarks.clouds import Points
 from benchmarks.data import Data
@@ -103,21 +103,21 @@ def _prepare(workload: str, data: Data, device: Device, backward: bool) -> Case:
         return results
 
     def check(results: dict[str, Any]) -> None:
-        require_close(device.take(results["out"], rows), expected, "the result")
+        check_on_host({name: device.get(value) for name, value in results.items()})
+
+    def check_on_host(results: dict[str, Any]) -> None:
+        require_close(results["out"][rows], expected, "the result")
         if not backward:
             return
         # The list is symmetric, so its transpose is the same list with the offsets reversed.
         back = reference(-points, gradient, filters.swapaxes(3, 4), rows, radius)
-        require_close(device.take(results["features"], rows), back, "the features' gradient")
+        require_close(results["features"][rows], back, "the features' gradient")
         # A filter that copies each cell to a channel gives the cells of the last input channel.
-        channel, copier = (
-            features[:, -1:].copy(),
-            np.eye(64, dtype=np.float32).reshape(4, 4, 4, 1, 64),
-        )
+        channel = features[:, -1:].copy()
+        copier = np.eye(64, dtype=np.float32).reshape(4, 4, 4, 1, 64)
         cells = nf.continuous_conv(device.put(channel), device.put(copier), *lists, **options)
         sums = device.get(cells).astype(np.float64).T @ gradient
-        found = device.get(results["filters"])[..., -1, :].reshape(64, -1)
-        require_close(found, sums, "the filters' gradient")
+        require_close(results["filters"][..., -1, :].reshape(64, -1), sums, "the filters' gradient")
 
     def baseline(repeat: int | None) -> Baseline:
         arguments = {
@@ -134,9 +134,15 @@ def _prepare(workload: str, data: Data, device: Device, backward: bool) -> Case:
         }
         if backward:
             arguments["out_gradient"] = gradient
-        return open3d_wheel.continuous_conv(workload, arguments, check, data, repeat)
+        return open3d_wheel.continuous_conv(workload, arguments, check_on_host, data, repeat)
 
-    return Case(call, check, baseline)
+    def plain_sycl(repeat: int | None) -> Baseline:
+        on_host = nf.Neighbors(device.get(neighbors.indices), device.get(neighbors.splits))
+        pairs = sycl_columns.Pairs(points, on_host, device.get(weights), 2 * radius)
+        operands = features, filters, gradient if backward else None
+        return sycl_columns.continuous_conv(device.name, pairs, *operands, check_on_host, repeat)
+
+    return Case(call, check, baseline, {"sycl": plain_sycl})
 
 
 ROWS = [

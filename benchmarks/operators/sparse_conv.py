@@ -65,7 +65,7 @@ def _prepare(_workload: str, data: Data, device: Device) -> Case:
         lambda: nf.sparse_conv(*ours),
         lambda out: require_close(device.take(out, rows), expected, "the result"),
         baseline,
-        baseline_on_cuda=True,
+        {"cuda": baseline},
     )
 
 

@@ -5,6 +5,7 @@ Under torchrun, the processes share each batch, and get the gradients of a singl
 
 import argparse
 import itertools
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from arguments import positive, read_weights
+from checkpoint import restore, save
 from physics import OUTPUT_SCALE
 from progress import show_progress
 from scenes import dam_break
@@ -33,13 +35,8 @@ def make_samples(teacher: FluidNetwork, seed: int, num_frames: int) -> list[Samp
     """From one dam break, whose size depends on the seed."""
     scene = dam_break(np.random.default_rng(seed).integers((5, 6, 4), (9, 12, 7)).tolist(), seed)
     frames = [scene[:2], *itertools.islice(teacher.rollout(scene), num_frames + HORIZON - 1)]
-    walls, *states = (
-        (
-            torch.tensor(a, device=teacher.gravity.device),
-            torch.tensor(b, device=teacher.gravity.device),
-        )
-        for a, b in (scene[2:], *frames)
-    )
+    put = teacher.gravity.new_tensor
+    walls, *states = ((put(first), put(second)) for first, second in (scene[2:], *frames))
     return [
         Sample(states[at], walls, [later[0] for later in states[at + 1 : at + 1 + HORIZON]])
         for at in range(num_frames)
@@ -63,6 +60,11 @@ class Loss(torch.nn.Module):
 
 
 def train(args: argparse.Namespace, device: torch.device, rank: int, world_size: int) -> None:
+    torch.manual_seed(0)
+    student = FluidNetwork(args.width).to(device)
+    optimizer = torch.optim.Adam(student.parameters(), lr=args.rate)
+    first_step = restore(args.checkpoint, student, optimizer) if args.resume else 0
+
     teacher = FluidNetwork.from_weights(args.weights).to(device)
     held_out, samples = make_samples(teacher, 0, args.frames)[::4], []
     for seed in range(1, args.scenes + 1):
@@ -70,15 +72,6 @@ def train(args: argparse.Namespace, device: torch.device, rank: int, world_size:
         if rank == 0:
             show_progress("simulating", seed, args.scenes)
 
-    torch.manual_seed(0)
-    student = FluidNetwork(args.width).to(device)
-    optimizer = torch.optim.Adam(student.parameters(), lr=args.rate)
-    first_step = 0
-    if args.resume:
-        saved = torch.load(args.checkpoint, map_location=device, weights_only=True)
-        student.load_state_dict(saved["network"])
-        optimizer.load_state_dict(saved["optimizer"])
-        first_step = saved["step"]
     loss = Loss(student)
     shared_loss = torch.nn.parallel.DistributedDataParallel(loss) if world_size > 1 else loss
 
@@ -98,11 +91,7 @@ def train(args: argparse.Namespace, device: torch.device, rank: int, world_size:
             continue
         show_progress("training", step, args.steps, f"loss {value.item():.4f}")
         if step % 50 == 0 or step == args.steps:
-            state = {"network": student.state_dict(), "optimizer": optimizer.state_dict()}
-            # An interrupted write must not cost the last checkpoint.
-            partial = args.checkpoint.with_name(f"{args.checkpoint.name}.partial")
-            torch.save(state | {"step": step}, partial)
-            partial.replace(args.checkpoint)
+            save(args.checkpoint, student, optimizer, step)
     report(max(first_step, args.steps))
 
 
@@ -124,8 +113,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     rank, world_size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     if args.batch % world_size:
         parser.error(f"--batch must be a multiple of the {world_size} processes, got {args.batch}")
-    if not (args.checkpoint.is_file() if args.resume else args.checkpoint.parent.is_dir()):
-        parser.error(f"--checkpoint: cannot {'read' if args.resume else 'write'} {args.checkpoint}")
+    if args.checkpoint.is_dir() or not args.checkpoint.parent.is_dir():
+        parser.error(f"--checkpoint must be a file in a folder that exists, got {args.checkpoint}")
+    if not 0 < args.rate < math.inf:
+        parser.error(f"--rate must be positive and finite, got {args.rate}")
+    if args.device == "cuda" and not torch.cuda.is_available():
+        parser.error("--device cuda: PyTorch finds no CUDA device")
 
     device = torch.device(args.device)
     if args.device == "cuda":

@@ -120,6 +120,14 @@ def test_the_held_out_loss_falls_and_a_run_resumes(random_weights, tmp_path, cap
     torch.testing.assert_close(parts, whole, rtol=0, atol=0)
 
 
+def test_a_checkpoint_that_does_not_fit_is_named(random_weights, tmp_path):
+    train.main([*small_run(random_weights, tmp_path / "wider.pt", 1), "--width", "3"])
+    (tmp_path / "cut.pt").write_bytes((tmp_path / "wider.pt").read_bytes()[:100])
+    for name in ("wider.pt", "cut.pt", "absent.pt"):
+        with pytest.raises(SystemExit, match=f"{name} is no checkpoint of a network of this"):
+            train.main([*small_run(random_weights, tmp_path / name, 2), "--resume"])
+
+
 def test_two_processes_give_the_gradients_of_one(random_weights, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+import pickletools
 
 import conv_reference
 import numpy as np
@@ -164,6 +165,13 @@ def test_state_dict_pickling_and_deepcopy(kind):
     for twin in (restored, pickle.loads(pickle.dumps(layer)), copy.deepcopy(layer)):
         assert twin.kernel.data_ptr() != layer.kernel.data_ptr()
         assert torch.equal(twin(features, pickle.loads(pickle.dumps(near))), out)
+
+
+@pytest.mark.parametrize("kind", LAYERS)
+def test_a_pickled_layer_holds_only_public_names(kind):
+    stored = [value for _, value, _ in pickletools.genops(pickle.dumps(kind(2, 5, 3)))]
+    assert [value for value in stored if "nearfield" in str(value)] == ["nearfield.torch"]
+    assert kind.__name__ in stored
 
 
 @pytest.mark.usefixtures("where")

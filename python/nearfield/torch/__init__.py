@@ -22,3 +22,7 @@ __all__ = [
     "SparseConvTranspose",
     "VoxelNeighborhood",
 ]
+
+# A pickle stores this name, and so still opens when a class has moved to another file.
+for _name in __all__:
+    globals()[_name].__module__ = __name__
