@@ -25,7 +25,8 @@ template <class T>
 NF_INLINE Stencil<T> stencil_slopes(T position, int size) {
   const bool before = position < 0;
   const bool beyond = position > static_cast<T>(size - 1);
-  const T lower = beyond && size > 1 ? 0 : -1;
+  // Not the integers 0 and -1: DPC++ 2025.3 converts that choice to 0 or +1.
+  const T lower = beyond && size > 1 ? T{0} : T{-1};
   const T upper = beyond ? -1 : 1;
   return {0, before ? 1 : lower, before || size == 1 ? 0 : upper};
 }
