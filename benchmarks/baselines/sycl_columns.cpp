@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "algorithms/conv/mapping.h"
+#include "algorithms/index_array.h"
 
 namespace {
 
@@ -118,9 +119,8 @@ struct Arena {
 /// if `other` is the result's. Returns the seconds, without allocation and copies.
 extern "C" double convolve(int device, const Problem* host, const float* other,
                            bool filter_gradient, float* result) {
-  Arena arena{.queue = {sycl::device::get_devices().at(device), sycl::property::queue::in_order()},
-              .blocks = {}};
-  sycl::queue& queue = arena.queue;
+  sycl::queue queue(sycl::device::get_devices().at(device), sycl::property::queue::in_order());
+  Arena arena{.queue = queue, .blocks = {}};
   const int64_t count = host->num_points;
   const int64_t width = kCells * host->in_channels;
   const int64_t channels = host->out_channels;

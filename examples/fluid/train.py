@@ -120,6 +120,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     if args.device == "cuda" and not torch.cuda.is_available():
         parser.error("--device cuda: PyTorch finds no CUDA device")
 
+    # The dense layers are tiny, and PyTorch's idle threads would take cores from the convolutions.
+    torch.set_num_threads(1)
     device = torch.device(args.device)
     if args.device == "cuda":
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
