@@ -53,8 +53,9 @@ void fill_columns(sycl::queue& queue, const Problem& problem, Range rows, float*
       const Sample<float> sample = sampler.sample({offset(0), offset(1), offset(2)});
       for (size_t in = item.get_local_id(0); in < static_cast<size_t>(channels); in += lanes) {
         const float value = problem.weights[pair] * problem.features[(point * channels) + in];
-        for_each_corner(sample, {kSize, kSize, kSize},
-                        [&](int cell, float share) { own[(cell * channels) + in] += share * value; });
+        for_each_corner(sample, {kSize, kSize, kSize}, [&](int cell, float share) {
+          own[(cell * channels) + in] += share * value;
+        });
       }
     }
   });

@@ -30,7 +30,10 @@ class _Problem(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_int64) for name in ("num_points", "in_channels", "out_channels")),
         ("scale", ctypes.c_float),
-        *((name, ctypes.c_void_p) for name in ("points", "indices", "splits", "weights", "features")),
+        *(
+            (name, ctypes.c_void_p)
+            for name in ("points", "indices", "splits", "weights", "features")
+        ),
     )
 
 

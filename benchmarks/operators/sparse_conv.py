@@ -50,7 +50,7 @@ def _prepare(_workload: str, data: Data, device: Device) -> Case:
 
         def cell_by_cell() -> torch.Tensor:
             out = x.new_zeros(len(voxels), _CHANNELS)
-            for (to, source), cell in zip(by_cell, weights.split(_CHANNELS), strict=True):
+            for (to, source), cell in zip(by_cell, weights.view(27, _CHANNELS, -1), strict=True):
                 out.index_add_(0, to, x.index_select(0, source) @ cell)
             return out
 

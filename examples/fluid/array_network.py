@@ -1,4 +1,4 @@
-"""The fluid network without a framework: search and convolutions on any device, the rest in NumPy."""
+"""The fluid network with its search and convolutions on any device, and the rest in NumPy."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -5,10 +5,9 @@ import pytest
 import reference
 import torch
 from conv_cases import LENGTHS, OPS, differentiable_in, inputs_for
+from toolchain import needs_cuda
 
 import nearfield as nf
-
-needs_cuda = pytest.mark.skipif("cuda:0" not in nf.devices(), reason="no CUDA device")
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=needs_cuda)])

@@ -11,7 +11,7 @@ import pytest
 import torch
 from checks import assert_close
 from PIL import Image
-from toolchain import ROOT, run
+from toolchain import ROOT, needs_cuda, run
 
 import nearfield as nf
 
@@ -88,9 +88,10 @@ def test_both_networks_agree(random_weights, device):
     assert_close(np.array(found), np.array(next(FluidNetwork.from_weights(weights).rollout(scene))))
 
 
-def test_it_writes_an_animation(random_weights, tmp_path, capsys):
-    out = tmp_path / "dam.gif"
-    simulate.main([random_weights, "--steps", "3", "--block", "4", "5", "3", "--out", str(out)])
+@pytest.mark.parametrize("where", nf.devices())
+def test_it_writes_an_animation(random_weights, tmp_path, capsys, where):
+    out, size = tmp_path / "dam.gif", ["--steps", "3", "--block", "4", "5", "3"]
+    simulate.main([random_weights, *size, "--device", where, "--out", str(out)])
     assert re.search(r"60 particles .* ms a step", capsys.readouterr().out)
     with Image.open(out) as image:
         assert image.n_frames == 4
@@ -109,13 +110,17 @@ def small_run(weights, checkpoint, steps):
     return [weights, *sizes, "--checkpoint", str(checkpoint), "--steps", str(steps)]
 
 
-def test_the_held_out_loss_falls_and_a_run_resumes(random_weights, tmp_path, capsys):
-    train.main(small_run(random_weights, tmp_path / "whole.pt", 12))
+@pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_the_held_out_loss_falls_and_a_run_resumes(random_weights, tmp_path, capsys, where):
+    def run_until(steps, name, *more):
+        train.main([*small_run(random_weights, tmp_path / name, steps), "--device", where, *more])
+
+    run_until(12, "whole.pt")
     before, after = map(float, re.findall(r"held-out loss .*: (.*)", capsys.readouterr().out))
     assert after < 0.7 * before
 
-    train.main(small_run(random_weights, tmp_path / "parts.pt", 5))
-    train.main([*small_run(random_weights, tmp_path / "parts.pt", 12), "--resume"])
+    run_until(5, "parts.pt")
+    run_until(12, "parts.pt", "--resume")
     whole, parts = (torch.load(tmp_path / name)["network"] for name in ("whole.pt", "parts.pt"))
     torch.testing.assert_close(parts, whole, rtol=0, atol=0)
 

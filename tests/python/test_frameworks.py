@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import reference
 from checks import assert_close, conv_inputs
+from toolchain import needs_cuda
 
 import nearfield as nf
 
 torch = pytest.importorskip("torch")
 
-needs_cuda = pytest.mark.skipif("cuda:0" not in nf.devices(), reason="needs a CUDA device")
 SLOW_CYCLES = 200_000_000
 
 

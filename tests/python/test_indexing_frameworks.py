@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from toolchain import needs_cuda
 
 import nearfield as nf
 
 torch = pytest.importorskip("torch")
 
-needs_cuda = pytest.mark.skipif("cuda:0" not in nf.devices(), reason="needs a CUDA device")
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.script` is")
 
 

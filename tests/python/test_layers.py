@@ -11,13 +11,12 @@ import pytest
 import reference
 import torch
 from checks import assert_close
+from toolchain import needs_cuda
 from torch.nn import functional
 
-import nearfield as nf
 from nearfield import _core
 from nearfield import torch as nft
 
-needs_cuda = pytest.mark.skipif("cuda:0" not in nf.devices(), reason="no CUDA device")
 LAYERS = [nft.ContinuousConv, nft.ContinuousConvTranspose, nft.SparseConv, nft.SparseConvTranspose]
 
 

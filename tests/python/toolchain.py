@@ -17,6 +17,7 @@ CXX = os.environ.get("CXX", "c++")
 _INSTALLED_ICPX = ROOT / ".tools/sycl/bin/icpx"
 ICPX = _INSTALLED_ICPX if _INSTALLED_ICPX.exists() else shutil.which("icpx")
 
+needs_cuda = pytest.mark.skipif("cuda:0" not in nf.devices(), reason="no CUDA device")
 needs_sycl = pytest.mark.skipif(
     "sycl:0" not in nf.devices(), reason=f"SYCL: {nf.build_info()['backends']['sycl']}"
 )

@@ -70,11 +70,12 @@ class Neighborhood(_Pairs):
             radius = self.extent / 2
             if isinstance(radius, torch.Tensor):
                 radius = radius.detach().reshape(own_centers.shape[:-1])
+            defaults: dict[str, Any] = {"index_dtype": "int32", "return_distances": False}
             neighbors = nf.radius_search(
                 points.detach(),
                 None if centers is None else centers.detach(),
                 radius=radius,
-                **{"index_dtype": "int32", "return_distances": False} | search,
+                **defaults | search,
             )
         elif search:
             raise TypeError(f"Neighborhood: {min(search)} has no effect when neighbors is given")

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "algorithms/conv/problem.h"
+#include "backends/sycl/conv/lanes.h"
 #include "backends/sycl/executor.h"
 
 namespace nearfield::xpu {
@@ -20,27 +21,11 @@ struct Taps {
   static Taps of(Executor& exec, const ConvArgs& args);
 };
 
-/// A work item's place among the sub-groups.
-struct Lanes {
-  explicit Lanes(const sycl::sub_group& own)
-      : lane(static_cast<int>(own.get_local_linear_id())),
-        size(static_cast<int>(own.get_local_linear_range())),
-        team(static_cast<int>(own.get_group_linear_id())),
-        teams(static_cast<int>(own.get_group_linear_range())) {}
-
-  int lane, size, team, teams;
-};
-
 /// The cells and input channels that a tile holds at once. A row of the tile is [cells, channels].
 struct Chunk {
   int first_cell, cells, first_channel, channels;
 
   [[nodiscard]] int size() const { return cells * channels; }
-
-  /// Where a value of the row belongs among all cells and channels.
-  [[nodiscard]] int64_t filter_row(int at, int in_channels) const {
-    return (int64_t{first_cell + (at / channels)} * in_channels) + first_channel + (at % channels);
-  }
 };
 
 struct CellTiles {
@@ -84,6 +69,7 @@ struct CellTiles {
 
   [[nodiscard]] int64_t num_tiles() const { return ceil_div(num_rows, kRows); }
   [[nodiscard]] int num_cells() const { return size.x * size.y * size.z; }
+  [[nodiscard]] int64_t num_columns() const { return int64_t{num_cells()} * in_channels; }
   [[nodiscard]] int chunk_cells() const { return kRowValues / smaller(in_channels, kMaxChannels); }
 
   [[nodiscard]] int num_chunks() const {
@@ -101,6 +87,20 @@ struct CellTiles {
             .channels = smaller(kMaxChannels, in_channels - channel)};
   }
 
+  /// Where a chunk starts when all are laid end to end.
+  [[nodiscard]] int64_t first_column(const Chunk& chunk) const {
+    return (int64_t{chunk.first_channel} * num_cells()) +
+           (int64_t{chunk.first_cell} * chunk.channels);
+  }
+
+  /// Where such a column belongs among all cells and channels.
+  [[nodiscard]] int64_t filter_row(int64_t column) const {
+    const auto channel = static_cast<int>(column / num_cells() / kMaxChannels * kMaxChannels);
+    const int64_t channels = smaller(kMaxChannels, in_channels - channel);
+    const int64_t at = column - (int64_t{channel} * num_cells());
+    return (at / channels * in_channels) + channel + (at % channels);
+  }
+
   [[nodiscard]] Range pairs_of(int64_t row) const {
     return row < num_rows ? split_range(splits, row, num_pairs) : Range{};
   }
@@ -114,34 +114,38 @@ struct CellTiles {
   }
 
   /// The whole work-group calls it, and may then read all of `cells` until it calls it again.
-  void fill(const sycl::nd_item<1>& item, int64_t tile, const Chunk& chunk, int64_t round,
-            float* cells) const {
+  NF_INLINE void fill(const sycl::nd_item<1>& item, int64_t tile, const Chunk& chunk, int64_t round,
+                      float* cells) const {
     const Lanes lanes(item.get_sub_group());
     sycl::group_barrier(item.get_group());
     for (int row = lanes.team; row < kRows; row += lanes.teams) {
       const Range all = pairs_of((tile * kRows) + row);
       const int64_t begin = all.begin + (round * kRoundPairs);
-      for (int channel = lanes.lane; channel < chunk.channels; channel += lanes.size) {
-        fill_channel({begin, smaller(begin + kRoundPairs, all.end)}, chunk, channel,
-                     cells + (int64_t{row} * kRowValues));
-      }
+      fill_row(lanes, {begin, smaller(begin + kRoundPairs, all.end)}, chunk,
+               cells + (int64_t{row} * kRowValues));
     }
     sycl::group_barrier(item.get_group());
   }
 
-  void fill_channel(Range pairs, const Chunk& chunk, int channel, float* row) const {
-    for (int cell = 0; cell < chunk.cells; ++cell) row[(cell * chunk.channels) + channel] = 0;
+  NF_INLINE void fill_row(const Lanes& lanes, Range pairs, const Chunk& chunk, float* row) const {
+    const int64_t stride = chunk.channels;
+    for (int cell = 0; cell < chunk.cells; ++cell)
+      lanes.share(stride,
+                  [&](int64_t channel) NF_INLINE_LAMBDA { row[(cell * stride) + channel] = 0; });
     for (int64_t pair = pairs.begin; pair < pairs.end; ++pair) {
       const int64_t point = points[pair];
       if (point < 0) continue;
       const Sample<float> sample = samples[pair];
-      const float value =
-          sample.weight * features[(point * in_channels) + chunk.first_channel + channel];
-      for_each_corner(sample, size, [&](int cell, float share) {
-        const int own = cell - chunk.first_cell;
-        if (share == 0 || own < 0 || own >= chunk.cells) return;
-        float& sum = row[(own * chunk.channels) + channel];
-        sum = sycl::fma(share, value, sum);
+      const float* from = features + (point * in_channels) + chunk.first_channel;
+      lanes.share(stride, [&](int64_t channel) NF_INLINE_LAMBDA {
+        const float value = sample.weight * from[channel];
+        for_each_corner(sample, size, [&](int cell, float share) NF_INLINE_LAMBDA {
+          const int own = cell - chunk.first_cell;
+          if (own < 0 || own >= chunk.cells) return;
+          // A cell out of reach stays as it is, even if the value is not finite.
+          float& sum = row[(own * stride) + channel];
+          sum = sycl::fma(share, share == 0 ? 0.0F : value, sum);
+        });
       });
     }
   }

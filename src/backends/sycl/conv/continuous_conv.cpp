@@ -41,7 +41,7 @@ struct FilterProduct {
   int64_t num_rows;  ///< Of the whole result.
   bool opens;        ///< Nothing has been written to the tile's outputs yet.
 
-  void add(int row, int channel, float sum) const {
+  NF_INLINE void add(int row, int64_t channel, float sum) const {
     const int64_t output = first_row + row;
     if (output >= num_rows) return;
     float& total = operands.out[(output * operands.out_channels) + channel];
@@ -49,47 +49,51 @@ struct FilterProduct {
             (operands.normalizers != nullptr ? sum / operands.normalizers[output] : sum);
   }
 
-  /// A sub-group takes four rows, and its items an output channel each.
-  void across_outputs(const Lanes& lanes) const {
-    constexpr int kRows = 4;
+  static constexpr int kRows = 4;
+
+  /// A sub-group takes `kRows` rows, and its items an output channel each.
+  NF_INLINE void across_outputs(const Lanes& lanes) const {
     constexpr int kBlocks = CellTiles::kRows / kRows;
-    const int64_t stride = operands.out_channels;
-    for (int task = lanes.team; task / kBlocks * lanes.size < stride; task += lanes.teams) {
-      const int channel = (task / kBlocks * lanes.size) + lanes.lane;
-      if (channel >= stride) continue;
-      const int first = task % kBlocks * kRows;
-      std::array<float, kRows> sums{};
-      for (int cell = 0; cell < chunk.cells; ++cell) {
-        const int at = cell * chunk.channels;
-        const float* filter =
-            operands.filters + (chunk.filter_row(at, operands.in_channels) * stride);
-        for (int in = 0; in < chunk.channels; ++in) {
-          const float weight = filter[(in * stride) + channel];
-          for (int r = 0; r < kRows; ++r) {
-            sums[r] =
-                sycl::fma(cells[((first + r) * CellTiles::kRowValues) + at + in], weight, sums[r]);
-          }
-        }
-      }
-      for (int r = 0; r < kRows; ++r) add(first + r, channel, sums[r]);
+    for (int block = 0; block < kBlocks; ++block) {
+      lanes.share_in_group(operands.out_channels, block * lanes.teams / kBlocks,
+                           [&](int64_t channel)
+                               NF_INLINE_LAMBDA { add_rows(block * kRows, channel); });
     }
+  }
+
+  NF_INLINE void add_rows(int first, int64_t channel) const {
+    const int64_t stride = operands.out_channels;
+    const float* values = cells + (int64_t{first} * CellTiles::kRowValues);
+    std::array<float, kRows> sums{};
+    for (int cell = 0; cell < chunk.cells; ++cell) {
+      const int64_t filter_row =
+          (int64_t{chunk.first_cell + cell} * operands.in_channels) + chunk.first_channel;
+      const float* filter = operands.filters + (filter_row * stride);
+      for (int64_t in = 0; in < chunk.channels; ++in) {
+        const float weight = filter[(in * stride) + channel];
+        const int64_t at = (int64_t{cell} * chunk.channels) + in;
+        for (int64_t r = 0; r < kRows; ++r)
+          sums[r] = sycl::fma(values[(r * CellTiles::kRowValues) + at], weight, sums[r]);
+      }
+    }
+    for (int r = 0; r < kRows; ++r) add(first + r, channel, sums[r]);
   }
 
   static constexpr int kFewOutputs = 4;
 
   /// With few output channels, a sub-group takes a row and its items share the cells.
-  void across_cells(const sycl::sub_group& team) const {
+  /// `columns` is the chunk's start in the result of `filter_by_columns`.
+  NF_INLINE void across_cells(const sycl::sub_group& team, const float* columns,
+                              int64_t width) const {
     const Lanes lanes(team);
     const int count = operands.out_channels;
     for (int row = lanes.team; row < CellTiles::kRows; row += lanes.teams) {
       std::array<float, kFewOutputs> sums{};
-      for (int at = lanes.lane; at < chunk.size(); at += lanes.size) {
-        const float value = cells[(row * CellTiles::kRowValues) + at];
-        const float* filter =
-            operands.filters + (chunk.filter_row(at, operands.in_channels) * count);
+      const float* values = cells + (int64_t{row} * CellTiles::kRowValues);
+      lanes.share(chunk.size(), [&](int64_t at) NF_INLINE_LAMBDA {
         for (int c = 0; c < kFewOutputs; ++c)
-          sums[c] = sycl::fma(value, filter[smaller(c, count - 1)], sums[c]);
-      }
+          sums[c] = sycl::fma(values[at], columns[(smaller(c, count - 1) * width) + at], sums[c]);
+      });
       for (int c = 0; c < kFewOutputs; ++c) {
         const float sum = sycl::reduce_over_group(team, sums[c], sycl::plus<>());
         if (lanes.lane == 0 && c < count) add(row, c, sum);
@@ -98,8 +102,22 @@ struct FilterProduct {
   }
 };
 
+/// The filter as [Cout, all chunks].
+Scratch<float> filter_by_columns(Executor& exec, const CellTiles& tiles,
+                                 const ConvOperands<float>& operands) {
+  const int64_t width = tiles.num_columns();
+  auto memory = exec.scratch<float>(width * operands.out_channels);
+  float* to = memory.get();
+  exec.for_each("filter_by_columns", width * operands.out_channels, [=](int64_t i) {
+    to[i] = operands.filters[(tiles.filter_row(i % width) * operands.out_channels) + (i / width)];
+  });
+  return memory;
+}
+
 template <bool kFewOutputs>
 void convolve_tiles(Executor& exec, const CellTiles& tiles, const ConvOperands<float>& operands) {
+  const Scratch<float> packed = kFewOutputs ? filter_by_columns(exec, tiles, operands) : nullptr;
+  const float* columns = packed.get();
   const LaunchShape shape{.groups = smaller<int64_t>(tiles.num_tiles(), 1 << 20),
                           .group_size = CellTiles::group_size(exec.limits())};
   const auto kernel = [=](sycl::nd_item<1> item, float* cells) {
@@ -116,7 +134,8 @@ void convolve_tiles(Executor& exec, const CellTiles& tiles, const ConvOperands<f
                                     .opens = step == 0};
         tiles.fill(item, tile, product.chunk, step / chunks, cells);
         if constexpr (kFewOutputs) {
-          product.across_cells(item.get_sub_group());
+          product.across_cells(item.get_sub_group(), columns + tiles.first_column(product.chunk),
+                               tiles.num_columns());
         } else {
           product.across_outputs(Lanes(item.get_sub_group()));
         }

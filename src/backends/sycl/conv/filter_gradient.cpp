@@ -29,10 +29,10 @@ struct GradientProduct {
   const float* out_gradient;
   int64_t out_channels;
 
-  /// `part` is [Cout, cells * Cin]. The same work item always has the same values of it.
-  void add(const Lanes& lanes, int64_t tile, const Chunk& chunk, const float* cells,
-           float* part) const {
-    const int64_t width = int64_t{tiles.num_cells()} * tiles.in_channels;
+  /// `part` is [Cout, all chunks]. The same work item always has the same values of it.
+  NF_INLINE void add(const Lanes& lanes, int64_t tile, const Chunk& chunk, const float* cells,
+                     float* part) const {
+    const int64_t width = tiles.num_columns();
     // A row that is not in use has empty cells, and borrows the gradient of one that is.
     std::array<int64_t, CellTiles::kRows> rows;
     int64_t any = -1;
@@ -44,19 +44,18 @@ struct GradientProduct {
     if (any < 0) return;
     for (int64_t& row : rows) row = (row < 0 ? any : row) * out_channels;
 
-    for (int at = (lanes.team * lanes.size) + lanes.lane; at < chunk.size();
-         at += lanes.teams * lanes.size) {
+    float* columns = part + tiles.first_column(chunk);
+    lanes.share_in_group(chunk.size(), 0, [&](int64_t at) NF_INLINE_LAMBDA {
       std::array<float, CellTiles::kRows> values;
-      for (int r = 0; r < CellTiles::kRows; ++r)
+      for (int64_t r = 0; r < CellTiles::kRows; ++r)
         values[r] = cells[(r * CellTiles::kRowValues) + at];
-      float* column = part + chunk.filter_row(at, tiles.in_channels);
       for (int64_t out = 0; out < out_channels; ++out) {
         float sum = 0;
         for (int r = 0; r < CellTiles::kRows; ++r)
           sum = sycl::fma(values[r], out_gradient[rows[r] + out], sum);
-        column[out * width] += sum;
+        columns[(out * width) + at] += sum;
       }
-    }
+    });
   }
 };
 
@@ -102,7 +101,8 @@ void tuned_filter_gradient(const Context& ctx, const ConvArgs& args, const Tenso
       "filter_gradient",
       {.groups = num_parts * chunks, .group_size = CellTiles::group_size(exec.limits())},
       CellTiles::kValues, kernel);
-  sum_filter_parts(exec, parts, num_parts, out);
+  sum_filter_parts(exec, parts, num_parts, out,
+                   [=](int64_t column) { return tiles.filter_row(column); });
 }
 
 }  // namespace nearfield::xpu
