@@ -83,7 +83,7 @@ void filter_gradient_by_slices(Exec& exec, const ConvArgs& args, const ConvGeome
   const int64_t out_channels = args.filters.shape(4);
   const int64_t width = geometry.num_cells() * in_channels;
   const auto slice = clamped<int64_t>(kSliceValues / (width + out_channels), 1, segments.count());
-  const int64_t most_parts = larger<int64_t>(kSliceValues / out.size(), 1);
+  const auto most_parts = larger<int64_t>(kSliceValues / out.size(), 1);
   const auto part_depth = larger<int64_t>(ceil_div(slice, most_parts), kPairsPerBlock);
   const int64_t num_parts = ceil_div(slice, part_depth);
   const auto cells = exec.template scratch<T>(slice * width);

@@ -46,7 +46,8 @@ void portable_transpose_list(const Context& ctx, const TensorView& indices, cons
   exec.for_each(
       "transposed_pairs", num_pairs,
       [=] NF_HD(int64_t pair) {
-        const int32_t row = sorted_keys[pair] < num_points ? row_of[sorted_slots[pair]] : -1;
+        const int64_t point = sorted_keys[pair];
+        const int32_t row = point < num_points ? row_of[sorted_slots[pair]] : -1;
         new_indices.set(pair, row < rows_per_cloud ? row : row % rows_per_cloud);
         order.set(pair, sorted_slots[pair]);
       },
@@ -55,8 +56,9 @@ void portable_transpose_list(const Context& ctx, const TensorView& indices, cons
   exec.for_each(
       "transposed_splits", num_points + 1,
       [=] NF_HD(int64_t point) {
+        const auto least = static_cast<uint32_t>(point);
         splits[point] = first_where<int64_t>(0, num_pairs,
-                                             [&](int64_t at) { return sorted_keys[at] >= point; });
+                                             [&](int64_t at) { return sorted_keys[at] >= least; });
       },
       50);
 }

@@ -72,7 +72,7 @@ void sum_filter_gradient(Executor& exec, const ConvArgs& args, const ConvGeometr
   constexpr int64_t kLeastPartRows = 512;
   const StripLayout<T> layout(args, ConvShape::of(args, geometry));
   const int64_t size = layout.filter_size();
-  const int64_t fitting =
+  const auto fitting =
       smaller<int64_t>(geometry.num_rows / kLeastPartRows, kPartsBytes / (size * sizeof(T)));
   const int64_t part_rows =
       ceil_div(geometry.num_rows, std::bit_floor<uint64_t>(clamped<int64_t>(fitting, 1, 64)));

@@ -75,7 +75,7 @@ struct Channels {
 
   /// The lanes add up to the dot product.
   [[nodiscard]] NF_INLINE Part times(const Channels& other) const {
-    Part sum = parts[0] * other.parts[0];
+    Part sum = parts[0] * other.parts[0];  // NOLINT(misc-const-correctness): only with one part
     if constexpr (kParts > 1) {
       NF_UNROLL
       for (int i = 1; i < kParts; ++i) sum = multiply_add(parts[i], other.parts[i], sum);
