@@ -55,7 +55,7 @@ def _prepare(workload: str, data: Data, device: Device) -> Case:
         timing, _ = time_call(lambda: torch.cdist(x, x).topk(k, largest=False), device.wait, repeat)
         return Baseline("torch cdist and topk (not exact)", timing)
 
-    return Case(call, check, tree if dim == 3 else matrix, baseline_on_cuda=dim > 3)
+    return Case(call, check, tree) if dim == 3 else Case(call, check, matrix, {"cuda": matrix})
 
 
 ROWS = [Row(workload, "", _prepare) for workload in _WORKLOADS]

@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING
 
 from nearfield import _core
 from nearfield._cmake import cmake_dir
-from nearfield._conv import continuous_conv
+from nearfield._conv import (
+    continuous_conv,
+    continuous_conv_transpose,
+    conv_gradients,
+    sparse_conv,
+    sparse_conv_transpose,
+)
 from nearfield._core import Tensor
 from nearfield._devices import (
     build_info,
@@ -44,6 +50,8 @@ __all__ = [
     "build_info",
     "cmake_dir",
     "continuous_conv",
+    "continuous_conv_transpose",
+    "conv_gradients",
     "device_info",
     "devices",
     "farthest_point_sample",
@@ -58,6 +66,8 @@ __all__ = [
     "pair_vectors",
     "radius_search",
     "set_num_threads",
+    "sparse_conv",
+    "sparse_conv_transpose",
     "synchronize",
 ]
 

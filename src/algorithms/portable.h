@@ -33,6 +33,9 @@
 /// For the maths that tuned kernels share: inlining lets it take on their instruction set.
 #define NF_INLINE NF_HD inline __attribute__((always_inline))
 
+/// For long code off the hot path, whose copies would take minutes to compile.
+#define NF_OUTLINE NF_HD __attribute__((noinline))
+
 namespace nearfield {
 
 template <class T>

@@ -66,6 +66,7 @@ TEST_P(Select, VectorsCrossAPeriodicBox) {
   const Tensor box = put<float>({10}, {1});
   const Neighbors found = radius_search(context(), points, {.radius = 3.0, .exclude_self = true, .box = box});
   EXPECT_EQ(get<int32_t>(found.shifts.value_or(Tensor())), (std::vector<int32_t>{-1, 1}));
+  EXPECT_THROW(transpose(context(), found), ValueError);
   const Tensor vectors = context().empty({2, 1}, float32);
   pair_vectors_into(context(), points, points, found, vectors, {.box = box});
   EXPECT_EQ(get<float>(vectors), (Floats{-2, 2}));

@@ -41,6 +41,7 @@ template <Direction kDirection, class Unit>
 NF_INLINE void move_units(const Transfer& transfer, int64_t row, int64_t offset, int64_t begin,
                           int64_t end) {
   for (int64_t byte = begin; byte < end; byte += sizeof(Unit)) {
+    // NOLINTNEXTLINE(misc-const-correctness): the other direction writes to it
     auto* other = transfer.paired((row * transfer.row_bytes) + byte);
     if constexpr (kDirection == Direction::set) {
       store_as(transfer.picked(offset, byte), load_as<Unit>(other));

@@ -119,7 +119,7 @@ class ImageWalk {
   }
 
   /// The cells in reach. Returns whether there are at most `kMaxImageCells`.
-  NF_HD bool find_cells(Cells& cells) const {
+  NF_OUTLINE bool find_cells(Cells& cells) const {
     const T stretch = problem_->metric == Metric::linf ? std::sqrt(static_cast<T>(problem_->points.dim)) : 1;
     const T reach = (reach_ * stretch * (1 + Cell::kRounding)) + (2 * slack({}));
     const T stray = from_bits<T>(bounds_.stray);

@@ -117,7 +117,7 @@ struct Lattice {
 
  private:
   /// Gram-Schmidt, with the vector of `own` taken last. What is left of it points along its dual.
-  NF_HD void find_dual(int own, uint32_t periodic_axes) {
+  NF_OUTLINE void find_dual(int own, uint32_t periodic_axes) {
     std::array<Vector, kDim> basis{};
     int count = 0;
     T height = 0;

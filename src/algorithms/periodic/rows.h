@@ -27,10 +27,13 @@ struct ImageRow {
     for (int axis = 0; axis < kDim && axis < dim; ++axis) {
       image.shift[axis] = rows->shifts[(at * dim) + axis];
     }
-    bool zero = false;
-    image.distance = rows->distances != nullptr ? rows->distances[at]
-                                                : walk->distance(image.index, image.shift, zero);
+    image.distance = rows->distances != nullptr ? rows->distances[at] : measure(*walk, image);
     return image;
+  }
+
+  NF_OUTLINE static T measure(const ImageWalk<T, kDim>& walk, Item image) {
+    bool zero = false;
+    return walk.distance(image.index, image.shift, zero);
   }
 
   NF_INLINE void set(int64_t at, const Item& image) const {

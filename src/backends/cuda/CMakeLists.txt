@@ -4,6 +4,9 @@ add_library(
   nearfield_cuda MODULE
   backend.cpp
   conv/continuous_conv.cu
+  conv/filter_gradient.cu
+  conv/pair_responses.cu
+  conv/portable_passes.cu
   executor.cu
   indexing/nonzero.cu
   indexing/rows.cu

@@ -30,10 +30,15 @@ std::vector<KernelSet> supported_kernel_sets(int device) {
   oldest.get_rows = tuned_get_rows;
   oldest.set_rows = tuned_set_rows;
   if (architecture_for(device) < 800) return sets;
-  add("sm_80").continuous_conv = tuned_continuous_conv<false>;
+  OpTable& narrow = add("sm_80");
+  narrow.continuous_conv = tuned_continuous_conv<false>;
+  narrow.conv.filter_gradient = tuned_filter_gradient<false>;
+  narrow.conv.pair_responses = tuned_pair_responses;
   if (device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device) < kWideChunkBytes)
     return sets;
-  add("sm_90").continuous_conv = tuned_continuous_conv<true>;
+  OpTable& wide = add("sm_90");
+  wide.continuous_conv = tuned_continuous_conv<true>;
+  wide.conv.filter_gradient = tuned_filter_gradient<true>;
   return sets;
 }
 

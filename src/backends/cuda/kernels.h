@@ -11,6 +11,7 @@ std::vector<KernelSet> supported_kernel_sets(int device);
 
 /// Tuned entries hand it the cases that they do not cover.
 const OpTable& portable_table();
+ConvPasses portable_conv_table();
 
 Neighbors tuned_radius_search(const Context& ctx, const RadiusSearchArgs& args);
 
@@ -21,8 +22,16 @@ void tuned_farthest_point_sample(const Context& ctx, const SampleArgs& args, con
 /// The shared memory that a block needs for chunks of 32 channels.
 inline constexpr int kWideChunkBytes = 220 << 10;
 
-/// Needs the tensor cores of sm_80.
+// These need the tensor cores of sm_80.
+
 template <bool kWideChunks>
 void tuned_continuous_conv(const Context& ctx, const ConvArgs& args, const TensorView& out);
+
+template <bool kWideChunks>
+void tuned_filter_gradient(const Context& ctx, const ConvArgs& args, const TensorView& out_gradient,
+                           const TensorView& out);
+
+void tuned_pair_responses(const Context& ctx, const ConvArgs& args, const TensorView& out_gradient,
+                          const TensorView& out);
 
 }  // namespace nearfield::gpu

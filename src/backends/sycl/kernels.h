@@ -11,6 +11,12 @@ std::vector<KernelSet> kernel_sets();
 
 /// Tuned entries hand it the cases that they do not cover.
 const OpTable& portable_table();
+ConvPasses portable_conv_table();
+
+void tuned_continuous_conv(const Context& ctx, const ConvArgs& args, const TensorView& out);
+
+void tuned_filter_gradient(const Context& ctx, const ConvArgs& args, const TensorView& out_gradient,
+                           const TensorView& out);
 
 void tuned_ball_query(const Context& ctx, const SelectArgs& args);
 

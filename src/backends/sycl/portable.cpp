@@ -5,13 +5,19 @@
 namespace nearfield::xpu {
 
 const OpTable& portable_table() {
-  static const OpTable table = portable_ops<Executor>();
+  static const OpTable table = [] {
+    OpTable ops = portable_ops<Executor>();
+    ops.conv = portable_conv_table();
+    return ops;
+  }();
   return table;
 }
 
 std::vector<KernelSet> kernel_sets() {
   OpTable tuned = portable_table();
   tuned.ball_query = tuned_ball_query;
+  tuned.continuous_conv = tuned_continuous_conv;
+  tuned.conv.filter_gradient = tuned_filter_gradient;
   tuned.nonzero = tuned_nonzero;
   tuned.get_rows = tuned_get_rows;
   tuned.set_rows = tuned_set_rows;

@@ -59,7 +59,7 @@ class RowBatch {
   template <class Visit>
   void for_each(const std::byte* base, int64_t bytes, const std::byte* values, Visit visit) const {
     constexpr int64_t kLinesUnderWay = 48;
-    const int64_t fetched = smaller<int64_t>(bytes, 8 * int64_t{kCacheLine});
+    const auto fetched = smaller<int64_t>(bytes, 8 * int64_t{kCacheLine});
     const auto ahead = smaller<int>(kLinesUnderWay / ceil_div(fetched, kCacheLine), size_);
     const auto fetch = [&](int i) __attribute__((always_inline)) {
       // By way of an integer, since kNoRow gives no address.

@@ -1,9 +1,8 @@
 // Chooses between the two ways to convolve, and launches their kernels.
 
-#include "algorithms/conv/spatial_order.h"
 #include "backends/cuda/conv/fused.cuh"
 #include "backends/cuda/conv/responses.cuh"
-#include "backends/cuda/conv/row_lanes.cuh"
+#include "backends/cuda/conv/pair_setup.cuh"
 #include "backends/cuda/kernels.h"
 
 namespace nearfield::gpu {
@@ -24,20 +23,12 @@ struct Convolution {
   [[nodiscard]] int num_cells() const {
     return geometry.size.x * geometry.size.y * geometry.size.z;
   }
-  [[nodiscard]] int num_points() const { return static_cast<int>(args.points.size() / 3); }
+  [[nodiscard]] int num_points() const { return static_cast<int>(args.num_points); }
   [[nodiscard]] int response_strips() const {
     return static_cast<int>(ceil_div(num_cells(), kSlabQuads));
   }
   [[nodiscard]] int64_t num_responses() const {
     return int64_t{num_points()} * response_strips() * kSlabQuads;
-  }
-
-  /// Null if the table that pairs read from stays in the L2 cache in any order, or is hardly
-  /// reused.
-  Scratch<int32_t> order(Executor& exec, int64_t table_bytes) const {
-    const bool pays = table_bytes > exec.attribute(cudaDevAttrL2CacheSize) &&
-                      geometry.num_pairs >= int64_t{4} * geometry.num_rows;
-    return pays ? spatial_order(exec, geometry) : nullptr;
   }
 };
 
@@ -97,18 +88,14 @@ void gather_then_multiply(Executor& exec, const Convolution<P>& job) {
   const int64_t strip_bytes = int64_t{num_chunks} * Tile::kSlabs * int64_t{sizeof(Slab)};
   const int64_t max_strips = clamped<int64_t>(kFixedScratchBytes / strip_bytes, 1,
                                               ceil_div(operands.out_channels, kSlabWidth) + 1);
-  exec.reserve((geometry.num_pairs * int64_t{sizeof(Sample<float>) + sizeof(uint32_t)}) +
+  exec.reserve((geometry.num_pairs * StoredTaps::kBytesPerPair) +
                (max_strips * strip_bytes));
 
-  const auto samples = exec.scratch<Sample<float>>(geometry.num_pairs);
-  const auto numbers = exec.scratch<uint32_t>(geometry.num_pairs);
-  exec.launch("taps", job.nearest() ? taps_kernel<P, true> : taps_kernel<P, false>,
-              row_lanes_shape(geometry.num_rows, kTapLanes), geometry, samples.get(),
-              numbers.get());
-  const auto order = job.order(exec, args.features.nbytes());
+  const StoredTaps taps(exec, geometry);
+  const auto order = output_order(exec, geometry, args.features.nbytes());
   launch_fused<Tile>(
       exec,
-      {.taps = {samples.get(), numbers.get()},
+      {.taps = taps.view(),
        .outputs = {order.get(), geometry.num_rows, geometry.splits, geometry.num_pairs},
        .operands = operands,
        .aligned = rows_are_aligned(operands.features, operands.in_channels, Shape::kLaneChannels),
@@ -148,7 +135,7 @@ void multiply_then_gather(Executor& exec, const Convolution<P>& job) {
                         .num_slabs = num_slabs,
                         .num_strips = num_strips,
                         .out = responses.get()});
-  const auto order = job.order(exec, job.num_responses() * int64_t{sizeof(float4)});
+  const auto order = output_order(exec, job.geometry, job.num_responses() * int64_t{sizeof(float4)});
   exec.launch("sum_responses",
               job.nearest() ? sum_responses_kernel<P, true> : sum_responses_kernel<P, false>,
               row_lanes_shape(job.geometry.num_rows, kSumLanes), job.geometry, operands,

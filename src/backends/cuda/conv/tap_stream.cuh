@@ -58,6 +58,9 @@ class ArrivingTaps {
 
   [[nodiscard]] __device__ int count() const { return count_; }
 
+  /// Whether this lane has one that is not skipped.
+  [[nodiscard]] __device__ bool has_tap() const { return (numbers_[0] | numbers_[1]) != 0; }
+
   /// Stores the taps as they come.
   __device__ void store(TapBatch& batch) const {
 #pragma unroll

@@ -1,0 +1,107 @@
+#include "backends/cuda/conv/filter_gradient.cuh"
+
+#include "backends/cuda/conv/pair_setup.cuh"
+#include "backends/cuda/kernels.h"
+
+namespace nearfield::gpu {
+namespace {
+
+/// Adds up the blocks' parts of `num_jobs` jobs, into the layout of the filter.
+template <class Tile>
+void sum_parts(Executor& exec, const FusedGradient& job, int num_jobs, int num_parts, float* out) {
+  constexpr int kSize = Tile::kSums * Tile::kThreads;
+  exec.for_each("sum_parts", int64_t{num_jobs} * kSize, [=] __device__(int64_t i) {
+    const float4* parts = job.parts + (i / kSize * num_parts * kSize) + (i % kSize);
+    float4 total{};
+#pragma unroll 8
+    for (int part = 0; part < num_parts; ++part) total += parts[int64_t{part} * kSize];
+    const float values[4]{total.x, total.y, total.z, total.w};
+    const int number = job.first_job + static_cast<int>(i / kSize);
+    const auto chunk = Chunk<Tile::kChannels>::at(job.chunking, number / job.num_panels);
+    const auto thread = static_cast<int>(i % Tile::kThreads);
+    const auto sum = static_cast<int>(i % kSize / Tile::kThreads);
+#pragma unroll
+    for (int v = 0; v < 4; ++v) {
+      const int64_t row = chunk.filter_row(Tile::element_of(thread, sum) + (v % 2 * 4), job.in_channels);
+      const int channel = (number % job.num_panels * Tile::kOuts) + Tile::out_of(thread, sum) + (v / 2);
+      if (row >= 0 && channel < job.out_channels) out[(row * job.out_channels) + channel] = values[v];
+    }
+  });
+}
+
+template <class Tile>
+void launch_gradient(Executor& exec, FusedGradient job, bool allow_tf32, float* out) {
+  using Shape = Chunk<Tile::kChannels>;
+  job.aligned = rows_are_aligned(job.features, job.in_channels, Shape::kLaneChannels);
+  job.num_panels = static_cast<int>(ceil_div(job.out_channels, Tile::kOuts));
+  const int all_jobs = Shape::count(job.chunking, job.in_channels) * job.num_panels;
+  const int wave = Tile::kBlocksPerSm * exec.attribute(cudaDevAttrMultiProcessorCount);
+  const int64_t num_tiles = ceil_div(job.outputs.size, Tile::kRows);
+  const auto parts = exec.scratch<float4>(int64_t{wave} * Tile::kSums * Tile::kThreads);
+  job.parts = parts.get();
+  // Each launch is one wave, in which the blocks of a job share the outputs.
+  for (job.first_job = 0; job.first_job < all_jobs;) {
+    const int left = all_jobs - job.first_job;
+    const int shares = left <= wave / 8 ? wave / left : static_cast<int>(ceil_div(wave, left));
+    const auto num_parts = static_cast<int>(smaller<int64_t>(shares, num_tiles));
+    const int num_jobs = smaller(left, wave / num_parts);
+    job.num_rounds = static_cast<int>(ceil_div(num_tiles, num_parts));
+    exec.launch("filter_gradient",
+                allow_tf32 ? filter_gradient_kernel<Tile, false> : filter_gradient_kernel<Tile, true>,
+                {{static_cast<unsigned>(num_parts), static_cast<unsigned>(num_jobs)}, Tile::kThreads, sizeof(typename Tile::Shared)},
+                job);
+    sum_parts<Tile>(exec, job, num_jobs, num_parts, out);
+    job.first_job += num_jobs;
+  }
+}
+
+template <class P>
+void filter_gradient(const Context& ctx, const ConvArgs& args, const TensorView& out_gradient,
+                     const TensorView& out, bool wide_chunks) {
+  Executor exec(ctx);
+  const auto geometry = ConvGeometry<float, P>::of(args);
+  const StoredTaps taps(exec, geometry);
+  const auto order = output_order(exec, geometry, args.features.nbytes());
+  const FusedGradient job{.taps = taps.view(),
+                          .outputs = {order.get(), geometry.num_rows, geometry.splits, geometry.num_pairs},
+                          .features = args.features.data<float>(),
+                          .out_gradient = out_gradient.data<float>(),
+                          .in_channels = static_cast<int>(args.filters.shape(3)),
+                          .out_channels = static_cast<int>(args.filters.shape(4)),
+                          .chunking = Chunking::of(geometry.size)};
+  const auto launch = [&]<class Tile>(Tile) {
+    launch_gradient<Tile>(exec, job, args.options->allow_tf32, out.data<float>());
+  };
+  if (job.in_channels <= 4 && job.out_channels <= 32) {
+    launch(GradientTile<4, 32, 32, 8, 2>{});
+  } else if (job.in_channels <= 4) {
+    launch(GradientTile<4, 64, 32, 8, 2>{});
+  } else if (job.in_channels <= 8 || !wide_chunks || KNOB("G", 0) == 1) {
+    launch(GradientTile<8, 32, 16, 8, 2>{});
+  } else if (KNOB("G", 0) == 2) {
+    launch(GradientTile<8, 64, 32, 16, 1>{});
+  } else if (KNOB("G", 0) == 3) {
+    launch(GradientTile<16, 32, 32, 8, 1>{});
+  } else {
+    launch(GradientTile<16, 32, 32, 16, 1>{});
+  }
+}
+
+}  // namespace
+
+template <bool kWideChunks>
+void tuned_filter_gradient(const Context& ctx, const ConvArgs& args, const TensorView& out_gradient,
+                           const TensorView& out) {
+  if (args.features.dtype() == float64) {
+    portable_table().conv.filter_gradient(ctx, args, out_gradient, out);
+  } else if (args.points.dtype() == float64) {
+    filter_gradient<double>(ctx, args, out_gradient, out, kWideChunks);
+  } else {
+    filter_gradient<float>(ctx, args, out_gradient, out, kWideChunks);
+  }
+}
+
+template void tuned_filter_gradient<false>(const Context&, const ConvArgs&, const TensorView&, const TensorView&);
+template void tuned_filter_gradient<true>(const Context&, const ConvArgs&, const TensorView&, const TensorView&);
+
+}  // namespace nearfield::gpu

@@ -1,0 +1,43 @@
+#pragma once
+
+// What the fused kernels need to have ready.
+
+#include <cstdint>
+
+#include "algorithms/conv/spatial_order.h"
+#include "backends/cuda/conv/row_lanes.cuh"
+#include "backends/cuda/conv/tap_stream.cuh"
+
+namespace nearfield::gpu {
+
+/// Owns the memory behind Taps.
+struct StoredTaps {
+  static constexpr int64_t kBytesPerPair = sizeof(Sample<float>) + sizeof(uint32_t);
+
+  Scratch<Sample<float>> samples;
+  Scratch<uint32_t> numbers;
+
+  template <class P>
+  StoredTaps(Executor& exec, const ConvGeometry<float, P>& geometry)
+      : samples(exec.scratch<Sample<float>>(geometry.num_pairs)),
+        numbers(exec.scratch<uint32_t>(geometry.num_pairs)) {
+    const bool nearest = geometry.interpolation == Interpolation::nearest_neighbor;
+    exec.launch("taps", nearest ? taps_kernel<P, true> : taps_kernel<P, false>,
+                row_lanes_shape(geometry.num_rows, kTapLanes), geometry, samples.get(),
+                numbers.get());
+  }
+
+  [[nodiscard]] Taps view() const { return {samples.get(), numbers.get()}; }
+};
+
+/// The order to take the outputs in. Null if the table that pairs read from stays in the L2 cache in
+/// any order, or is hardly reused.
+template <class P>
+Scratch<int32_t> output_order(Executor& exec, const ConvGeometry<float, P>& geometry,
+                              int64_t table_bytes) {
+  const bool pays = table_bytes > exec.attribute(cudaDevAttrL2CacheSize) &&
+                    geometry.num_pairs >= int64_t{4} * geometry.num_rows;
+  return pays ? spatial_order(exec, geometry) : nullptr;
+}
+
+}  // namespace nearfield::gpu
