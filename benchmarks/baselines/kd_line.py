@@ -24,7 +24,9 @@ def sample(points: Points, m: int, height: int, repeat: int | None) -> Baseline:
     _clouds[:] = points
     workers = min(CPU_THREADS, len(points))
     with multiprocessing.get_context("fork").Pool(workers) as pool:
-        call = partial(pool.map, partial(_sample_one, m, height), range(len(points)), len(points) // workers)
+        call = partial(
+            pool.map, partial(_sample_one, m, height), range(len(points)), len(points) // workers
+        )
         timing, _ = time_call(call, lambda: None, repeat)
     return Baseline(f"fpsample {_VERSION} kd-line" + (", 1 thread" if workers == 1 else ""), timing)
 
@@ -37,7 +39,14 @@ def _sample_one(m: int, height: int, cloud: int) -> None:
 def _module() -> Any:
     if not _FOLDER.exists():
         install = ["install", "--quiet", "--no-deps", "--no-cache-dir", "--no-binary=fpsample"]
-        command = [sys.executable, "-m", "pip", *install, f"--target={_FOLDER}", f"fpsample=={_VERSION}"]
+        command = [
+            sys.executable,
+            "-m",
+            "pip",
+            *install,
+            f"--target={_FOLDER}",
+            f"fpsample=={_VERSION}",
+        ]
         environment = os.environ | {"CXXFLAGS": "-O3 -march=native"}
         if subprocess.run(command, env=environment, check=False).returncode:
             raise UnavailableError("fpsample could not be built")

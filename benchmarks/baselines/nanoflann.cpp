@@ -76,7 +76,8 @@ double seconds_since(std::chrono::steady_clock::time_point start) {
 
 extern "C" int nanoflann_version() { return NANOFLANN_VERSION; }
 
-/// The row splits, indices and squared distances of every point's neighbours, in the caller's order.
+/// The row splits, indices and squared distances of every point's neighbours, in the caller's
+/// order.
 extern "C" double radius_search(const float* points, int64_t size, float radius, int threads,
                                 int64_t* num_pairs) {
   const auto start = std::chrono::steady_clock::now();

@@ -39,10 +39,20 @@ def knn(points: Points, ours: NDArray[np.float32], repeat: int | None) -> Baseli
     return Baseline(_name(), timing)
 
 
-def ball_query(points: Points, radius: float, ours: NDArray[np.int32], repeat: int | None) -> Baseline:
+def ball_query(
+    points: Points, radius: float, ours: NDArray[np.int32], repeat: int | None
+) -> Baseline:
     """Around the first points of each cloud."""
     indices = np.empty_like(ours)
-    arguments = points, *points.shape[:2], ours.shape[1], radius, ours.shape[2], CPU_THREADS, indices
+    arguments = (
+        points,
+        *points.shape[:2],
+        ours.shape[1],
+        radius,
+        ours.shape[2],
+        CPU_THREADS,
+        indices,
+    )
     timing = repeat_timed(lambda: _library().ball_query(*arguments), repeat)
     # Its fused multiply-adds can move a pair across the radius.
     if np.mean(indices != ours) > 1e-3:

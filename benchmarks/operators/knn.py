@@ -43,7 +43,9 @@ def _prepare(workload: str, data: Data, device: Device) -> Case:
         return nf.knn(on_device, k=k, squared=True, index_dtype="int32")
 
     def check(found: nf.KnnResult) -> None:
-        for ours, wanted in zip((found.indices, found.distances), zip(*expected, strict=True), strict=True):
+        for ours, wanted in zip(
+            (found.indices, found.distances), zip(*expected, strict=True), strict=True
+        ):
             require_equal(device.take(ours, *rows), np.stack(wanted))
 
     def tree(repeat: int | None) -> Baseline:

@@ -13,7 +13,7 @@ namespace nearfield {
 
 /// What fills the rest of a short row.
 enum class Pad : uint8_t {
-  first,      ///< The row's first index. Without one, the first of its cloud, or -1 if that is empty.
+  first,  ///< The row's first index. Without one, the first of its cloud, or -1 if that is empty.
   minus_one,  ///< -1, which `gather` and `interpolate` skip.
 };
 

@@ -45,9 +45,9 @@ struct RadiusSearchOptions {
   /// List each pair once, in the row of its lower index; a point's own images if the first shift
   /// that is not zero is positive. Needs one radius, and no separate queries.
   bool half = false;
-  /// Edge lengths [D], or cell vectors as rows: [D, D] or [B, D, D], with D at most 8. On the device
-  /// or the CPU. A pair's vector is then (p - q) + shift @ box, and every image in range counts.
-  /// `exclude_self` drops only the zero shift, and `exclude_coincident` a zero vector.
+  /// Edge lengths [D], or cell vectors as rows: [D, D] or [B, D, D], with D at most 8. On the
+  /// device or the CPU. A pair's vector is then (p - q) + shift @ box, and every image in range
+  /// counts. `exclude_self` drops only the zero shift, and `exclude_coincident` a zero vector.
   std::optional<TensorView> box{};
   /// Which axes of the box repeat: one flag for all, or one for each. Empty means all.
   std::vector<bool> periodic{};

@@ -90,7 +90,9 @@ class Call:
             try:
                 box = np.array(box, np.float64)
             except (TypeError, ValueError):
-                raise self.error(f"box must hold numbers in rows of one length, got {box}") from None
+                raise self.error(
+                    f"box must hold numbers in rows of one length, got {box}"
+                ) from None
         return self.tensor("box", box)
 
     def flags(self, name: str, value: bool | Sequence[bool] | Array) -> list[bool]:

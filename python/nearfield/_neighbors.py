@@ -20,7 +20,9 @@ class Neighbors(PairList):
 
     __slots__ = ("_counts", "_num_clouds", "_overflow", "_splits")
 
-    def __init__(self, indices: Array, splits: Array, *, shifts: Array | None = None, check: bool = True) -> None:
+    def __init__(
+        self, indices: Array, splits: Array, *, shifts: Array | None = None, check: bool = True
+    ) -> None:
         call = Call("Neighbors", "indices", indices)
         counts, overflow, self._index_bound = _core.make_neighbors(
             call.context,
@@ -37,7 +39,9 @@ class Neighbors(PairList):
     def _from_search(cls, call: Call, found: tuple[Any, ...]) -> Self:
         self = cls.__new__(cls)
         *arrays, self._index_bound, self._num_clouds = found
-        self._indices, self._splits, self._distances, self._shifts, self._counts, self._overflow = map(call.result, arrays)
+        self._indices, self._splits, self._distances, self._shifts, self._counts, self._overflow = (
+            map(call.result, arrays)
+        )
         self._query_splits = None
         return self
 

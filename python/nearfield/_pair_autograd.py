@@ -42,7 +42,9 @@ def _layout_of(found: PairList) -> PairList:
 
 
 def _as_tensors(points: Array, queries: Array, box: Any) -> tuple[Any, ...]:
-    points, queries = (x if isinstance(x, torch.Tensor) else torch.from_dlpack(x) for x in (points, queries))
+    points, queries = (
+        x if isinstance(x, torch.Tensor) else torch.from_dlpack(x) for x in (points, queries)
+    )
     if box is not None and not isinstance(box, torch.Tensor):
         box = torch.tensor(Call("pair_vectors", "points", points).box(box).numpy())
     return points, queries, box
@@ -51,7 +53,9 @@ def _as_tensors(points: Array, queries: Array, box: Any) -> tuple[Any, ...]:
 def _save(ctx: Any, layout: PairList, *tensors: torch.Tensor | None) -> None:
     ctx.layout = layout
     # Saving the indices makes PyTorch notice if they change before the backward pass.
-    ctx.save_for_backward(layout._indices if isinstance(layout._indices, torch.Tensor) else None, *tensors)
+    ctx.save_for_backward(
+        layout._indices if isinstance(layout._indices, torch.Tensor) else None, *tensors
+    )
 
 
 def _pull_back(ctx: Any, inputs: list[Any], gradient: torch.Tensor) -> list[Any]:

@@ -39,7 +39,9 @@ class _Search:
         source = self.call.tensor("points", self.points) if self.index is None else self.index.core
         return source, self.call.optional("queries", self.queries)
 
-    def periodic_box(self, periodic: bool | Sequence[bool]) -> tuple[_core.Tensor | None, list[bool]]:
+    def periodic_box(
+        self, periodic: bool | Sequence[bool]
+    ) -> tuple[_core.Tensor | None, list[bool]]:
         if self.box is None:
             return None, []
         return self.call.box(self.box), self.call.flags("periodic", periodic)
@@ -140,7 +142,14 @@ def radius_search(
     search = _Search("radius_search", points, queries, box)
     call = search.call
     shared = _shared(
-        call, point_splits, query_splits, index_dtype, metric, exclude_self, exclude_coincident, check
+        call,
+        point_splits,
+        query_splits,
+        index_dtype,
+        metric,
+        exclude_self,
+        exclude_coincident,
+        check,
     )
     arrays = _core.radius_search(
         call.context,
@@ -192,7 +201,14 @@ def knn(
     search = _Search("knn", points, queries, box)
     call = search.call
     shared = _shared(
-        call, point_splits, query_splits, index_dtype, metric, exclude_self, exclude_coincident, check
+        call,
+        point_splits,
+        query_splits,
+        index_dtype,
+        metric,
+        exclude_self,
+        exclude_coincident,
+        check,
     )
     arrays = _core.knn(
         call.context,
@@ -250,7 +266,14 @@ def ball_query(
         call.integer("nsample", nsample),
         pad == "first",
         _shared(
-            call, point_splits, query_splits, index_dtype, metric, exclude_self, exclude_coincident, check
+            call,
+            point_splits,
+            query_splits,
+            index_dtype,
+            metric,
+            exclude_self,
+            exclude_coincident,
+            check,
         ),
     )
     return (call.result(indices), call.result(counts)) if return_counts else call.result(indices)

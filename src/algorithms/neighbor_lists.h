@@ -23,7 +23,8 @@ void count_rows(const Context& ctx, const TensorView& splits, const TensorView& 
 template <class Exec>
 void even_splits(const Context& ctx, int64_t k, const TensorView& splits) {
   auto* starts = splits.data<int64_t>();
-  Exec(ctx).for_each("even_splits", splits.size(), [=] NF_HD(int64_t row) { starts[row] = row * k; });
+  Exec(ctx).for_each("even_splits", splits.size(),
+                     [=] NF_HD(int64_t row) { starts[row] = row * k; });
 }
 
 /// Calls `visit(at, row)` for each of a list's slots. Past the last row's end, `row` is `num_rows`.
@@ -51,9 +52,8 @@ void query_indices(const Context& ctx, const TensorView& splits, const TensorVie
   Exec exec(ctx);
   const int64_t num_rows = splits.size() - 1;
   const IndexArray rows = IndexArray::of(out);
-  for_each_slot(exec, "query_indices", splits, out.size(), [=] NF_HD(int64_t at, int64_t row) {
-    rows.set(at, row < num_rows ? row : -1);
-  });
+  for_each_slot(exec, "query_indices", splits, out.size(),
+                [=] NF_HD(int64_t at, int64_t row) { rows.set(at, row < num_rows ? row : -1); });
 }
 
 }  // namespace nearfield

@@ -102,7 +102,8 @@ Tensor in_dtype(const Context& ctx, Tensor result, Compute compute) {
 /// The fill as a 0-d tensor on the CPU, unless all its bits are zero.
 std::optional<Tensor> fill_element(const Checker& check, const TensorView& fill, DType dtype) {
   if (fill.ndim() != 0 || fill.device() != Device::cpu()) {
-    check.fail("fill must be one number on the CPU, got shape ", fill.shape(), " on ", fill.device());
+    check.fail("fill must be one number on the CPU, got shape ", fill.shape(), " on ",
+               fill.device());
   }
   if (dtype.kind == DType::Kind::record || fill.dtype().kind == DType::Kind::record) {
     check.fail<TypeError>("fill must be left at zero for records, got features of dtype ", dtype);
@@ -148,7 +149,8 @@ Tensor gather_rows(const Context& ctx, const TensorView& features, const TensorV
 }
 
 Tensor sum_rows(const Context& ctx, const TensorView& features, const TensorView& indices,
-                const TensorView& weights, const TensorView* out, const InterpolateOptions& options) {
+                const TensorView& weights, const TensorView* out,
+                const InterpolateOptions& options) {
   const Checker check("interpolate", ctx);
   check.device("features", features);
   check.floating("features", features);

@@ -41,7 +41,8 @@ Tensor vectors_of(const Context& ctx, const TensorView& points, const TensorView
   if (neighbors.num_clouds.value_or(num_clouds) != num_clouds ||
       neighbors.splits.size() - 1 != num_clouds * *num_queries) {
     check.fail("neighbors must have a row for each of the queries ", queries.shape(), ", got ",
-               neighbors.splits.size() - 1, " rows in ", neighbors.num_clouds.value_or(1), " clouds");
+               neighbors.splits.size() - 1, " rows in ", neighbors.num_clouds.value_or(1),
+               " clouds");
   }
   if (neighbors.index_bound > *num_points) {
     check.fail<IndexError>("neighbors must point into the ", *num_points,

@@ -42,7 +42,8 @@ int64_t check_sizes(const Checker& check, const CloudsArgs& clouds, const PerClo
   const int64_t* splits = host.data<int64_t>();
   int64_t largest = 0;
   for (int64_t cloud = 0; cloud < clouds.num_clouds; ++cloud) {
-    const int64_t size = clouds.splits ? splits[cloud + 1] - splits[cloud] : clouds.points.shape(-2);
+    const int64_t size =
+        clouds.splits ? splits[cloud + 1] - splits[cloud] : clouds.points.shape(-2);
     const auto points = [&] {
       return text("the ", size, " points", clouds.num_clouds > 1 ? text(" of cloud ", cloud) : "");
     };

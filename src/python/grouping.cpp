@@ -36,8 +36,8 @@ void bind_grouping(nb::module_& module) {
       "ctx"_a, "features"_a, "indices"_a, "fill"_a.none(), "check"_a);
   module.def("interpolate", [](const Context& ctx, const Tensor& features, const Tensor& indices,
                                const Tensor& weights, bool check) {
-    return to_python(
-        without_gil([&] { return interpolate(ctx, features, indices, weights, {.check = check}); }));
+    return to_python(without_gil(
+        [&] { return interpolate(ctx, features, indices, weights, {.check = check}); }));
   });
   module.def(
       "spread_rows",

@@ -35,7 +35,8 @@ void take_shared(const char* op, const nb::tuple& shared, Options& options) {
 /// Calls the method of `source` if that is a SpatialIndex, and else the function on those points.
 template <class Method, class Function>
 auto search(nb::handle source, const Tensor* queries, Method method, Function function) {
-  const auto* index = nb::isinstance<SpatialIndex>(source) ? nb::inst_ptr<SpatialIndex>(source) : nullptr;
+  const auto* index =
+      nb::isinstance<SpatialIndex>(source) ? nb::inst_ptr<SpatialIndex>(source) : nullptr;
   const auto* points = index == nullptr ? &nb::cast<const Tensor&>(source) : nullptr;
   return without_gil([&] {
     if (index != nullptr) return queries != nullptr ? method(*index, *queries) : method(*index);
@@ -64,7 +65,9 @@ nb::tuple python_radius_search(const Context& ctx, nb::handle source, const Tens
   std::visit([&](const auto& value) { options.radius = value; }, radius);
   Neighbors found = search(
       source, queries,
-      [&](const auto& index, const auto&... sets) { return index.radius_search(ctx, sets..., options); },
+      [&](const auto& index, const auto&... sets) {
+        return index.radius_search(ctx, sets..., options);
+      },
       [&](const auto&... sets) { return radius_search(ctx, sets..., options); });
   return nb::make_tuple(to_python(std::move(found.indices)), to_python(std::move(found.splits)),
                         to_python(std::move(found.distances)), to_python(std::move(found.shifts)),

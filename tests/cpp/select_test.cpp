@@ -17,7 +17,8 @@ TEST_P(Select, KnnEqualsACappedRadiusSearch) {
   const Tensor points = put(uniform(3 * kSize, 2), {kSize, 3});
   for (const int64_t k : {1, 20, 100}) {
     const Neighbors nearest = to_neighbors(context(), knn(context(), points, {.k = k}));
-    const Neighbors capped = radius_search(context(), points, {.radius = 0.6, .max_neighbors = k, .sort = Sort::distance});
+    const Neighbors capped = radius_search(
+        context(), points, {.radius = 0.6, .max_neighbors = k, .sort = Sort::distance});
     EXPECT_EQ(get<int64_t>(nearest.indices), get<int64_t>(capped.indices));
     EXPECT_EQ(get<int64_t>(nearest.splits), get<int64_t>(capped.splits));
   }
@@ -40,7 +41,8 @@ TEST_P(Select, WritesToTheCallersBuffers) {
   interpolate_into(ctx, points, indices, distances, sum);
   EXPECT_EQ(get<float>(sum), (Floats{6}));
 
-  ball_query_into(ctx, points, query, indices, counts, {.radius = 3.0, .nsample = 3, .pad = Pad::minus_one});
+  ball_query_into(ctx, points, query, indices, counts,
+                  {.radius = 3.0, .nsample = 3, .pad = Pad::minus_one});
   EXPECT_EQ(get<int64_t>(indices), (Longs{1, 3, -1}));
   EXPECT_EQ(get<int64_t>(counts), (Longs{2}));
 
@@ -58,13 +60,15 @@ TEST_P(Select, AnIndexOutlivesItsPoints) {
   const SpatialIndex index(context(), on_line({0, 4, 9, 1}));
   const Tensor query = on_line({8});
   EXPECT_EQ(get<int64_t>(index.knn(context(), query, {.k = 2}).indices), (Longs{2, 1}));
-  EXPECT_EQ(get<int64_t>(index.radius_search(context(), query, {.radius = 1.0}).indices), (Longs{2}));
+  EXPECT_EQ(get<int64_t>(index.radius_search(context(), query, {.radius = 1.0}).indices),
+            (Longs{2}));
 }
 
 TEST_P(Select, VectorsCrossAPeriodicBox) {
   const Tensor points = on_line({1, 9});
   const Tensor box = put<float>({10}, {1});
-  const Neighbors found = radius_search(context(), points, {.radius = 3.0, .exclude_self = true, .box = box});
+  const Neighbors found =
+      radius_search(context(), points, {.radius = 3.0, .exclude_self = true, .box = box});
   EXPECT_EQ(get<int32_t>(found.shifts.value_or(Tensor())), (std::vector<int32_t>{-1, 1}));
   EXPECT_THROW(transpose(context(), found), ValueError);
   const Tensor vectors = context().empty({2, 1}, float32);
@@ -75,9 +79,12 @@ TEST_P(Select, VectorsCrossAPeriodicBox) {
 TEST_P(Select, LargeCloudsAgreeWithTheirOwnSearch) {
   constexpr int64_t kSize = 20'000;
   const Tensor points = put(uniform(3 * kSize, 3), {kSize, 3});
-  const Tensor centers = gather(context(), points, farthest_point_sample(context(), points, {.m = 2000}));
-  const BallQueryResult balls = ball_query(context(), points, centers, {.radius = 0.03, .nsample = 32});
-  EXPECT_EQ(get<int64_t>(balls.counts), get<int64_t>(radius_search(context(), points, centers, {.radius = 0.03}).counts));
+  const Tensor centers =
+      gather(context(), points, farthest_point_sample(context(), points, {.m = 2000}));
+  const BallQueryResult balls =
+      ball_query(context(), points, centers, {.radius = 0.03, .nsample = 32});
+  EXPECT_EQ(get<int64_t>(balls.counts),
+            get<int64_t>(radius_search(context(), points, centers, {.radius = 0.03}).counts));
 }
 
 }  // namespace

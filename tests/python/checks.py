@@ -85,7 +85,9 @@ def assert_equal(actual, expected):
     np.testing.assert_array_equal(actual, expected, strict=True)
 
 
-def check_knn(device, points, queries=None, *, index_dtype="int64", return_distances=True, **options):
+def check_knn(
+    device, points, queries=None, *, index_dtype="int64", return_distances=True, **options
+):
     indices, distances = search_reference.knn(points, queries, **options)
     options |= {"index_dtype": index_dtype, "return_distances": return_distances}
     found = nf.knn(device.put(points), device.put(queries), **device.put_all(options))

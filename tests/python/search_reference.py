@@ -82,5 +82,7 @@ def images(points, queries, box, *, radius, cells, periodic=True, metric="l2", *
         if flags.get("half"):
             keep &= (index > i) | ((index == i) & (leading >= 0))
         j, s = np.nonzero(keep)
-        rows.append(sorted(zip(distance[j, s].tolist(), j.tolist(), *shifts[s].T.tolist(), strict=True)))
+        rows.append(
+            sorted(zip(distance[j, s].tolist(), j.tolist(), *shifts[s].T.tolist(), strict=True))
+        )
     return rows

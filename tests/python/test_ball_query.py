@@ -11,7 +11,9 @@ import nearfield as nf
 
 def query(device, points, centers=None, **options):
     arrays = device.put(points), device.put(centers)
-    return [device.get(x) for x in nf.ball_query(*arrays, return_counts=True, **device.put_all(options))]
+    return [
+        device.get(x) for x in nf.ball_query(*arrays, return_counts=True, **device.put_all(options))
+    ]
 
 
 def check(device, points, centers=None, *, index_dtype="int64", **options):
@@ -72,7 +74,9 @@ def test_it_is_strict_and_keeps_the_lowest_indices(device):
     assert check(device, points, origin, radius=3, nsample=4, pad=-1).tolist() == [[2, 3, -1, -1]]
 
 
-@pytest.mark.parametrize(("pad", "rows"), [("first", [[1, 2, 1, 1], [1] * 4]), (-1, [[1, 2, 0, 0], [0] * 4])])
+@pytest.mark.parametrize(
+    ("pad", "rows"), [("first", [[1, 2, 1, 1], [1] * 4]), (-1, [[1, 2, 0, 0], [0] * 4])]
+)
 def test_gather_takes_short_and_empty_rows(device, pad, rows):
     arrays = device.put(on_x_axis([0, 1, 9])), device.put(on_x_axis([0, 50]))
     indices = nf.ball_query(*arrays, radius=2, nsample=4, pad=pad)

@@ -24,7 +24,9 @@ def random_grouping(rng, dtype):
     return (rng.random(shape) * 100).astype(dtype), indices
 
 
-@given(seed=st.integers(0, 2**32), dtype=st.sampled_from(["f2", "f4", "f8", "i1", "i8", "c16", "?"]))
+@given(
+    seed=st.integers(0, 2**32), dtype=st.sampled_from(["f2", "f4", "f8", "i1", "i8", "c16", "?"])
+)
 def test_gather_equals_numpy(device, seed, dtype):
     features, indices = random_grouping(np.random.default_rng(seed), dtype)
     for fill in (0, 7):
@@ -66,7 +68,10 @@ def test_pair_vectors_of_both_searches(device, seed):
 
 def test_any_strides(device, rng):
     features, indices = rng.random((9, 8))[::-1, ::2], rng.integers(-1, 9, (6, 4)).T
-    assert_equal(device.get(nf.gather(device.put(features), device.put(indices))), gathered(features, indices))
+    assert_equal(
+        device.get(nf.gather(device.put(features), device.put(indices))),
+        gathered(features, indices),
+    )
 
 
 def test_records():

@@ -2,7 +2,17 @@ import numpy as np
 import pytest
 import search_reference
 from checks import assert_equal, check_knn
-from clouds import EXTREME_SCALES, METRICS, SKEWED, cloud, on_x_axis, picker, random_radius, random_search, skewed
+from clouds import (
+    EXTREME_SCALES,
+    METRICS,
+    SKEWED,
+    cloud,
+    on_x_axis,
+    picker,
+    random_radius,
+    random_search,
+    skewed,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -125,7 +135,9 @@ def test_any_strides(device, rng):
 
 def test_a_convolution_takes_the_result(device, rng):
     points, features = rng.random((2, 6, 3), np.float32)
-    arrays = [device.put(x) for x in (features, rng.random((2, 2, 2, 3, 4), np.float32), points, points)]
+    arrays = [
+        device.put(x) for x in (features, rng.random((2, 2, 2, 3, 4), np.float32), points, points)
+    ]
     lists = nf.knn(arrays[2], k=9), nf.radius_search(arrays[2], radius=9, sort="distance")
     first, second = (device.get(nf.continuous_conv(*arrays, found, extent=4)) for found in lists)
     np.testing.assert_allclose(first, second, rtol=1e-5)

@@ -6,7 +6,7 @@ import reference
 import search_reference
 from checks import assert_equal
 from clouds import METRICS, cloud, picker
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import nearfield as nf
@@ -16,7 +16,9 @@ def pairs_of(device, found):
     """Each row's (distance, index, *shift)."""
     indices, distances, shifts = map(device.get, (found.indices, found.distances, found.shifts))
     shifts = shifts.reshape(indices.size, shifts.shape[-1])
-    pairs = list(zip(distances.ravel().tolist(), indices.ravel().tolist(), *shifts.T.tolist(), strict=True))
+    pairs = list(
+        zip(distances.ravel().tolist(), indices.ravel().tolist(), *shifts.T.tolist(), strict=True)
+    )
     if isinstance(found, nf.Neighbors):
         splits = device.get(found.splits)
     else:
@@ -50,7 +52,9 @@ def test_radius_search_equals_trying_every_image(device, seed):
     rows = search_reference.images(points, queries, box, cells=5, **options)
     cap, sort = pick(None, None, 3), pick("index", "distance")
     arrays = device.put(points), device.put(queries)
-    found = nf.radius_search(*arrays, box=device.put(box), squared=True, max_neighbors=cap, sort=sort, **options)
+    found = nf.radius_search(
+        *arrays, box=device.put(box), squared=True, max_neighbors=cap, sort=sort, **options
+    )
     order = (lambda pair: pair[1:]) if sort == "index" else None
     assert pairs_of(device, found) == [sorted(row[:cap], key=order) for row in rows]
     assert device.get(found.counts).tolist() == [len(row) for row in rows]
@@ -64,9 +68,13 @@ def test_knn_equals_trying_every_image(device, seed):
     rng = np.random.default_rng(seed)
     points, queries, box, options = random_case(rng)
     k, radius = picker(rng)(1, 3, 7), picker(rng)(None, None, 0.75)
-    rows = search_reference.images(points, queries, box, radius=radius or 5.0, cells=8 if len(box) < 3 else 5, **options)
+    rows = search_reference.images(
+        points, queries, box, radius=radius or 5.0, cells=8 if len(box) < 3 else 5, **options
+    )
     arrays = device.put(points), device.put(queries)
-    found = pairs_of(device, nf.knn(*arrays, k=k, max_radius=radius, box=box, squared=True, **options))
+    found = pairs_of(
+        device, nf.knn(*arrays, k=k, max_radius=radius, box=box, squared=True, **options)
+    )
     # Beyond this, the reference has not tried every image.
     sure = 1.5 ** (2 if options["metric"] == "l2" else 1)
     for actual, expected in zip(found, rows, strict=True):

@@ -48,7 +48,12 @@ FLAT = np.float32([[1, 0, 0], [0, 1, 0], [1, 1, 0]])
         ("farthest_point_sample", {"m": [1, 1]}, ValueError, "m must be one number or one for"),
         ("farthest_point_sample", {"start": 5}, ValueError, "start must name one of the 5 points"),
         ("farthest_point_sample", {"start": -1}, ValueError, "start must be at least 0"),
-        ("farthest_point_sample", {"point_splits": [0, 4, 5]}, ValueError, "m .* of cloud 1, got 2"),
+        (
+            "farthest_point_sample",
+            {"point_splits": [0, 4, 5]},
+            ValueError,
+            "m .* of cloud 1, got 2",
+        ),
         ("farthest_point_sample", {"point_splits": [0, 9]}, ValueError, "point_splits .* got 9"),
         ("SpatialIndex", {"point_splits": [0, 9]}, ValueError, "point_splits .* got 9"),
         ("SpatialIndex", {"points": POINTS[0]}, ValueError, "points must have shape"),

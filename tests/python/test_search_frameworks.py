@@ -26,12 +26,16 @@ def check_two_orders(function, *inputs):
 
 
 @pytest.mark.parametrize("batch", [(), (2,)])
-@pytest.mark.parametrize(("metric", "squared"), [("l2", True), *((name, False) for name in METRICS)])
+@pytest.mark.parametrize(
+    ("metric", "squared"), [("l2", True), *((name, False) for name in METRICS)]
+)
 def test_distances(leaf, batch, metric, squared):
     options = {"metric": metric, "squared": squared}
     arrays = leaf(*batch, 9, 3), leaf(*batch, 4, 3)
     check_two_orders(lambda p, q: nf.knn(p, q, k=3, **options).distances, *arrays)
-    check_two_orders(lambda p: nf.radius_search(p, radius=0.6, sort="index", **options).distances, arrays[0])
+    check_two_orders(
+        lambda p: nf.radius_search(p, radius=0.6, sort="index", **options).distances, arrays[0]
+    )
 
 
 def test_padding_and_zero_distances_give_no_nan(leaf):
@@ -41,7 +45,9 @@ def test_padding_and_zero_distances_give_no_nan(leaf):
     distances = nf.knn(points, k=4).distances
     (gradient,) = torch.autograd.grad(distances, points, torch.ones_like(distances))
     direction = torch.nn.functional.normalize(points[0] - points[1], dim=0)
-    torch.testing.assert_close(gradient, torch.stack([2 * direction, -2 * direction, 0 * direction]))
+    torch.testing.assert_close(
+        gradient, torch.stack([2 * direction, -2 * direction, 0 * direction])
+    )
 
 
 def test_an_index_passes_gradients_to_its_points(leaf):
@@ -59,7 +65,9 @@ def test_forces_and_stresses(leaf, shape):
         return (nf.pair_vectors(p, None, found, box=unit + 0.1 * c).square().sum(1) ** -0.5).sum()
 
     check_two_orders(energy, points, change)
-    check_two_orders(lambda p, c: nf.radius_search(p, box=unit + 0.1 * c, **options).distances, points, change)
+    check_two_orders(
+        lambda p, c: nf.radius_search(p, box=unit + 0.1 * c, **options).distances, points, change
+    )
 
 
 @pytest.mark.parametrize("shape", [(6,), (6, 5), (2, 6, 37)])
@@ -85,7 +93,11 @@ def test_100000_uses_of_one_row_sum_the_same_everywhere(rng, torch_device, op): 
     def gradient(device):
         features = torch.ones(3, 4, device=device, requires_grad=True)
         indices = torch.ones(100_000, 1, dtype=torch.int32, device=device)
-        out = nf.gather(features, indices[:, 0]) if op == "gather" else nf.interpolate(features, indices, indices.float())
+        out = (
+            nf.gather(features, indices[:, 0])
+            if op == "gather"
+            else nf.interpolate(features, indices, indices.float())
+        )
         return torch.autograd.grad(out, features, upstream.to(device))[0].cpu()
 
     first = gradient("cpu")
@@ -105,7 +117,9 @@ def test_autocast_never_narrows_coordinates(leaf):
 
 def abstraction(points):
     centres = nf.gather(points, nf.farthest_point_sample(points, 300), check=False)
-    return nf.ball_query(points, centres, radius=0.1, nsample=8), nf.knn(points, centres, k=3).indices
+    return nf.ball_query(points, centres, radius=0.1, nsample=8), nf.knn(
+        points, centres, k=3
+    ).indices
 
 
 @needs_cuda
@@ -133,5 +147,7 @@ def test_scratch_follows_the_points():
 
 
 def test_the_pointnet2_example_learns(torch_device):  # noqa: F811
-    output = run(sys.executable, ROOT / "examples/pointnet2.py", "--steps=60", f"--device={torch_device}")
+    output = run(
+        sys.executable, ROOT / "examples/pointnet2.py", "--steps=60", f"--device={torch_device}"
+    )
     assert float(re.search(r"accuracy: ([\d.]+)%", output)[1]) > 70

@@ -24,7 +24,9 @@ def test_both_searches_equal_brute_force(device, seed):
     indices, distances = search_reference.knn(points, queries, k=k, **options)
     expected = reference.radius_search(points, queries, radius=radius, sort="index", **options)
 
-    index = nf.SpatialIndex(device.put(points), point_splits=device.put(options.pop("point_splits", None)))
+    index = nf.SpatialIndex(
+        device.put(points), point_splits=device.put(options.pop("point_splits", None))
+    )
     queries, options = device.put(queries), device.put_all(options)
     found = index.knn(queries, k=k, **options)
     assert_equal(device.get(found.indices), indices)
@@ -62,9 +64,17 @@ def test_many_threads_search_it_at_once(device, rng):
 
 @pytest.mark.parametrize("size", [1000, 100_000])
 def test_it_takes_at_most_64_bytes_a_point(device, rng, size):
-    assert 12 * size < nf.SpatialIndex(device.put(rng.random((size, 3), np.float32))).nbytes <= 64 * size
+    assert (
+        12 * size
+        < nf.SpatialIndex(device.put(rng.random((size, 3), np.float32))).nbytes
+        <= 64 * size
+    )
 
 
 def test_a_box_applies_to_its_points(device):
     index = nf.SpatialIndex(device.put(np.float32([[0], [4], [9]])))
-    assert device.get(index.knn(k=1, box=[10], exclude_self=True).indices).tolist() == [[2], [0], [0]]
+    assert device.get(index.knn(k=1, box=[10], exclude_self=True).indices).tolist() == [
+        [2],
+        [0],
+        [0],
+    ]

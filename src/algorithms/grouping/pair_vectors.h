@@ -39,7 +39,8 @@ void pair_vectors_as(Exec& exec, const PairVectorsArgs& args, T* out) {
 template <class Exec>
 void pair_vectors(const Context& ctx, const PairVectorsArgs& args, const TensorView& out) {
   Exec exec(ctx);
-  with_coordinate_type(args.points, [&]<class T>(T) { pair_vectors_as(exec, args, out.data<T>()); });
+  with_coordinate_type(args.points,
+                       [&]<class T>(T) { pair_vectors_as(exec, args, out.data<T>()); });
 }
 
 }  // namespace nearfield

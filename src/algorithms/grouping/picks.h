@@ -49,7 +49,8 @@ struct RowSums {
   static Divisor groups_of(int64_t channels) { return Divisor(ceil_div(channels, kWidth)); }
 
   NF_INLINE RowSums(int64_t group, int64_t channels)
-      : first(group * kWidth), count(static_cast<int>(smaller<int64_t>(channels - first, kWidth))) {}
+      : first(group * kWidth),
+        count(static_cast<int>(smaller<int64_t>(channels - first, kWidth))) {}
 
   NF_INLINE void add(const T* row, T weight) {
     for_each_channel([&](int i) { sums[i] += weight * row[first + i]; });
@@ -74,7 +75,8 @@ template <class Exec>
 void number_picks(const Context& ctx, const RowPicks& given, const TensorView& rows) {
   const Picks picks = Picks::of(given);
   auto* numbers = rows.data<int64_t>();
-  Exec(ctx).for_each("number_picks", picks.count, [=] NF_HD(int64_t i) { numbers[i] = picks.row(i); });
+  Exec(ctx).for_each("number_picks", picks.count,
+                     [=] NF_HD(int64_t i) { numbers[i] = picks.row(i); });
 }
 
 template <class Exec>
@@ -88,7 +90,8 @@ void fill_unpicked(const Context& ctx, const RowPicks& given, const TensorView& 
   auto* bytes = out.data<std::byte>();
   Exec(ctx).for_each("fill_unpicked", picks.count, [=] NF_HD(int64_t i) {
     if (picks.row(i) != picks.num_rows) return;
-    for (int64_t at = 0; at < row_bytes; ++at) bytes[(i * row_bytes) + at] = element[at & within_element];
+    for (int64_t at = 0; at < row_bytes; ++at)
+      bytes[(i * row_bytes) + at] = element[at & within_element];
   });
 }
 

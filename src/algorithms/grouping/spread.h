@@ -62,7 +62,8 @@ void add_sorted_picks(Exec& exec, const SortedPicks<T>& sorted, T* out) {
       [=] NF_HD(int64_t item) {
         Sums sums(groups.split(item), channels);
         if (sorted.first > 0) sums.add(out + (item * channels), 1);
-        int32_t slot = first_where(0, sorted.count, [&](int32_t at) { return sorted.rows[at] >= item; });
+        int32_t slot =
+            first_where(0, sorted.count, [&](int32_t at) { return sorted.rows[at] >= item; });
         while (slot < sorted.count && sorted.rows[slot] == item) {
           if (sorted.starts_whole_block(slot)) {
             sums.add(block_sums + (slot / kBlock * channels), 1);

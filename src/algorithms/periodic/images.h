@@ -1,8 +1,8 @@
 #pragma once
 
-// Finds the images of points around a query. The tree holds the points wrapped into one cell, and is
-// walked once for each cell that the query's ball touches. It only proposes: every distance comes
-// from the caller's own coordinates, so its bounds are widened by all that rounding can do.
+// Finds the images of points around a query. The tree holds the points wrapped into one cell, and
+// is walked once for each cell that the query's ball touches. It only proposes: every distance
+// comes from the caller's own coordinates, so its bounds are widened by all that rounding can do.
 
 #include <array>
 #include <cstdint>
@@ -120,7 +120,8 @@ class ImageWalk {
 
   /// The cells in reach. Returns whether there are at most `kMaxImageCells`.
   NF_OUTLINE bool find_cells(Cells& cells) const {
-    const T stretch = problem_->metric == Metric::linf ? std::sqrt(static_cast<T>(problem_->points.dim)) : 1;
+    const T stretch =
+        problem_->metric == Metric::linf ? std::sqrt(static_cast<T>(problem_->points.dim)) : 1;
     const T reach = (reach_ * stretch * (1 + Cell::kRounding)) + (2 * slack({}));
     const T stray = from_bits<T>(bounds_.stray);
     T widest = 0;
@@ -150,7 +151,8 @@ class ImageWalk {
     return false;
   }
 
-  /// Calls `keep(image)` for the pairs in one cell. With `kNarrowing`, near ones tend to come first.
+  /// Calls `keep(image)` for the pairs in one cell. With `kNarrowing`, near ones tend to come
+  /// first.
   template <bool kNarrowing, class Keep>
   NF_INLINE void visit(const Shift& cell, Keep keep) {
     const Metric metric = problem_->metric;
@@ -158,7 +160,9 @@ class ImageWalk {
     const Site<T> moved{query_.inside[0] - offset[0], query_.inside[1] - offset[1],
                         query_.inside[2] - offset[2], 0};
     const T widening = slack(cell);
-    const auto in_reach = [&](T distance) { return distance <= distance_term(metric, reach_ + widening); };
+    const auto in_reach = [&](T distance) {
+      return distance <= distance_term(metric, reach_ + widening);
+    };
     const auto reaches = [&](const Box<T>& box, Pair<T>& rank) {
       rank = {box.distance(metric, moved), box.first};
       return in_reach(rank.distance) && probe_.cutoff.admits(0, box.first);
@@ -178,7 +182,8 @@ class ImageWalk {
       tree_->for_each_leaf_in_order(cloud, Sort::distance, reaches, visit_leaf);
     } else {
       Pair<T> unused;
-      tree_->for_each_leaf(cloud, [&](const Box<T>& box) { return reaches(box, unused); }, visit_leaf);
+      tree_->for_each_leaf(
+          cloud, [&](const Box<T>& box) { return reaches(box, unused); }, visit_leaf);
     }
   }
 

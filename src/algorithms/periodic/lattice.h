@@ -92,7 +92,8 @@ struct Lattice {
   /// What the rounding errors of `offset` are relative to.
   [[nodiscard]] NF_INLINE T magnitude(const Shift& shift) const {
     T sum = 0;
-    for (int row = 0; row < kDim; ++row) sum += std::fabs(static_cast<T>(shift[row])) * lengths[row];
+    for (int row = 0; row < kDim; ++row)
+      sum += std::fabs(static_cast<T>(shift[row])) * lengths[row];
     return sum;
   }
 

@@ -23,7 +23,8 @@ struct ImageRow {
 
   [[nodiscard]] NF_INLINE Item get(int64_t at) const {
     at += begin;
-    Item image{0, static_cast<int32_t>(rows->indices.get(at)) + rows->index_base(walk->probe()), {}};
+    Item image{
+        0, static_cast<int32_t>(rows->indices.get(at)) + rows->index_base(walk->probe()), {}};
     for (int axis = 0; axis < kDim && axis < dim; ++axis) {
       image.shift[axis] = rows->shifts[(at * dim) + axis];
     }
@@ -81,7 +82,8 @@ NF_HD void fill_image_row(const SearchProblem<T>& problem, const PeriodicView<T,
 
   // In index order, a row that the capacity cuts is the start of the row that the cap leaves. The
   // last pair under the cap is then found first, by as many rounds as the slots make necessary.
-  int64_t unranked = rows.sort == Sort::index && found > rows.max_neighbors ? rows.max_neighbors : 0;
+  int64_t unranked =
+      rows.sort == Sort::index && found > rows.max_neighbors ? rows.max_neighbors : 0;
   Image<T, kDim> last{-1, 0, {}};
   while (true) {
     const bool final_round = unranked == 0;
@@ -91,7 +93,8 @@ NF_HD void fill_image_row(const SearchProblem<T>& problem, const PeriodicView<T,
     int64_t size = 0;
     for_each_image(walk, [&](const Image<T, kDim>& image) {
       if (found > slots) {
-        if (comes_before(Sort::distance, last, image) != up_to_last) keep_first(row, image, size, wanted);
+        if (comes_before(Sort::distance, last, image) != up_to_last)
+          keep_first(row, image, size, wanted);
       } else if (size < slots) {
         row.set(size++, image);
       }
@@ -181,7 +184,8 @@ NF_HD bool select_image_row(const SearchProblem<T>& problem, const PeriodicView<
   if (!few) size = 0;
   row.finish(size);
   rows.pad({.begin = slots.begin + size, .end = slots.end});
-  for (int64_t at = (slots.begin + size) * row.dim; at < slots.end * row.dim; ++at) rows.shifts[at] = 0;
+  for (int64_t at = (slots.begin + size) * row.dim; at < slots.end * row.dim; ++at)
+    rows.shifts[at] = 0;
   return few;
 }
 

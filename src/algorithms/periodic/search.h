@@ -1,6 +1,7 @@
 #pragma once
 
-// Searches in a periodic box: wraps the points, checks what only the device can see, and fills rows.
+// Searches in a periodic box: wraps the points, checks what only the device can see, and fills
+// rows.
 
 #include <array>
 #include <cstdint>
@@ -38,7 +39,8 @@ class PeriodicIndex {
 
     SearchProblem<T> wrapped = problem;
     const auto points = wrap(exec, wrapped.points, bounds_.get(), &findings()->far_point);
-    const auto queries = problem.self ? nullptr : wrap(exec, wrapped.queries, nullptr, &findings()->far_query);
+    const auto queries =
+        problem.self ? nullptr : wrap(exec, wrapped.queries, nullptr, &findings()->far_query);
     tree_ = build_tree(exec, wrapped, nullptr);
     view_.tree = tree_.view;
     view_.queries = tree_.view.queries;
@@ -62,7 +64,8 @@ class PeriodicIndex {
     refuse(found.far_point, "points", near);
     refuse(found.far_query, "queries", near);
     refuse(found.too_many_cells, "box",
-           text("fit at most ", kMaxImageCells, " times into a query's reach, got more for the query"));
+           text("fit at most ", kMaxImageCells,
+                " times into a query's reach, got more for the query"));
   }
 
   // The next two are public because nvcc asks that of functions with device lambdas.
@@ -102,7 +105,8 @@ class PeriodicIndex {
             const T at = lattice.dot(point.inside, dual);
             stray = larger(larger(-at, at - 1), stray);
           }
-          Exec::atomic_max(&bounds[cloud].magnitude, static_cast<int64_t>(bits_of(point.magnitude)));
+          Exec::atomic_max(&bounds[cloud].magnitude,
+                           static_cast<int64_t>(bits_of(point.magnitude)));
           Exec::atomic_max(&bounds[cloud].stray, static_cast<int64_t>(bits_of(stray)));
           Exec::atomic_max(&bounds[cloud].occupied, 1);
         },

@@ -90,14 +90,17 @@ class ClaimTree {
     Node best{};
     const Range below = level == 0 ? tree_->positions_in(number, cloud_) : children(level, number);
     for (int64_t at = below.begin; at < below.end; ++at) {
-      const Node child = level == 0 ? Node{{distances_[at], tree_->points[at].index}, static_cast<int32_t>(at)}
-                                    : node(level - 2, at);
+      const Node child =
+          level == 0 ? Node{{distances_[at], tree_->points[at].index}, static_cast<int32_t>(at)}
+                     : node(level - 2, at);
       if (child.claim.beats(best.claim)) best = child;
     }
     return best;
   }
 
-  NF_INLINE void refresh(int level, int64_t number) { node(level, number) = best_child(level, number); }
+  NF_INLINE void refresh(int level, int64_t number) {
+    node(level, number) = best_child(level, number);
+  }
 
   NF_INLINE void lower(int64_t leaf, const Site<T>& picked) {
     const Range positions = tree_->positions_in(leaf, cloud_);
@@ -116,8 +119,8 @@ class ClaimTree {
 
 /// Fills a cloud's row. `claims` is a ClaimTree, or has its three functions.
 template <class T, class Claims>
-NF_INLINE void pick_in_turn(const SampleProblem<T>& problem, const typename SampleProblem<T>::Job& job,
-                            Claims& claims) {
+NF_INLINE void pick_in_turn(const SampleProblem<T>& problem,
+                            const typename SampleProblem<T>::Job& job, Claims& claims) {
   int32_t count = 0;
   for (; count < job.m; ++count) {
     auto next = claims.best();

@@ -86,7 +86,8 @@ struct SampleProblem {
   [[nodiscard]] NF_INLINE T distance(const Site<T>& a, const Site<T>& b) const {
     T total = distance_of(Metric::l2, a.x - b.x, a.y - b.y, a.z - b.z);
     for (int64_t axis = 3; axis < points.dim; ++axis) {
-      total = extend_distance(Metric::l2, total, points.row(a.index)[axis] - points.row(b.index)[axis]);
+      total =
+          extend_distance(Metric::l2, total, points.row(a.index)[axis] - points.row(b.index)[axis]);
     }
     return total;
   }

@@ -31,8 +31,8 @@ struct TreeCosts {
 template <class T>
 ScanBudget scan_budget(const SearchProblem<T>& problem, const TreeCosts& costs) {
   const int64_t num_queries = problem.queries.size;
-  const int64_t tree = costs.per_query + ((costs.per_call + (costs.per_point * problem.points.size)) /
-                                          num_queries);
+  const int64_t tree =
+      costs.per_query + ((costs.per_call + (costs.per_point * problem.points.size)) / num_queries);
   if (problem.points.dim > 8 || problem.points.largest_cloud() <= tree) {
     return {ScanBudget::kUnlimited};
   }

@@ -23,8 +23,8 @@ NF_INLINE uint64_t spread_21_bits(uint64_t bits) {
 
 /// Orders space by cubic shells around a centre, each twice as wide as the last, and by a Hilbert
 /// curve within each (J. Skilling, Programming the Hilbert curve, 2004). Unlike a curve through the
-/// bounding box, outliers take no resolution from it. It takes a few points at once, since the steps
-/// for one depend on each other.
+/// bounding box, outliers take no resolution from it. It takes a few points at once, since the
+/// steps for one depend on each other.
 template <int kCount>
 class CurveKeys {
  public:
@@ -42,7 +42,8 @@ class CurveKeys {
     const float norm = larger(larger(std::fabs(x), std::fabs(y)), std::fabs(z));
     // Shell s holds the norms below 2^(s - 63). NaN goes into the last.
     shell_[i] = clamped(static_cast<int>(bits_of(norm) >> 23) - 63, 0, 127);
-    const auto scale = bits_as<float>(static_cast<uint32_t>(127 + bits_ - 1 + 63 - shell_[i]) << 23);
+    const auto scale =
+        bits_as<float>(static_cast<uint32_t>(127 + bits_ - 1 + 63 - shell_[i]) << 23);
     const auto half = static_cast<float>(1 << (bits_ - 1));
     const auto cell = [&](float offset) {
       return static_cast<uint32_t>(clamped((offset * scale) + half, 0.0F, (2 * half) - 1));
@@ -72,7 +73,8 @@ class CurveKeys {
 
   /// After `turn`. It has `kShellBits + 3 * bits` bits.
   [[nodiscard]] NF_INLINE uint64_t key(int i) const {
-    uint64_t key = (spread_21_bits(x_[i]) << 2) | (spread_21_bits(y_[i]) << 1) | spread_21_bits(z_[i]);
+    uint64_t key =
+        (spread_21_bits(x_[i]) << 2) | (spread_21_bits(y_[i]) << 1) | spread_21_bits(z_[i]);
     for (int step = 1; step < 64; step *= 2) key ^= key >> step;
     return (static_cast<uint64_t>(shell_[i]) << (3 * bits_)) | key;
   }
@@ -108,7 +110,8 @@ NF_HD Site<T> rough_centre(const Clouds<T>& clouds, Range cloud) {
 }
 
 /// A cluster that is small and far from the centre falls into one cell, in which points have no
-/// order. If there is such a crowd, every full cell gets a curve of its own around one of its points.
+/// order. If there is such a crowd, every full cell gets a curve of its own around one of its
+/// points.
 template <class T, class Exec>
 void order_crowded_cells(Exec& exec, const Clouds<T>& clouds, const uint64_t* key,
                          Scratch<int32_t>& order) {
@@ -130,7 +133,9 @@ void order_crowded_cells(Exec& exec, const Clouds<T>& clouds, const uint64_t* ke
       "crowded_cells", size,
       [=] NF_HD(int64_t at) {
         const uint64_t own = key[at];
-        const auto shares = [&](int64_t other) { return other >= 0 && other < size && key[other] == own; };
+        const auto shares = [&](int64_t other) {
+          return other >= 0 && other < size && key[other] == own;
+        };
         finer[at] = static_cast<uint64_t>(at) << curve_bits;
         // In a full cell, each point has another at least half that many places away.
         if (!shares(at - (kFull / 2)) && !shares(at + (kFull / 2))) return;
@@ -143,7 +148,8 @@ void order_crowded_cells(Exec& exec, const Clouds<T>& clouds, const uint64_t* ke
         curve.set(0, site, centre);
         curve.turn();
         finer[at] = (static_cast<uint64_t>(begin) << curve_bits) | curve.key(0);
-        const bool differs = distance_of(Metric::l1, site.x - centre.x, site.y - centre.y, site.z - centre.z) > 0;
+        const bool differs =
+            distance_of(Metric::l1, site.x - centre.x, site.y - centre.y, site.z - centre.z) > 0;
         if (differs && end - begin > crowd) Exec::atomic_max(is_crowded, 1);
       },
       3);
@@ -163,7 +169,8 @@ Scratch<int32_t> curve_order(Exec& exec, const Clouds<T>& clouds) {
       100);
 
   // Enough cells to tell the points apart even if they lie on a line.
-  const int bits = clamped<int>(std::bit_width<uint32_t>(clouds.largest_cloud()), 8, Keys::kMaxBits);
+  const int bits =
+      clamped<int>(std::bit_width<uint32_t>(clouds.largest_cloud()), 8, Keys::kMaxBits);
   const int curve_bits = Keys::kShellBits + (3 * bits);
   const int cloud_bits = std::bit_width<uint64_t>(larger<int64_t>(clouds.num_clouds - 1, 0));
   const bool one_sort = cloud_bits > 0 && curve_bits + cloud_bits <= 64;

@@ -108,7 +108,8 @@ Neighbors portable_radius_search(const Context& ctx, const RadiusSearchArgs& arg
     if (suits_grid(args)) {
       return search_rows<PortableRows>(exec, args, problem, build_grid(exec, problem).view);
     }
-    return search_rows<PortableRows>(exec, args, problem, build_tree(exec, problem, args.tree).view);
+    return search_rows<PortableRows>(exec, args, problem,
+                                     build_tree(exec, problem, args.tree).view);
   };
   if (args.points.points.dtype() == float32) return search(SearchProblem<float>::of(args));
   return search(SearchProblem<double>::of(args));

@@ -108,8 +108,8 @@ bool suits_tiles(const SearchProblem<T>& problem) {
   return points.dim > 8 || (points.dim > 3 && points.size / points.num_clouds < (1 << 16));
 }
 
-/// The coordinates in blocks of `kBlock` points, each [D, kBlock]. A point that is not finite is all
-/// NaN, and so is the rest of the last block.
+/// The coordinates in blocks of `kBlock` points, each [D, kBlock]. A point that is not finite is
+/// all NaN, and so is the rest of the last block.
 template <int kBlock, class T, class Exec>
 Scratch<T> transpose_in_blocks(Exec& exec, const Clouds<T>& clouds) {
   const int64_t count = ceil_div(clouds.size, kBlock) * kBlock;

@@ -104,7 +104,8 @@ struct TreeView : TreeShape {
   /// Likewise for a search that narrows as it goes. `reaches(box, rank)` also sets a Pair, and the
   /// sibling whose pair is first in `order` is entered first.
   template <class Reaches, class Visit>
-  NF_INLINE void for_each_leaf_in_order(Range cloud, Sort order, Reaches reaches, Visit visit) const {
+  NF_INLINE void for_each_leaf_in_order(Range cloud, Sort order, Reaches reaches,
+                                        Visit visit) const {
     int level = top_level;
     int64_t first_sibling = 0;
     uint64_t done = 0;  // four bits a level
@@ -193,7 +194,8 @@ TreeMemory build_tree_memory(Exec& exec, const Clouds<T>& clouds, TreeOrder orde
         },
         30);
   }
-  const auto bytes = (num_leaves * kLeafSize * sizeof(Site<T>)) + (shape.num_blocks * sizeof(*boxes));
+  const auto bytes =
+      (num_leaves * kLeafSize * sizeof(Site<T>)) + (shape.num_blocks * sizeof(*boxes));
   return {.sites = sorted, .boxes = blocks, .bytes = static_cast<int64_t>(bytes)};
 }
 
@@ -218,7 +220,8 @@ struct Tree {
                  const Scratch<Site<T>>& queries = nullptr) {
     const auto* points = static_cast<const Site<T>*>(memory.sites.get());
     const auto* boxes = static_cast<const BoxBlock<T>*>(memory.boxes.get());
-    return {memory, queries,
+    return {memory,
+            queries,
             {TreeShape::of(num_points), points, queries ? queries.get() : points, boxes, metric}};
   }
 };
@@ -229,7 +232,8 @@ Tree<T> build_tree(Exec& exec, const SearchProblem<T>& problem, const TreeMemory
                    TreeOrder order = TreeOrder::curve) {
   // So few queries gain nothing from following each other.
   constexpr int32_t kFewQueries = 256;
-  const TreeMemory memory = built != nullptr ? *built : build_tree_memory(exec, problem.points, order);
+  const TreeMemory memory =
+      built != nullptr ? *built : build_tree_memory(exec, problem.points, order);
   if (problem.queries.largest_cloud() <= kFewQueries) order = TreeOrder::given;
   return Tree<T>::of(memory, problem.points.size, problem.metric,
                      problem.self ? nullptr : tree_sites(exec, problem.queries, order));

@@ -10,7 +10,7 @@
 #include "backends/cuda/runtime.h"
 
 #include <cstdlib>
-#define KNOB(n,d) (getenv(n)?atoll(getenv(n)):(long long)(d))
+#define KNOB(n, d) (getenv(n) ? atoll(getenv(n)) : (long long)(d))
 namespace nearfield::gpu {
 
 inline constexpr int kWarpSize = 32;
@@ -80,7 +80,8 @@ class Executor : public ExecutorBase {
   [[nodiscard]] int resident_blocks(Kernel kernel, int threads, int shared_bytes) const {
     int count = 0;
     allow_shared("occupancy", kernel, shared_bytes);
-    check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&count, kernel, threads, shared_bytes), "occupancy");
+    check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&count, kernel, threads, shared_bytes),
+               "occupancy");
     return count;
   }
 
@@ -101,7 +102,8 @@ class Executor : public ExecutorBase {
   template <class Key>
   void sort_by_key(Scratch<Key>& keys, Scratch<int32_t>& values, int64_t count, int bits);
 
-  void sort_by_key_if(const int64_t* flag, Scratch<uint64_t>& keys, Scratch<int32_t>& values, int64_t count, int bits);
+  void sort_by_key_if(const int64_t* flag, Scratch<uint64_t>& keys, Scratch<int32_t>& values,
+                      int64_t count, int bits);
 
   template <class T>
   T read(const T* value) const {
@@ -130,15 +132,18 @@ class Executor : public ExecutorBase {
  private:
   static constexpr int64_t kScratchBlockBytes = 256 << 10;
 
-  /// The limit is the kernel's and not the launch's, so it must not fall while another thread launches.
+  /// The limit is the kernel's and not the launch's, so it must not fall while another thread
+  /// launches.
   template <class Kernel>
   void allow_shared(const char* name, Kernel kernel, int bytes) const {
     if (bytes <= 32 << 10) return;
     cudaFuncAttributes own;
     check_cuda(cudaFuncGetAttributes(&own, kernel), name);
     if (own.maxDynamicSharedSizeBytes >= bytes) return;
-    const auto most = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - static_cast<int>(own.sharedSizeBytes);
-    check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most), name);
+    const auto most =
+        attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - static_cast<int>(own.sharedSizeBytes);
+    check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
+               name);
   }
 
   DeviceGuard guard_;

@@ -37,12 +37,12 @@ __global__ void __launch_bounds__(kThreads)
 
 }  // namespace
 
-void Executor::sort_by_key_if(const int64_t* flag, Scratch<uint64_t>& keys, Scratch<int32_t>& values,
-                              int64_t count, int bits) {
+void Executor::sort_by_key_if(const int64_t* flag, Scratch<uint64_t>& keys,
+                              Scratch<int32_t>& values, int64_t count, int bits) {
   if (attribute(cudaDevAttrCooperativeLaunch) == 0) return sort_by_key(keys, values, count, bits);
   launch_together("sort_if", sort_if_kernel,
-                  {static_cast<unsigned>(attribute(cudaDevAttrMultiProcessorCount)), kThreads}, flag,
-                  keys.get(), values.get(), count);
+                  {static_cast<unsigned>(attribute(cudaDevAttrMultiProcessorCount)), kThreads},
+                  flag, keys.get(), values.get(), count);
 }
 
 }  // namespace nearfield::gpu

@@ -70,7 +70,8 @@ class Executor : public ExecutorBase {
   template <class Key>
   void sort_by_key(Scratch<Key>& keys, Scratch<int32_t>& values, int64_t count, int bits);
 
-  void sort_by_key_if(const int64_t* /*flag*/, Scratch<uint64_t>& keys, Scratch<int32_t>& values, int64_t count, int bits) {
+  void sort_by_key_if(const int64_t* /*flag*/, Scratch<uint64_t>& keys, Scratch<int32_t>& values,
+                      int64_t count, int bits) {
     sort_by_key(keys, values, count, bits);
   }
 

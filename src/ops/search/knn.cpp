@@ -27,7 +27,8 @@ KnnResult search_nearest(const Context& ctx, SearchRequest request, const KnnBuf
     outputs.require("out.indices", out->indices, shape, options.index_dtype);
     outputs.require_if(options.return_distances, "return_distances", "out.distances",
                        out->distances, shape, search.distance_dtype());
-    outputs.require_if(options.box.has_value(), "box", "out.shifts", out->shifts, shift_shape, int32);
+    outputs.require_if(options.box.has_value(), "box", "out.shifts", out->shifts, shift_shape,
+                       int32);
   }
 
   return check.run([&] {
@@ -79,8 +80,10 @@ Neighbors to_neighbors(const Context& ctx, const KnnResult& found) {
   Dim k{.name = "k"};
   check.shape("indices", found.indices, {num_queries, k}, dims.dense_batch());
   check.index_dtype("indices", found.indices.dtype());
-  if (found.distances) check.shape("distances", *found.distances, {num_queries, k}, dims.dense_batch());
-  if (found.shifts) check.shape("shifts", *found.shifts, {num_queries, k, dims.dim}, dims.dense_batch());
+  if (found.distances)
+    check.shape("distances", *found.distances, {num_queries, k}, dims.dense_batch());
+  if (found.shifts)
+    check.shape("shifts", *found.shifts, {num_queries, k, dims.dim}, dims.dense_batch());
 
   return check.run([&] {
     Neighbors list;

@@ -30,7 +30,8 @@ uint32_t periodic_axes(const std::vector<bool>& flags, int64_t dim) {
 CheckedSearch::CheckedSearch(const Checker& check, SearchRequest request)
     : check_(&check), request_(std::move(request)), dims_{.dense = request_.points->ndim() == 3} {
   if (request_.index != nullptr) {
-    if (request_.point_splits) check.fail("point_splits must be unset, since the index has its own");
+    if (request_.point_splits)
+      check.fail("point_splits must be unset, since the index has its own");
     request_.point_splits = request_.index->clouds.splits;
   }
   point_set(request_).check(check, dims_, num_points_);
@@ -56,14 +57,15 @@ void CheckedSearch::check_options() const {
   const bool has_queries = request_.queries != nullptr;
   check.index_dtype("index_dtype", request_.index_dtype);
   if (has_queries && request_.exclude_self) {
-    check.fail("exclude_self goes by index and needs the points as their own ", request_.queries_name,
-               "; with separate ones, use exclude_coincident");
+    check.fail("exclude_self goes by index and needs the points as their own ",
+               request_.queries_name, "; with separate ones, use exclude_coincident");
   }
   if (request_.half && (has_queries || tensor_in(request_.radius) != nullptr)) {
     check.fail("half needs one radius and the points as their own queries, got ",
                has_queries ? "separate queries" : "a radius per query");
   }
-  if (!has_queries && request_.query_splits) check.fail("query_splits needs ", request_.queries_name);
+  if (!has_queries && request_.query_splits)
+    check.fail("query_splits needs ", request_.queries_name);
   if (has_queries && request_.point_splits.has_value() != request_.query_splits.has_value()) {
     check.fail("point_splits and query_splits must be given together, got only ",
                request_.point_splits ? "point_splits" : "query_splits");

@@ -36,7 +36,8 @@ struct ClaimBlock {
   }
 };
 
-/// The claims of one cloud. Its level 0 is the leaves' points, and level l + 2 the boxes of level l.
+/// The claims of one cloud. Its level 0 is the leaves' points, and level l + 2 the boxes of level
+/// l.
 template <class T>
 class SimdClaimTree {
  public:
@@ -57,7 +58,8 @@ class SimdClaimTree {
 
   [[nodiscard]] Node best() const {
     int64_t number = 0;
-    for (int level = top_; level > 0; level -= 2) number = (16 * number) + block(level, number).best();
+    for (int level = top_; level > 0; level -= 2)
+      number = (16 * number) + block(level, number).best();
     const ClaimBlock<T>& leaf = block(0, number);
     const int lane = leaf.best();
     return {{leaf.distance[lane], leaf.index[lane]}, static_cast<int32_t>((16 * number) + lane)};
@@ -118,8 +120,8 @@ class SimdClaimTree {
     NF_UNROLL
     for (int at = 0; at < 16; at += kLanes<T>) {
       const auto points = SiteLanes<T>::of(tree_->points + (16 * leaf) + at);
-      const Vec<T> now =
-          distances_of<T>(Metric::l2, points.x - picked.x, points.y - picked.y, points.z - picked.z);
+      const Vec<T> now = distances_of<T>(Metric::l2, points.x - picked.x, points.y - picked.y,
+                                         points.z - picked.z);
       const Vec<T> before = load(&claims.distance[at]);
       store(&claims.distance[at], now < before ? now : before);
     }
@@ -164,7 +166,8 @@ void sample_clouds(Executor& exec, const SampleProblem<T>& problem) {
     largest = larger(problem.points.range_of(cloud).size(), largest);
   }
   // More threads would only wait for the largest cloud, and each needs room for it.
-  const Tasks tasks = exec.plan(problem.num_jobs, ceil_div(256, problem.row_size), ceil_div(problem.points.size, largest));
+  const Tasks tasks = exec.plan(problem.num_jobs, ceil_div(256, problem.row_size),
+                                ceil_div(problem.points.size, largest));
   const int64_t share = SimdClaimTree<T>::num_blocks(largest);
   const auto memory = exec.scratch<ClaimBlock<T>>(share * tasks.num_workers);
   tasks.run([&](int64_t begin, int64_t end, int worker) {
@@ -181,7 +184,8 @@ NF_END_ISA
 
 namespace nearfield::cpu::NF_ISA {
 
-inline void farthest_point_sample(const Context& ctx, const SampleArgs& args, const TensorView& out) {
+inline void farthest_point_sample(const Context& ctx, const SampleArgs& args,
+                                  const TensorView& out) {
   if (args.points.points.shape(-1) > 3) {
     portable_kernels().farthest_point_sample(ctx, args, out);
     return;

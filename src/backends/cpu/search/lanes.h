@@ -60,7 +60,8 @@ NF_INLINE void box_distances(Metric metric, const BoxBlock<T>& block, const Site
     NF_UNROLL
     for (int axis = 0; axis < 3; ++axis) {
       const Vec<T> below = load(&block.low[axis][at]) - position[axis];
-      gaps[axis] = lane_max(lane_max(below, position[axis] - load(&block.high[axis][at])), Vec<T>{});
+      gaps[axis] =
+          lane_max(lane_max(below, position[axis] - load(&block.high[axis][at])), Vec<T>{});
     }
     store(out + at, distances_of<T>(metric, gaps[0], gaps[1], gaps[2]));
   }

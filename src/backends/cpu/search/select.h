@@ -38,7 +38,8 @@ struct SimdBalls {
   static void select(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
     const int64_t* scanned = data_or_null<int64_t>(args.counts);
     if (std::count(scanned, scanned + problem.queries.size, FixedRows<T>::kUnfinished) == 0) return;
-    problem.points.dim <= 3 ? simd_select_by_tree(exec, args, problem) : portable_kernels().knn(exec.context(), args);
+    problem.points.dim <= 3 ? simd_select_by_tree(exec, args, problem)
+                            : portable_kernels().knn(exec.context(), args);
   }
 };
 

@@ -25,7 +25,7 @@ class Selector {
    public:
     Buffers(Executor& exec, const SearchProblem<T>& problem, const FixedRows<T>& rows, int count)
         : wanted_(smaller<int64_t>(rows.k, problem.points.size) + (problem.exclude_self ? 1 : 0)),
-          stride_(((ceil_div(room_for(wanted_), kLanes<T>) + 4) * kLanes<T>) + 64),
+          stride_(((ceil_div(room_for(wanted_), kLanes<T>) + 4) * kLanes<T>)+64),
           distances_(exec.scratch<T>(2 * stride_ * count)),
           indices_(exec.scratch<Index>(2 * stride_ * count)) {}
 
@@ -91,7 +91,8 @@ class Selector {
     const int64_t middle = smaller(slots.begin + own, slots.end);
     const int64_t end = own < size_ ? smaller(slots.begin + size_ - 1, slots.end) : middle;
     write_pairs(*rows_, {.begin = slots.begin, .end = middle}, pairs_, base);
-    if (middle < end) write_pairs(*rows_, {.begin = middle, .end = end}, pairs_.from(own + 1), base);
+    if (middle < end)
+      write_pairs(*rows_, {.begin = middle, .end = end}, pairs_.from(own + 1), base);
     rows_->pad({.begin = end, .end = slots.end});
   }
 

@@ -24,7 +24,8 @@ struct DistanceTile {
 
   /// `kDim` is `dim`, or 0 if that is not known beforehand.
   template <Metric kMetric, int kDim = 0>
-  NF_INLINE void compute(const T* block, const std::array<const T*, kQueries>& queries, int64_t dim) {
+  NF_INLINE void compute(const T* block, const std::array<const T*, kQueries>& queries,
+                         int64_t dim) {
     extend<kMetric, true>(block, queries, 0);
     for (int64_t axis = 1; axis < (kDim > 0 ? kDim : dim); ++axis) {
       extend<kMetric, false>(block, queries, axis);
@@ -33,13 +34,16 @@ struct DistanceTile {
 
  private:
   template <Metric kMetric, bool kFirst>
-  NF_INLINE void extend(const T* block, const std::array<const T*, kQueries>& queries, int64_t axis) {
+  NF_INLINE void extend(const T* block, const std::array<const T*, kQueries>& queries,
+                        int64_t axis) {
     NF_UNROLL
     for (int q = 0; q < kQueries; ++q) {
       NF_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        const Vec<T> difference = load(block + (axis * kBlock) + (v * kLanes<T>)) - queries[q][axis];
-        const Vec<T> term = kMetric == Metric::l2 ? difference * difference : magnitude<T>(difference);
+        const Vec<T> difference =
+            load(block + (axis * kBlock) + (v * kLanes<T>)) - queries[q][axis];
+        const Vec<T> term =
+            kMetric == Metric::l2 ? difference * difference : magnitude<T>(difference);
         Vec<T>& total = distances[q][v];
         if constexpr (kFirst) {
           total = term;
@@ -65,7 +69,8 @@ LaneMask without_coincident(const SearchProblem<T>& problem, const Probe<T>& pro
   const T* query = problem.queries.row(probe.site.index);
   for (LaneMask left = lanes; left != 0; left &= left - 1) {
     const int lane = std::countr_zero(left);
-    if (std::equal(query, query + problem.points.dim, problem.points.row(first + lane))) lanes ^= 1U << lane;
+    if (std::equal(query, query + problem.points.dim, problem.points.row(first + lane)))
+      lanes ^= 1U << lane;
   }
   return lanes;
 }
@@ -94,7 +99,8 @@ void select_in_tiles(const SearchProblem<T>& problem, const T* blocks, Range gro
 
   constexpr int kBlock = KnnTile<T>::kBlock;
   const int64_t dim = problem.points.dim;
-  for (int64_t first = int64_t{probes.front().begin} / kBlock * kBlock; first < probes.back().cutoff.end; first += kBlock) {
+  for (int64_t first = int64_t{probes.front().begin} / kBlock * kBlock;
+       first < probes.back().cutoff.end; first += kBlock) {
     KnnTile<T> tile;
     tile.template compute<kMetric>(blocks + (first * dim), queries, dim);
     const auto distances = tile.distances;
@@ -103,8 +109,10 @@ void select_in_tiles(const SearchProblem<T>& problem, const T* blocks, Range gro
       for (int v = 0; v < 2; ++v) {
         const Vec<Index> index = load(lanes.data()) + static_cast<Index>(first + (v * kLanes<T>));
         const Vec<Index> outside = (index - probes[q].begin) | (probes[q].cutoff.end - 1 - index);
-        LaneMask kept = at_most(distances[q][v], broadcast(selector.cutoff().limit)) & ~mask_of(outside);
-        if (problem.exclude_coincident) kept = without_coincident(problem, probes[q], index[0], kept);
+        LaneMask kept =
+            at_most(distances[q][v], broadcast(selector.cutoff().limit)) & ~mask_of(outside);
+        if (problem.exclude_coincident)
+          kept = without_coincident(problem, probes[q], index[0], kept);
         selector.add(distances[q][v], index, kept);
       }
       if (selector.is_full()) selector.cut();
@@ -121,10 +129,12 @@ void select_by_tiles(Executor& exec, const SelectArgs& args, const SearchProblem
   const auto blocks = transpose_in_blocks<KnnTile<T>::kBlock>(exec, problem.points);
   const auto rows = FixedRows<T>::of(args);
   const Tasks tasks = exec.plan(problem.queries.size, int64_t{4} * kTileQueries);
-  const typename Selector<T>::Buffers buffers(exec, problem, rows, tasks.num_workers * kTileQueries);
+  const typename Selector<T>::Buffers buffers(exec, problem, rows,
+                                              tasks.num_workers * kTileQueries);
   tasks.run([&](int64_t begin, int64_t end, int worker) {
     std::array<Selector<T>, kTileQueries> selectors;
-    for (int q = 0; q < kTileQueries; ++q) selectors[q] = buffers.get(rows, (worker * kTileQueries) + q);
+    for (int q = 0; q < kTileQueries; ++q)
+      selectors[q] = buffers.get(rows, (worker * kTileQueries) + q);
     for (; begin < end; begin += kTileQueries) {
       const Range group{.begin = begin, .end = smaller(begin + kTileQueries, end)};
       with_metric(problem.metric, [&](auto metric) {
@@ -137,8 +147,8 @@ void select_by_tiles(Executor& exec, const SelectArgs& args, const SearchProblem
 template <class T>
 using ScanTile = DistanceTile<T, 1, 32 / kLanes<T>>;
 
-/// Returns what `FixedRows::scanned` is to hold. It marks the hits of a stretch first and lists them
-/// afterwards, since a branch on each vector could not be predicted.
+/// Returns what `FixedRows::scanned` is to hold. It marks the hits of a stretch first and lists
+/// them afterwards, since a branch on each vector could not be predicted.
 template <class T, Metric kMetric, int kDim>
 int64_t scan_ball(const SearchProblem<T>& problem, const FixedRows<T>& rows, ScanBudget budget,
                   const T* blocks, int32_t query) {
@@ -156,11 +166,13 @@ int64_t scan_ball(const SearchProblem<T>& problem, const FixedRows<T>& rows, Sca
     LaneMask occupied = 0;
     for (int word = 0; word < smaller<int64_t>(ceil_div(end - first, 32), kWords); ++word) {
       ScanTile<T> tile;
-      tile.template compute<kMetric, kDim>(blocks + ((first + (int64_t{32} * word)) * dim),
-                                           {kDim > 0 ? position.data() : problem.queries.row(query)}, dim);
+      tile.template compute<kMetric, kDim>(
+          blocks + ((first + (int64_t{32} * word)) * dim),
+          {kDim > 0 ? position.data() : problem.queries.row(query)}, dim);
       LaneMask near = 0;
       NF_UNROLL
-      for (int v = 0; v < 32 / kLanes<T>; ++v) near |= at_most(tile.distances[0][v], limit) << (v * kLanes<T>);
+      for (int v = 0; v < 32 / kLanes<T>; ++v)
+        near |= at_most(tile.distances[0][v], limit) << (v * kLanes<T>);
       hits[word] = near;
       occupied |= LaneMask{near != 0} << word;
     }
@@ -189,7 +201,8 @@ void simd_scan_balls(Executor& exec, const SearchProblem<T>& problem, const Fixe
   exec.for_each(
       "scan_balls", problem.queries.size,
       [&](int64_t query) {
-        rows.scanned[query] = scan(problem, rows, budget, blocks.get(), static_cast<int32_t>(query));
+        rows.scanned[query] =
+            scan(problem, rows, budget, blocks.get(), static_cast<int32_t>(query));
       },
       500);
 }

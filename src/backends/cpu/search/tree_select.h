@@ -27,7 +27,7 @@ class TreeSelector {
     const Probe<T> probe = problem_->probe(query);
     const bool same = has_result_ && query.x == probe_.site.x && query.y == probe_.site.y &&
                       query.z == probe_.site.z && probe.begin == probe_.begin &&
- probe.cutoff.end == probe_.cutoff.end &&
+                      probe.cutoff.end == probe_.cutoff.end &&
                       probe.cutoff.limit == probe_.cutoff.limit;
     probe_ = probe;
     if (!same) search();
@@ -48,12 +48,15 @@ class TreeSelector {
     if (!is_finite(probe_.site.x)) return;
     const int top = tree_->wide_top();
     const Range cloud{.begin = probe_.begin, .end = cutoff.end};
-    for (int level = 0; level <= top; level += 2) nodes_[level / 2] = tree_->nodes_over(cloud, level);
+    for (int level = 0; level <= top; level += 2)
+      nodes_[level / 2] = tree_->nodes_over(cloud, level);
 
     T limit = rows_->sort == Sort::index ? cutoff.limit : guess_;
     for (int tries = 0; tries < kTries && limit < kInfinity<T>; ++tries) {
       const bool whole = !(limit < cutoff.limit);
-      selector_.start({.limit = whole ? cutoff.limit : limit, .last_tie = cutoff.last_tie, .end = cutoff.end}, false);
+      selector_.start(
+          {.limit = whole ? cutoff.limit : limit, .last_tie = cutoff.last_tie, .end = cutoff.end},
+          false);
       const bool complete = sweep(top, 0);
       if (!complete || whole || selector_.size() >= selector_.wanted()) {
         selector_.cut();
@@ -62,7 +65,10 @@ class TreeSelector {
         break;
       }
       if (limit == 0) break;
-      limit *= smaller(margin() * static_cast<T>(selector_.wanted()) / static_cast<T>(selector_.size() + 1), T{4}) + static_cast<T>(0.125);
+      limit *= smaller(margin() * static_cast<T>(selector_.wanted()) /
+                           static_cast<T>(selector_.size() + 1),
+                       T{4}) +
+               static_cast<T>(0.125);
     }
     selector_.start(cutoff, true);
     descend(top, 0);
@@ -72,7 +78,8 @@ class TreeSelector {
 
   /// By how much a guess exceeds the last distance. The fewer the pairs, the more that varies.
   [[nodiscard]] NF_INLINE T margin() const {
-    return distance_term(metric(), 1 + (static_cast<T>(0.75) / std::sqrt(static_cast<T>(selector_.wanted()))));
+    return distance_term(
+        metric(), 1 + (static_cast<T>(0.75) / std::sqrt(static_cast<T>(selector_.wanted()))));
   }
 
   NF_INLINE void learn() { guess_ = selector_.cutoff().limit * margin(); }
@@ -116,7 +123,8 @@ class TreeSelector {
     for (LaneMask left = test(level, number, distances); left != 0; left &= left - 1) {
       const int child = std::countr_zero(left);
       const int64_t node = (16 * number) + child;
-      if (!kPlain && !tree_->box(level, node).matters(*problem_, probe_, distances[child])) continue;
+      if (!kPlain && !tree_->box(level, node).matters(*problem_, probe_, distances[child]))
+        continue;
       if (level == 0) {
         add_leaf(node);
         if (selector_.is_full()) return false;
@@ -134,7 +142,8 @@ class TreeSelector {
       int best = std::countr_zero(left);
       for (LaneMask others = left & (left - 1); others != 0; others &= others - 1) {
         const int other = std::countr_zero(others);
-        if (comes_before<T>(rows_->sort, {distances[other], block.first[other]}, {distances[best], block.first[best]})) {
+        if (comes_before<T>(rows_->sort, {distances[other], block.first[other]},
+                            {distances[best], block.first[best]})) {
           best = other;
         }
       }
@@ -166,13 +175,15 @@ template <class T>
 NF_INLINE void prefetch_fixed_row(const FixedRows<T>& rows, int32_t query) {
   constexpr int64_t kEnough = 4 * kCacheLine;
   const int64_t index_bytes = rows.k * (rows.indices.wide ? 8 : 4);
-  prefetch(static_cast<const char*>(rows.indices.data) + (query * index_bytes), index_bytes, kEnough);
-  if (rows.distances != nullptr) prefetch(rows.distances + (query * rows.k), rows.k * sizeof(T), kEnough);
+  prefetch(static_cast<const char*>(rows.indices.data) + (query * index_bytes), index_bytes,
+           kEnough);
+  if (rows.distances != nullptr)
+    prefetch(rows.distances + (query * rows.k), rows.k * sizeof(T), kEnough);
 }
 
 template <class T, bool kPlain>
-void select_slots(const SearchProblem<T>& problem, const TreeView<T>& tree, const FixedRows<T>& rows,
-                  const Selector<T>& selector, Range slots) {
+void select_slots(const SearchProblem<T>& problem, const TreeView<T>& tree,
+                  const FixedRows<T>& rows, const Selector<T>& selector, Range slots) {
   TreeSelector<T, kPlain> search(problem, tree, rows, selector);
   for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
     if (slot + 2 < slots.end) prefetch_fixed_row(rows, tree.queries[slot + 2].index);
@@ -185,14 +196,16 @@ template <class T>
 void simd_select_by_tree(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
   // Sorting a point takes about as long as testing a few hundred pairs.
   const bool small = has_few_pairs(problem, 6 * kLanes<T>);
-  const Tree<T> tree = build_tree(exec, problem, args.tree, small ? TreeOrder::given : TreeOrder::curve);
+  const Tree<T> tree =
+      build_tree(exec, problem, args.tree, small ? TreeOrder::given : TreeOrder::curve);
   const auto rows = FixedRows<T>::of(args);
   const Tasks tasks = exec.plan(problem.queries.size, clamped<int64_t>(4096 / rows.k, 8, 256));
   const typename Selector<T>::Buffers buffers(exec, problem, rows, tasks.num_workers);
   const bool plain = problem.metric == Metric::l2 && !problem.exclude_coincident;
   tasks.run([&](int64_t begin, int64_t end, int worker) {
-    (plain ? select_slots<T, true> : select_slots<T, false>)(
-        problem, tree.view, rows, buffers.get(rows, worker), {.begin = begin, .end = end});
+    (plain ? select_slots<T, true> : select_slots<T, false>)(problem, tree.view, rows,
+                                                             buffers.get(rows, worker),
+                                                             {.begin = begin, .end = end});
   });
 }
 

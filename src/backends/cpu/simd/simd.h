@@ -58,7 +58,8 @@ NF_INLINE Vec<T> shuffle(Vec<T> a, Vec<T> b, std::integer_sequence<int, kLane...
 #ifdef __clang__
   return __builtin_shufflevector(a, b, kSource(kLane)...);
 #else
-  return __builtin_shuffle(a, b, Vec<LaneInt<T>>{std::integral_constant<int, kSource(kLane)>()()...});
+  return __builtin_shuffle(a, b,
+                           Vec<LaneInt<T>>{std::integral_constant<int, kSource(kLane)>()()...});
 #endif
 }
 

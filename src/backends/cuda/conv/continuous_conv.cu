@@ -1,8 +1,8 @@
 // Chooses between the two ways to convolve, and launches their kernels.
 
 #include "backends/cuda/conv/fused.cuh"
-#include "backends/cuda/conv/responses.cuh"
 #include "backends/cuda/conv/pair_setup.cuh"
+#include "backends/cuda/conv/responses.cuh"
 #include "backends/cuda/kernels.h"
 
 namespace nearfield::gpu {
@@ -88,8 +88,7 @@ void gather_then_multiply(Executor& exec, const Convolution<P>& job) {
   const int64_t strip_bytes = int64_t{num_chunks} * Tile::kSlabs * int64_t{sizeof(Slab)};
   const int64_t max_strips = clamped<int64_t>(kFixedScratchBytes / strip_bytes, 1,
                                               ceil_div(operands.out_channels, kSlabWidth) + 1);
-  exec.reserve((geometry.num_pairs * StoredTaps::kBytesPerPair) +
-               (max_strips * strip_bytes));
+  exec.reserve((geometry.num_pairs * StoredTaps::kBytesPerPair) + (max_strips * strip_bytes));
 
   const StoredTaps taps(exec, geometry);
   const auto order = output_order(exec, geometry, args.features.nbytes());
@@ -135,7 +134,8 @@ void multiply_then_gather(Executor& exec, const Convolution<P>& job) {
                         .num_slabs = num_slabs,
                         .num_strips = num_strips,
                         .out = responses.get()});
-  const auto order = output_order(exec, job.geometry, job.num_responses() * int64_t{sizeof(float4)});
+  const auto order =
+      output_order(exec, job.geometry, job.num_responses() * int64_t{sizeof(float4)});
   exec.launch("sum_responses",
               job.nearest() ? sum_responses_kernel<P, true> : sum_responses_kernel<P, false>,
               row_lanes_shape(job.geometry.num_rows, kSumLanes), job.geometry, operands,

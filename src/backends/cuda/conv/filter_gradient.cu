@@ -22,9 +22,12 @@ void sum_parts(Executor& exec, const FusedGradient& job, int num_jobs, int num_p
     const auto sum = static_cast<int>(i % kSize / Tile::kThreads);
 #pragma unroll
     for (int v = 0; v < 4; ++v) {
-      const int64_t row = chunk.filter_row(Tile::element_of(thread, sum) + (v % 2 * 4), job.in_channels);
-      const int channel = (number % job.num_panels * Tile::kOuts) + Tile::out_of(thread, sum) + (v / 2);
-      if (row >= 0 && channel < job.out_channels) out[(row * job.out_channels) + channel] = values[v];
+      const int64_t row =
+          chunk.filter_row(Tile::element_of(thread, sum) + (v % 2 * 4), job.in_channels);
+      const int channel =
+          (number % job.num_panels * Tile::kOuts) + Tile::out_of(thread, sum) + (v / 2);
+      if (row >= 0 && channel < job.out_channels)
+        out[(row * job.out_channels) + channel] = values[v];
     }
   });
 }
@@ -46,10 +49,13 @@ void launch_gradient(Executor& exec, FusedGradient job, bool allow_tf32, float* 
     const auto num_parts = static_cast<int>(smaller<int64_t>(shares, num_tiles));
     const int num_jobs = smaller(left, wave / num_parts);
     job.num_rounds = static_cast<int>(ceil_div(num_tiles, num_parts));
-    exec.launch("filter_gradient",
-                allow_tf32 ? filter_gradient_kernel<Tile, false> : filter_gradient_kernel<Tile, true>,
-                {{static_cast<unsigned>(num_parts), static_cast<unsigned>(num_jobs)}, Tile::kThreads, sizeof(typename Tile::Shared)},
-                job);
+    exec.launch(
+        "filter_gradient",
+        allow_tf32 ? filter_gradient_kernel<Tile, false> : filter_gradient_kernel<Tile, true>,
+        {{static_cast<unsigned>(num_parts), static_cast<unsigned>(num_jobs)},
+         Tile::kThreads,
+         sizeof(typename Tile::Shared)},
+        job);
     sum_parts<Tile>(exec, job, num_jobs, num_parts, out);
     job.first_job += num_jobs;
   }
@@ -62,13 +68,14 @@ void filter_gradient(const Context& ctx, const ConvArgs& args, const TensorView&
   const auto geometry = ConvGeometry<float, P>::of(args);
   const StoredTaps taps(exec, geometry);
   const auto order = output_order(exec, geometry, args.features.nbytes());
-  const FusedGradient job{.taps = taps.view(),
-                          .outputs = {order.get(), geometry.num_rows, geometry.splits, geometry.num_pairs},
-                          .features = args.features.data<float>(),
-                          .out_gradient = out_gradient.data<float>(),
-                          .in_channels = static_cast<int>(args.filters.shape(3)),
-                          .out_channels = static_cast<int>(args.filters.shape(4)),
-                          .chunking = Chunking::of(geometry.size)};
+  const FusedGradient job{
+      .taps = taps.view(),
+      .outputs = {order.get(), geometry.num_rows, geometry.splits, geometry.num_pairs},
+      .features = args.features.data<float>(),
+      .out_gradient = out_gradient.data<float>(),
+      .in_channels = static_cast<int>(args.filters.shape(3)),
+      .out_channels = static_cast<int>(args.filters.shape(4)),
+      .chunking = Chunking::of(geometry.size)};
   const auto launch = [&]<class Tile>(Tile) {
     launch_gradient<Tile>(exec, job, args.options->allow_tf32, out.data<float>());
   };
@@ -101,7 +108,9 @@ void tuned_filter_gradient(const Context& ctx, const ConvArgs& args, const Tenso
   }
 }
 
-template void tuned_filter_gradient<false>(const Context&, const ConvArgs&, const TensorView&, const TensorView&);
-template void tuned_filter_gradient<true>(const Context&, const ConvArgs&, const TensorView&, const TensorView&);
+template void tuned_filter_gradient<false>(const Context&, const ConvArgs&, const TensorView&,
+                                           const TensorView&);
+template void tuned_filter_gradient<true>(const Context&, const ConvArgs&, const TensorView&,
+                                          const TensorView&);
 
 }  // namespace nearfield::gpu

@@ -1,8 +1,9 @@
 #pragma once
 
-// The fused gradient of the filter. A block owns one chunk of it for some output channels, and keeps
-// that in registers while tile after tile of outputs goes by: its warps gather their cells as the
-// convolution does, and then each multiplies its own elements of them by the outputs' gradients.
+// The fused gradient of the filter. A block owns one chunk of it for some output channels, and
+// keeps that in registers while tile after tile of outputs goes by: its warps gather their cells as
+// the convolution does, and then each multiplies its own elements of them by the outputs'
+// gradients.
 
 #include <cstdint>
 
@@ -115,7 +116,8 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocksPerSm)
   float4 sums[Tile::kSums] = {};
 
   for (int first = 0; first < job.num_rounds; first += Tile::kWarps) {
-    shared.tiles[warp].deal(job.outputs, job.outputs.slots(first + warp, Tile::kRows), Tile::kWarps);
+    shared.tiles[warp].deal(job.outputs, job.outputs.slots(first + warp, Tile::kRows),
+                            Tile::kWarps);
     __syncthreads();
     ArrivingTaps arriving(job.taps, shared.tiles[0].pairs(warp));
     for (int tile = 0; tile < smaller(job.num_rounds - first, int{Tile::kWarps}); ++tile) {
@@ -138,14 +140,16 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocksPerSm)
           const PlaneEnds ends = gatherer.stage(arriving, shared.batches[warp]);
           used = used || arriving.has_tap();
           left.begin += arriving.count();
-          arriving = ArrivingTaps(job.taps, left.size() > 0 ? left : next.pairs(last ? warp : row + Tile::kWarps));
+          arriving = ArrivingTaps(
+              job.taps, left.size() > 0 ? left : next.pairs(last ? warp : row + Tile::kWarps));
           gatherer.gather(shared.batches[warp], ends, add, shared.cells[row]);
           add = true;
         } while (left.size() > 0);
         used = __any_sync(kAllLanes, used);
 #pragma unroll
         for (int o = 0; o < Tile::kOutSquares; ++o) {
-          reinterpret_cast<float*>(shared.gradients[row])[(32 * o) + lane_id()] = used ? gradient[o] : 0;
+          reinterpret_cast<float*>(shared.gradients[row])[(32 * o) + lane_id()] =
+              used ? gradient[o] : 0;
         }
       }
       __syncthreads();

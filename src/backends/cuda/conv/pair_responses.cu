@@ -1,6 +1,7 @@
-// The responses of the pairs, from which the gradients of positions and importances follow. For some
-// input channels at a time, a block multiplies the gradients of its outputs by every cell of the
-// filter, into shared memory. Each pair then takes its features times the eight cells around it.
+// The responses of the pairs, from which the gradients of positions and importances follow. For
+// some input channels at a time, a block multiplies the gradients of its outputs by every cell of
+// the filter, into shared memory. Each pair then takes its features times the eight cells around
+// it.
 
 #include <array>
 #include <cstdint>
@@ -40,8 +41,8 @@ __device__ float4 load_quad(const float* row, int first, int channels, bool alig
   return {values[0], values[1], values[2], values[3]};
 }
 
-__device__ void multiply_gradients(const ResponseJob& job, const Slab* slabs, const int32_t* outputs,
-                                   float4* cells) {
+__device__ void multiply_gradients(const ResponseJob& job, const Slab* slabs,
+                                   const int32_t* outputs, float4* cells) {
   constexpr int kSlabsPerSum = 8;
   for (int strip = warp_id(); strip < job.num_strips; strip += kWarps) {
     for (int first = 0; first < job.num_slabs; first += kSlabsPerSum) {
@@ -84,7 +85,8 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
     multiply_gradients(job, slabs, outputs, cells);
     slabs += job.num_strips * job.num_slabs;
     __syncthreads();
-    for (int64_t pair = row.pairs.begin + (threadIdx.x % kRowLanes); pair < end; pair += kRowLanes) {
+    for (int64_t pair = row.pairs.begin + (threadIdx.x % kRowLanes); pair < end;
+         pair += kRowLanes) {
       const Tap<float> tap = geometry.tap(sampler, row, pair);
       if (tap.point < 0) continue;
       const float* features = job.features + (int64_t{tap.point} * job.in_channels);
@@ -93,7 +95,8 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
       for (int i = 0; i < job.quads; ++i) {
         // Lanes begin at different quads, which lie in different banks.
         const int quad = (i + lane_id()) & (job.quads - 1);
-        const float4 f = load_quad(features, channel + (4 * quad), job.in_channels, job.aligned_features);
+        const float4 f =
+            load_quad(features, channel + (4 * quad), job.in_channels, job.aligned_features);
         int corner = 0;
         for_each_corner(tap.sample, geometry.size, [&](int cell, float share) {
           const float4 c = own_cells[(cell * job.quads) + quad];
@@ -102,14 +105,16 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
           sum = fmaf(f.w, c.w, fmaf(f.z, c.z, fmaf(f.y, c.y, fmaf(f.x, c.x, sum))));
         });
       }
-      auto response = interpolate_response<float>({tap.sample.x, tap.sample.y, tap.sample.z}, geometry.size, corners);
+      auto response = interpolate_response<float>({tap.sample.x, tap.sample.y, tap.sample.z},
+                                                  geometry.size, corners);
       if (channel > 0) response += job.out[pair];
       job.out[pair] = response;
     }
   }
 }
 
-/// Returns whether the cells fit into shared memory, and the packed filter into its share of scratch.
+/// Returns whether the cells fit into shared memory, and the packed filter into its share of
+/// scratch.
 template <class P>
 bool pair_responses(const Context& ctx, const ConvArgs& args, const TensorView& out_gradient,
                     const TensorView& out) {
@@ -118,7 +123,9 @@ bool pair_responses(const Context& ctx, const ConvArgs& args, const TensorView& 
   const int num_cells = geometry.num_cells();
   const auto in_channels = static_cast<int>(args.filters.shape(3));
   const auto out_channels = static_cast<int>(args.filters.shape(4));
-  const int64_t room = (exec.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) / (kRows * sizeof(float4))) - (2 * kSlabQuads);
+  const int64_t room =
+      (exec.attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) / (kRows * sizeof(float4))) -
+      (2 * kSlabQuads);
   int quads = 1;
   while (4 * quads < in_channels && int64_t{2} * quads * num_cells <= room) quads *= 2;
   const int64_t num_strips = ceil_div(int64_t{quads} * num_cells, kSlabQuads);
@@ -136,20 +143,22 @@ bool pair_responses(const Context& ctx, const ConvArgs& args, const TensorView& 
     return exists ? filters[(((cell * in_channels) + in) * out_channels) + channel] : 0.0F;
   });
   const auto order = output_order(exec, geometry, args.features.nbytes());
-  const ResponseJob job{.order = order.get(),
-                        .features = args.features.data<float>(),
-                        .out_gradient = out_gradient.data<float>(),
-                        .in_channels = in_channels,
-                        .out_channels = out_channels,
-                        .quads = quads,
-                        .num_strips = static_cast<int>(num_strips),
-                        .num_slabs = static_cast<int>(num_slabs),
-                        .aligned_features = rows_are_aligned(args.features.data<float>(), in_channels, 4),
-                        .aligned_gradient = rows_are_aligned(out_gradient.data<float>(), out_channels, 4),
-                        .slabs = slabs.get(),
-                        .out = out.data<PairResponse<float>>()};
+  const ResponseJob job{
+      .order = order.get(),
+      .features = args.features.data<float>(),
+      .out_gradient = out_gradient.data<float>(),
+      .in_channels = in_channels,
+      .out_channels = out_channels,
+      .quads = quads,
+      .num_strips = static_cast<int>(num_strips),
+      .num_slabs = static_cast<int>(num_slabs),
+      .aligned_features = rows_are_aligned(args.features.data<float>(), in_channels, 4),
+      .aligned_gradient = rows_are_aligned(out_gradient.data<float>(), out_channels, 4),
+      .slabs = slabs.get(),
+      .out = out.data<PairResponse<float>>()};
   exec.launch("pair_responses", pair_responses_kernel<P>,
-              {blocks_for(geometry.num_rows, kRows), kWarps * kWarpSize, static_cast<int>(kRows * job.pitch() * sizeof(float4))},
+              {blocks_for(geometry.num_rows, kRows), kWarps * kWarpSize,
+               static_cast<int>(kRows * job.pitch() * sizeof(float4))},
               geometry, job);
   return true;
 }
@@ -158,7 +167,8 @@ bool pair_responses(const Context& ctx, const ConvArgs& args, const TensorView& 
 
 void tuned_pair_responses(const Context& ctx, const ConvArgs& args, const TensorView& out_gradient,
                           const TensorView& out) {
-  const auto tuned = args.points.dtype() == float64 ? pair_responses<double> : pair_responses<float>;
+  const auto tuned =
+      args.points.dtype() == float64 ? pair_responses<double> : pair_responses<float>;
   if (args.features.dtype() == float64 || !tuned(ctx, args, out_gradient, out)) {
     portable_table().conv.pair_responses(ctx, args, out_gradient, out);
   }

@@ -30,8 +30,8 @@ struct StoredTaps {
   [[nodiscard]] Taps view() const { return {samples.get(), numbers.get()}; }
 };
 
-/// The order to take the outputs in. Null if the table that pairs read from stays in the L2 cache in
-/// any order, or is hardly reused.
+/// The order to take the outputs in. Null if the table that pairs read from stays in the L2 cache
+/// in any order, or is hardly reused.
 template <class P>
 Scratch<int32_t> output_order(Executor& exec, const ConvGeometry<float, P>& geometry,
                               int64_t table_bytes) {

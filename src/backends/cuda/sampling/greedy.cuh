@@ -71,7 +71,8 @@ __device__ Site<T> no_site(int32_t slot) {
 
 /// Picks until `bound` beats the best claim, up to `limit` times, and returns how often. A thread
 /// has the slots `threadIdx.x + i * blockDim.x` of `sites`, in rising order of index, and their
-/// `distances`. Thread 0 calls `emit(count, slot)`. The first pick is `first_slot`, unless that is -1.
+/// `distances`. Thread 0 calls `emit(count, slot)`. The first pick is `first_slot`, unless that is
+/// -1.
 template <class T, int kHeld, class Emit>
 __device__ int32_t pick_greedily(const Site<T>* sites, T (&distances)[kHeld], Claim<T> bound,
                                  int32_t limit, int32_t first_slot, Emit emit) {
@@ -92,7 +93,8 @@ __device__ int32_t pick_greedily(const Site<T>* sites, T (&distances)[kHeld], Cl
     for (int gap = 1; gap < kHeld; gap *= 2) {
 #pragma unroll
       for (int i = 0; i < kHeld; ++i) {
-        if (i % (2 * gap) == 0 && bests[i + gap].distance > bests[i].distance) bests[i] = bests[i + gap];
+        if (i % (2 * gap) == 0 && bests[i + gap].distance > bests[i].distance)
+          bests[i] = bests[i + gap];
       }
     }
     const auto best = block_best(bests[0], [&](int32_t slot) { return sites[slot].index; });
@@ -101,7 +103,9 @@ __device__ int32_t pick_greedily(const Site<T>* sites, T (&distances)[kHeld], Cl
     if (bound.beats({best.distance, picked.index})) break;
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
-      distances[i] = std::fmin(distances[i], distance_of(Metric::l2, held[i].x - picked.x, held[i].y - picked.y, held[i].z - picked.z));
+      distances[i] =
+          std::fmin(distances[i], distance_of(Metric::l2, held[i].x - picked.x,
+                                              held[i].y - picked.y, held[i].z - picked.z));
     }
     if ((slot & (step - 1)) == own) {
 #pragma unroll
@@ -153,7 +157,8 @@ __global__ void __launch_bounds__(1024)
       if (count == 0) {
         distances[at] = Claim<T>::first_distance(site);
       } else {
-        distances[at] = at == picked.index ? Claim<T>::kSpent : smaller(problem.distance(site, picked), distances[at]);
+        distances[at] = at == picked.index ? Claim<T>::kSpent
+                                           : smaller(problem.distance(site, picked), distances[at]);
       }
       own.include({distances[at], site.index});
     }

@@ -1,9 +1,10 @@
 #pragma once
 
-// Samples a large cloud in rounds, with a team of blocks. Its leader gathers all points whose claims
-// reach some bound, about a thousand, and picks among them for as long as the best still reaches it:
-// claims only fall, so no other point could have won. Then the team lowers all distances at once.
-// The points are in curve order, in chunks with a box and a best claim each, and most are skipped.
+// Samples a large cloud in rounds, with a team of blocks. Its leader gathers all points whose
+// claims reach some bound, about a thousand, and picks among them for as long as the best still
+// reaches it: claims only fall, so no other point could have won. Then the team lowers all
+// distances at once. The points are in curve order, in chunks with a box and a best claim each, and
+// most are skipped.
 
 #include <cstdint>
 
@@ -89,7 +90,9 @@ class Rounds {
 #pragma unroll
       for (int i = 0; i < kLanePoints; ++i) {
         box.include(Box<T>::of(points.sites[i]));
-        points.distances.values[i] = points.sites[i].index == start.index ? Claim<T>::kSpent : Claim<T>::first_distance(points.sites[i]);
+        points.distances.values[i] = points.sites[i].index == start.index
+                                         ? Claim<T>::kSpent
+                                         : Claim<T>::first_distance(points.sites[i]);
       }
       points.lower(start, -1);
       points.store(*this);
@@ -133,7 +136,8 @@ class Rounds {
     __syncthreads();
     for (int32_t at = threadIdx.x; at < count; at += kRoundThreads) {
       const Site<T> pick = round.picks[at];
-      if (own_box_.distance(Metric::l2, pick) <= reach) shared_.sites[atomicAdd(&shared_.num_near, 1)] = pick;
+      if (own_box_.distance(Metric::l2, pick) <= reach)
+        shared_.sites[atomicAdd(&shared_.num_near, 1)] = pick;
     }
     __syncthreads();
     const int32_t num_near = shared_.num_near;
@@ -179,8 +183,10 @@ class Rounds {
     __device__ void lower(const Site<T>& pick, int32_t position) {
 #pragma unroll
       for (int i = 0; i < kLanePoints; ++i) {
-        const T now = distance_of(Metric::l2, sites[i].x - pick.x, sites[i].y - pick.y, sites[i].z - pick.z);
-        distances.values[i] = first + i == position ? Claim<T>::kSpent : std::fmin(distances.values[i], now);
+        const T now =
+            distance_of(Metric::l2, sites[i].x - pick.x, sites[i].y - pick.y, sites[i].z - pick.z);
+        distances.values[i] =
+            first + i == position ? Claim<T>::kSpent : std::fmin(distances.values[i], now);
       }
     }
 
@@ -200,7 +206,8 @@ class Rounds {
   __device__ int32_t gather_candidates() {
     Claim<T> own;
 #pragma unroll 8
-    for (int32_t chunk = threadIdx.x; chunk < num_chunks_; chunk += kRoundThreads) own.include(claims_[chunk]);
+    for (int32_t chunk = threadIdx.x; chunk < num_chunks_; chunk += kRoundThreads)
+      own.include(claims_[chunk]);
     shared_.bests[threadIdx.x] = own;
     const int alive = __syncthreads_count(own.distance >= 0);
     if (alive == 0) return 0;
@@ -233,11 +240,13 @@ class Rounds {
       Claim<T> claims[kAtOnce];
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
-        if (first + (i * kRoundThreads) < num_chunks_) claims[i] = claims_[first + (i * kRoundThreads)];
+        if (first + (i * kRoundThreads) < num_chunks_)
+          claims[i] = claims_[first + (i * kRoundThreads)];
       }
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
-        if (!bound.beats(claims[i])) append(shared_.list, shared_.num_chunks, first + (i * kRoundThreads));
+        if (!bound.beats(claims[i]))
+          append(shared_.list, shared_.num_chunks, first + (i * kRoundThreads));
       }
     }
     __syncthreads();
@@ -245,7 +254,9 @@ class Rounds {
     if (num_chunks > kMaxCandidates) return num_chunks;
     for (int32_t first = warp_id() * kAtOnce; first < num_chunks; first += kAtOnce * kRoundWarps) {
       LaneDistances<T> distances[kAtOnce];
-      const auto part = [&](int i) { return (shared_.list[smaller(first + i, num_chunks - 1)] * kWarpSize) + lane_id(); };
+      const auto part = [&](int i) {
+        return (shared_.list[smaller(first + i, num_chunks - 1)] * kWarpSize) + lane_id();
+      };
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) distances[i] = distances_[part(i)];
       uint32_t above = 0;
@@ -282,7 +293,8 @@ class Rounds {
       held[i] = {no_site<T>(slot), Claim<T>::kSpent, 0};
       if (slot >= found) continue;
       const int32_t position = shared_.positions[slot];
-      held[i] = {sites_[position], distances_[position / kLanePoints].values[position % kLanePoints], position};
+      held[i] = {sites_[position],
+                 distances_[position / kLanePoints].values[position % kLanePoints], position};
     }
 #pragma unroll
     for (int i = 0; i < kRoundHeld; ++i) {

@@ -53,7 +53,9 @@ class FirstK {
   /// Makes the probe keep nothing if its row has ended already.
   __device__ FirstK(Shared& shared, const SearchProblem<T>& problem, const FixedRows<T>& rows,
                     Columns columns, Probe<T>& probe)
-      : queue_(shared.queues + lane_id()), first_column_(kLater ? columns.first : 0), spare_(kSlots - columns.count) {
+      : queue_(shared.queues + lane_id()),
+        first_column_(kLater ? columns.first : 0),
+        spare_(kSlots - columns.count) {
     if (kLater && probe.cutoff.limit >= 0) {
       const int64_t last = rows.indices.get((probe.site.index * rows.k) + first_column_ - 1);
       const auto index = static_cast<int32_t>(last + rows.index_base(probe));
@@ -95,7 +97,8 @@ class FirstK {
         if (row < 0 || column < 0) continue;
         const Pair<T> pair = Keys::pair(all_queues[(slot * kStride) + lane]);
         const bool used = pair.index >= 0;
-        rows.write((row * rows.k) + first_column_ + column, used ? pair.distance : kInfinity<T>, used ? pair.index - base : -1);
+        rows.write((row * rows.k) + first_column_ + column, used ? pair.distance : kInfinity<T>,
+                   used ? pair.index - base : -1);
       }
     }
   }
@@ -125,7 +128,8 @@ class FirstK {
 
     // The smaller of each pair, taken from opposite ends, rise and then fall: a bitonic sequence.
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) kept_[kSlots - 1 - i] = smaller(kept_[kSlots - 1 - i], batch[i]);
+    for (int i = 0; i < kBatch; ++i)
+      kept_[kSlots - 1 - i] = smaller(kept_[kSlots - 1 - i], batch[i]);
 #pragma unroll
     for (int gap = kSlots / 2; gap > 0; gap /= 2) {
 #pragma unroll

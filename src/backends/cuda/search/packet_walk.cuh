@@ -112,9 +112,11 @@ class PacketWalk {
                          __shfl_sync(kAllLanes, probe.site.z, leader), 0};
       rank = coarse(box.distance(tree_.metric, from));
     }
-    const bool is_seed = level_ == 0 && node > home_ - (num_seeds_ / 2) && node <= home_ + (num_seeds_ / 2);
+    const bool is_seed =
+        level_ == 0 && node > home_ - (num_seeds_ / 2) && node <= home_ + (num_seeds_ / 2);
     const bool near = covers(level_, node, all_first_, all_last_) && !is_seed &&
-                      box.first != kLargest<int32_t> && box.distance(tree_.metric, queries_) <= reach;
+                      box.first != kLargest<int32_t> &&
+                      box.distance(tree_.metric, queries_) <= reach;
     ranks_[level_ / 2 * kWarpSize] = near ? (rank & ~15U) | child : kNoChild;
   }
 

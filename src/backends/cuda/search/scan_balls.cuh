@@ -73,7 +73,8 @@ __global__ void __launch_bounds__(kScanWarps* kWarpSize)
 #pragma unroll
         for (int i = 0; i < kHeld; ++i) {
           const Site<T>& point = points[i];
-          T distance = distance_of(Metric::l2, point.x - centre.x, point.y - centre.y, point.z - centre.z);
+          T distance =
+              distance_of(Metric::l2, point.x - centre.x, point.y - centre.y, point.z - centre.z);
           hits[i] = kPlain ? distance <= limit : problem.matches(probe, point, distance);
         }
         if (!__any_sync(kAllLanes, hits[0] || hits[1] || hits[2] || hits[3])) continue;

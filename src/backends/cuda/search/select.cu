@@ -37,37 +37,44 @@ void select_long_rows(Executor& exec, const SearchProblem<T>& problem, const Tre
   const int64_t bytes = long_row_room(k) * sizeof(Pair<T>);
   const bool fits = bytes <= 32 << 10;
   const int64_t resident = int64_t{32} * exec.attribute(cudaDevAttrMultiProcessorCount);
-  const int64_t blocks = fits ? problem.queries.size : smaller<int64_t>(problem.queries.size, resident);
+  const int64_t blocks =
+      fits ? problem.queries.size : smaller<int64_t>(problem.queries.size, resident);
   const auto buffers = fits ? nullptr : exec.scratch<Pair<T>>(blocks * long_row_room(k));
   exec.launch("select_long_rows", select_long_rows_kernel<T>,
-              {static_cast<unsigned>(blocks), kWarpSize, fits ? static_cast<int>(bytes) : 0}, problem,
-              tree, rows, k, buffers.get());
+              {static_cast<unsigned>(blocks), kWarpSize, fits ? static_cast<int>(bytes) : 0},
+              problem, tree, rows, k, buffers.get());
 }
 
 template <Sort kOrder, class T>
 void select_on_tree(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
   const auto rows = FixedRows<T>::of(args);
-  const bool small = args.tree == nullptr && problem.points.largest_cloud() <= KNOB("SMALL",kSmallCloud) && rows.k <= kMostSlots;
-  const Tree<T> tree = build_tree(exec, problem, args.tree, small ? TreeOrder::given : TreeOrder::curve);
+  const bool small = args.tree == nullptr &&
+                     problem.points.largest_cloud() <= KNOB("SMALL", kSmallCloud) &&
+                     rows.k <= kMostSlots;
+  const Tree<T> tree =
+      build_tree(exec, problem, args.tree, small ? TreeOrder::given : TreeOrder::curve);
   // Queries that lie far apart among the points share no leaves, and few should still fill the GPU.
   const int64_t num_queries = problem.queries.size;
   const int64_t sharing = small ? kWarpSize : 256 * num_queries / larger(problem.points.size, 1);
   const int64_t filling = num_queries / (8 * exec.attribute(cudaDevAttrMultiProcessorCount));
-  const auto per_warp = static_cast<int>(KNOB("PW",clamped<int64_t>(smaller(sharing, filling), 1, kWarpSize)));
+  const auto per_warp =
+      static_cast<int>(KNOB("PW", clamped<int64_t>(smaller(sharing, filling), 1, kWarpSize)));
   constexpr int kFewestSlots = kOrder == Sort::index ? 32 : 2 * sizeof(T);
   // Each pass walks again through what the earlier ones took, and needs many lanes to pay.
-  if (rows.k > KNOB("LONG", kMostSlots + (16 * per_warp))) return select_long_rows(exec, problem, tree.view, rows);
+  if (rows.k > KNOB("LONG", kMostSlots + (16 * per_warp)))
+    return select_long_rows(exec, problem, tree.view, rows);
   in_passes<kFewestSlots>(rows.k, [&](auto slots, auto later, Columns columns) {
     exec.launch("select_packets", select_packets_kernel<T, kOrder, slots(), later()>,
-                {blocks_for(num_queries, per_warp * kSelectWarps), kSelectWarps * kWarpSize}, problem,
-                tree.view, rows, columns, per_warp);
+                {blocks_for(num_queries, per_warp * kSelectWarps), kSelectWarps * kWarpSize},
+                problem, tree.view, rows, columns, per_warp);
   });
 }
 
 template <class T>
 void select_in_tiles(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
   const auto points = transpose_in_blocks<kWarpSize>(exec, problem.points);
-  const auto queries = problem.self ? points : transpose_in_blocks<kWarpSize>(exec, problem.queries);
+  const auto queries =
+      problem.self ? points : transpose_in_blocks<kWarpSize>(exec, problem.queries);
   in_passes<4 * sizeof(T)>(args.k, [&](auto slots, auto later, Columns columns) {
     exec.launch("select_tiles", select_tiles_kernel<T, slots(), later()>,
                 {blocks_for(problem.queries.size, kWarpSize), kWarpSize}, problem,
@@ -75,23 +82,27 @@ void select_in_tiles(Executor& exec, const SelectArgs& args, const SearchProblem
   });
 }
 
-/// One request for all that building a tree takes: keys three times, the order twice, sites and boxes.
+/// One request for all that building a tree takes: keys three times, the order twice, sites and
+/// boxes.
 template <class T>
 void reserve_for_tree(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
-  const int64_t sites = int64_t{args.tree == nullptr ? problem.points.size : 0} + (problem.self ? 0 : problem.queries.size);
+  const int64_t sites = int64_t{args.tree == nullptr ? problem.points.size : 0} +
+                        (problem.self ? 0 : problem.queries.size);
   if (sites < (4 << 20)) exec.reserve((sites * int64_t{(5 * sizeof(T)) + 36}) + (64 << 10));
 }
 
 struct WarpBalls {
-  static constexpr TreeCosts kTreeCosts{.per_call = 500'000'000, .per_point = 400, .per_query = 2048};
+  static constexpr TreeCosts kTreeCosts{
+      .per_call = 500'000'000, .per_point = 400, .per_query = 2048};
 
   template <class T>
   static void scan(Executor& exec, const SearchProblem<T>& problem, const FixedRows<T>& rows,
                    ScanBudget budget) {
     const int64_t wanted_warps = int64_t{32} * exec.attribute(cudaDevAttrMultiProcessorCount);
-    const auto per_warp = static_cast<int>(KNOB("SW",clamped<int64_t>(ceil_div(problem.queries.size, wanted_warps), 1, kScanQueries)));
+    const auto per_warp = static_cast<int>(KNOB(
+        "SW", clamped<int64_t>(ceil_div(problem.queries.size, wanted_warps), 1, kScanQueries)));
     // The tree is built whether or not a row needs it, so only its cost per query counts.
-    if (budget.points != ScanBudget::kUnlimited) budget.points = KNOB("BUD",kTreeCosts.per_query);
+    if (budget.points != ScanBudget::kUnlimited) budget.points = KNOB("BUD", kTreeCosts.per_query);
     const bool plain = problem.metric == Metric::l2 && problem.points.dim == 3 &&
                        !problem.exclude_self && !problem.exclude_coincident;
     const auto kernel = [&]<class Index>(Index) {
@@ -115,7 +126,8 @@ void tuned_knn(const Context& ctx, const SelectArgs& args) {
   Executor exec(ctx);
   with_coordinate_type(args.points, [&]<class T>(T) {
     const auto problem = SearchProblem<T>::of(args);
-    if (suits_tiles(problem) && args.k <= 16 * kMostSlots) return select_in_tiles(exec, args, problem);
+    if (suits_tiles(problem) && args.k <= 16 * kMostSlots)
+      return select_in_tiles(exec, args, problem);
     reserve_for_tree(exec, args, problem);
     select_on_tree<Sort::distance>(exec, args, problem);
   });

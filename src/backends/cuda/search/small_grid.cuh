@@ -104,12 +104,12 @@ Grid<T> build_small_grid(Executor& exec, const SearchProblem<T>& problem) {
     const auto block_sizes = exec.scratch<uint32_t>(blocks);
     const auto unordered = exec.scratch<int32_t>(clouds.size);
     const SmallSort<T> job{clouds,
-                     hash,
-                     sorted.sites.get(),
-                     sorted.buckets.get(),
-                     starts.get(),
-                     block_sizes.get(),
-                     unordered.get()};
+                           hash,
+                           sorted.sites.get(),
+                           sorted.buckets.get(),
+                           starts.get(),
+                           block_sizes.get(),
+                           unordered.get()};
     exec.launch_together("small_sort", small_sort_kernel<T>, {blocks, kSmallGridThreads}, job);
     return std::pair(sorted, starts);
   };

@@ -1,7 +1,7 @@
 #pragma once
 
-// kNN by brute force, for many coordinates. A warp takes a transposed block of 32 queries, a lane to
-// each, and sums their distances to a block of 32 points in registers, axis by axis.
+// kNN by brute force, for many coordinates. A warp takes a transposed block of 32 queries, a lane
+// to each, and sums their distances to a block of 32 points in registers, axis by axis.
 
 #include <cstdint>
 
@@ -47,8 +47,8 @@ __device__ void load_tile(T* tile, const T* block, int axes) {
 template <class T, int kSlots, bool kLater>
 __global__ void __launch_bounds__(kWarpSize)
     select_tiles_kernel(const __grid_constant__ SearchProblem<T> problem,
-                        const __grid_constant__ FixedRows<T> rows, Columns columns, const T* point_blocks,
-                        const T* query_blocks) {
+                        const __grid_constant__ FixedRows<T> rows, Columns columns,
+                        const T* point_blocks, const T* query_blocks) {
   using Lists = FirstK<T, Sort::distance, kSlots, kLater>;
   constexpr int kAxes = 256 / sizeof(T);
   __shared__ typename Lists::Shared queues;
@@ -59,7 +59,8 @@ __global__ void __launch_bounds__(kWarpSize)
   const int64_t dim = problem.points.dim;
   const int64_t query = (int64_t{blockIdx.x} * kWarpSize) + lane;
   const bool present = query < problem.queries.size;
-  Probe<T> probe = problem.probe(problem.queries.site(static_cast<int32_t>(present ? query : query - lane)));
+  Probe<T> probe =
+      problem.probe(problem.queries.site(static_cast<int32_t>(present ? query : query - lane)));
   if (!present || !is_finite(probe.site.x)) probe.cutoff.limit = -1;
   const int32_t end = warp_max(probe.cutoff.end);
   const T* own_block = query_blocks + ((query - lane) * dim);
@@ -72,11 +73,13 @@ __global__ void __launch_bounds__(kWarpSize)
       const auto axes = static_cast<int>(smaller<int64_t>(dim - axis, kAxes));
       __syncwarp();
       load_tile(tile, point_blocks + (first * dim) + (axis * kWarpSize), axes);
-      if (first == begin || dim > kAxes) load_tile(query_tile, own_block + (axis * kWarpSize), axes);
+      if (first == begin || dim > kAxes)
+        load_tile(query_tile, own_block + (axis * kWarpSize), axes);
       __syncwarp();
       if (problem.metric == Metric::l2) extend_tile<Metric::l2>(distances, tile, query_tile, axes);
       if (problem.metric == Metric::l1) extend_tile<Metric::l1>(distances, tile, query_tile, axes);
-      if (problem.metric == Metric::linf) extend_tile<Metric::linf>(distances, tile, query_tile, axes);
+      if (problem.metric == Metric::linf)
+        extend_tile<Metric::linf>(distances, tile, query_tile, axes);
     }
     __syncwarp();
 #pragma unroll

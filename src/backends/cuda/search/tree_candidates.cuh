@@ -70,8 +70,9 @@ __device__ void visit_candidates(const SearchProblem<T>& problem, const TreeView
   while (true) {
     if (entering) {
       const int32_t node = first_child + own_child;
-      const bool hit = node >= first_leaf >> (2 * level) && node <= last_leaf >> (2 * level) &&
-                       tree.box(level, node).distance(tree.metric, probe.site) <= probe.cutoff.limit;
+      const bool hit =
+          node >= first_leaf >> (2 * level) && node <= last_leaf >> (2 * level) &&
+          tree.box(level, node).distance(tree.metric, probe.site) <= probe.cutoff.limit;
       hits = __ballot_sync(kAllLanes, hit);
       pending |= uint64_t{warp_or(hit ? 1U << own_child : 0)} << (4 * level);
     }

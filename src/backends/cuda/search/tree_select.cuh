@@ -16,8 +16,10 @@ inline constexpr int kSelectWarps = 2;
 template <class T>
 __device__ Probe<T> probe_at(const SearchProblem<T>& problem, const TreeView<T>& tree,
                              const FixedRows<T>& rows, int64_t slot, bool present) {
-  Probe<T> probe{.site = {0, 0, 0, -1}, .cutoff = {-1, 0, 0}, .begin = 0, .lowest = 0, .excluded = -1};
-  if (present && !rows.is_finished(tree.queries[slot].index)) probe = problem.probe(tree.queries[slot]);
+  Probe<T> probe{
+      .site = {0, 0, 0, -1}, .cutoff = {-1, 0, 0}, .begin = 0, .lowest = 0, .excluded = -1};
+  if (present && !rows.is_finished(tree.queries[slot].index))
+    probe = problem.probe(tree.queries[slot]);
   if (!is_finite(probe.site.x)) probe.cutoff.limit = -1;
   return probe;
 }
@@ -26,7 +28,8 @@ template <class T, Sort kOrder, int kSlots, bool kLater>
 __global__ void __launch_bounds__(kSelectWarps* kWarpSize)
     select_packets_kernel(const __grid_constant__ SearchProblem<T> problem,
                           const __grid_constant__ TreeView<T> tree,
-                          const __grid_constant__ FixedRows<T> rows, Columns columns, int queries_per_warp) {
+                          const __grid_constant__ FixedRows<T> rows, Columns columns,
+                          int queries_per_warp) {
   using Lists = FirstK<T, kOrder, kSlots, kLater>;
   __shared__ typename Lists::Shared all_queues[kSelectWarps];
   __shared__ typename PacketWalk<T>::Shared all_ranks[kSelectWarps];
@@ -39,11 +42,14 @@ __global__ void __launch_bounds__(kSelectWarps* kWarpSize)
   if (!__any_sync(kAllLanes, probe.site.index >= 0)) return;
 
   Lists lists(all_queues[warp], problem, rows, columns, probe);
-  const int num_seeds = problem.self && kOrder == Sort::distance ? 2 + (2 * larger((columns.first + kSlots) / 16, 1)) : 0;
+  const int num_seeds = problem.self && kOrder == Sort::distance
+                            ? 2 + (2 * larger((columns.first + kSlots) / 16, 1))
+                            : 0;
   PacketWalk<T> walk(problem, tree, all_ranks[warp], kOrder, probe,
                      static_cast<int32_t>(first_slot / kLeafSize), num_seeds);
   Site<T>* points = all_leaves[warp];
-  const bool plain = problem.metric == Metric::l2 && !problem.exclude_coincident && problem.points.dim <= 3;
+  const bool plain =
+      problem.metric == Metric::l2 && !problem.exclude_coincident && problem.points.dim <= 3;
 
   for (int32_t leaf = 0; leaf >= 0;) {
     bool wanted = false;
@@ -62,8 +68,9 @@ __global__ void __launch_bounds__(kSelectWarps* kWarpSize)
           const Site<T> point = points[first + i];
           const T distance = distance_of(Metric::l2, point.x - probe.site.x, point.y - probe.site.y,
                                          point.z - probe.site.z);
-          lists.offer(distance <= limit && (kOrder == Sort::distance || point.index < probe.cutoff.end),
-                      distance, point.index);
+          lists.offer(
+              distance <= limit && (kOrder == Sort::distance || point.index < probe.cutoff.end),
+              distance, point.index);
         }
       } else if (wanted) {
 #pragma unroll 1
@@ -90,9 +97,11 @@ template <class T>
 __global__ void __launch_bounds__(kWarpSize)
     select_long_rows_kernel(const __grid_constant__ SearchProblem<T> problem,
                             const __grid_constant__ TreeView<T> tree,
-                            const __grid_constant__ FixedRows<T> rows, int64_t k, Pair<T>* buffers) {
+                            const __grid_constant__ FixedRows<T> rows, int64_t k,
+                            Pair<T>* buffers) {
   __shared__ typename PacketWalk<T>::Shared ranks;
-  Pair<T>* pairs = buffers != nullptr ? buffers + (blockIdx.x * long_row_room(k)) : dynamic_shared<Pair<T>>();
+  Pair<T>* pairs =
+      buffers != nullptr ? buffers + (blockIdx.x * long_row_room(k)) : dynamic_shared<Pair<T>>();
   const int lane = lane_id();
   for (int64_t slot = blockIdx.x; slot < problem.queries.size; slot += gridDim.x) {
     Probe<T> probe = probe_at(problem, tree, rows, slot, true);
@@ -122,7 +131,8 @@ __global__ void __launch_bounds__(kWarpSize)
     }
     for (int64_t i = lane; i < rows.k; i += kWarpSize) {
       const Pair<T> pair = i < size ? pairs[i] : Pair<T>{kInfinity<T>, rows.index_base(probe) - 1};
-      rows.write((probe.site.index * rows.k) + i, pair.distance, pair.index - rows.index_base(probe));
+      rows.write((probe.site.index * rows.k) + i, pair.distance,
+                 pair.index - rows.index_base(probe));
     }
     __syncwarp();
   }

@@ -36,7 +36,8 @@ int64_t scan_tile(const SearchProblem<T>& problem, const FixedRows<T>& rows, con
       const Site<T> point{tile[at], tile[kTile + at], tile[(2 * kTile) + at], first + at};
       T distance;
       if (problem.matches(probe, point, distance)) {
-        rows.indices.set((probe.site.index * rows.k) + found++, point.index - rows.index_base(probe));
+        rows.indices.set((probe.site.index * rows.k) + found++,
+                         point.index - rows.index_base(probe));
       }
     }
   }
@@ -56,8 +57,10 @@ void scan_group(sycl::nd_item<1> item, T* tile, const SearchProblem<T>& problem,
     // The queries of a group may be in several clouds.
     const int32_t first = sycl::reduce_over_group(item.get_group(), next, sycl::minimum<>());
     if (first == kDone) break;
-    for (auto at = static_cast<int>(item.get_local_id(0)); at < kTile; at += static_cast<int>(item.get_local_range(0))) {
-      const Site<T> site = first + at < problem.points.size ? problem.points.site(first + at) : Site<T>{kNaN<T>, kNaN<T>, kNaN<T>, 0};
+    for (auto at = static_cast<int>(item.get_local_id(0)); at < kTile;
+         at += static_cast<int>(item.get_local_range(0))) {
+      const Site<T> site = first + at < problem.points.size ? problem.points.site(first + at)
+                                                            : Site<T>{kNaN<T>, kNaN<T>, kNaN<T>, 0};
       tile[at] = site.x;
       tile[kTile + at] = site.y;
       tile[(2 * kTile) + at] = site.z;
@@ -84,7 +87,8 @@ struct GroupBalls {
                    ScanBudget budget) {
     const int size = smaller(exec.limits().group_size, 128);
     exec.launch_with_local<T>(
-        "scan_balls", {.groups = ceil_div(problem.queries.size, size), .group_size = size}, 3 * kTile,
+        "scan_balls", {.groups = ceil_div(problem.queries.size, size), .group_size = size},
+        3 * kTile,
         [=](sycl::nd_item<1> item, T* tile) { scan_group(item, tile, problem, rows, budget); });
   }
 
