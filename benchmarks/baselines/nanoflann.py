@@ -30,7 +30,7 @@ def radius_search(points: Points, radius: float, our_pairs: int, repeat: int | N
 
 
 def knn(points: Points, ours: NDArray[np.float32], repeat: int | None) -> Baseline:
-    """`points` is [B, N, 3], and `ours` our squared distances. Its results are allocated beforehand."""
+    """`points` is [B, N, 3], and `ours` our squared distances."""
     indices, distances = np.empty(ours.shape, np.int32), np.empty_like(ours)
     arguments = points, *points.shape[:2], ours.shape[-1], CPU_THREADS, indices, distances
     timing = repeat_timed(lambda: _library().knn(*arguments), repeat)

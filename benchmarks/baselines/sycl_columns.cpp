@@ -6,11 +6,10 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
-#include <memory>
-#include <vector>
 
 #include "algorithms/conv/mapping.h"
 #include "algorithms/index_array.h"
+#include "sycl_arena.h"
 
 namespace {
 
@@ -91,26 +90,6 @@ struct Product {
         if (first + r < rows) c[((first + r) * columns) + column] += sums[r];
       }
     }
-  }
-};
-
-/// Memory on the device, until the end of a call.
-struct Arena {
-  sycl::queue queue;
-  std::vector<std::shared_ptr<void>> blocks;
-
-  template <class T>
-  T* empty(int64_t count) {
-    T* memory = sycl::malloc_device<T>(count, queue);
-    blocks.emplace_back(memory, [own = queue](void* block) { sycl::free(block, own); });
-    return memory;
-  }
-
-  template <class T>
-  const T* upload(const T* values, int64_t count) {
-    T* memory = empty<T>(count);
-    queue.copy(values, memory, count);
-    return memory;
   }
 };
 

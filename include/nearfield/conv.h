@@ -11,6 +11,9 @@
 #include "nearfield/tensor.h"
 
 namespace nearfield {
+namespace detail {
+class SharedTaps;
+}  // namespace detail
 
 /// How an offset within the extent is mapped to the filter's cube.
 enum class CoordinateMapping : uint8_t {
@@ -56,6 +59,7 @@ struct ContinuousConvOptions {
   /// `transpose(neighbors)` with a row for each point, for calls that share a list. Gradients and
   /// the normalised transposed op need it, and otherwise compute it.
   const Transposition* transposition = nullptr;
+  detail::SharedTaps* shared_taps = nullptr;  ///< Internal, for the PyTorch layers.
 };
 
 /// Each means what it does in ContinuousConvOptions.
@@ -68,6 +72,7 @@ struct SparseConvOptions {
   /// Check `kernel_index`, for one wait. Without it, pairs that name no cell are skipped.
   bool check = true;
   const Transposition* transposition = nullptr;
+  detail::SharedTaps* shared_taps = nullptr;  ///< Internal, for the PyTorch layers.
 };
 
 /// out[i] = sum over the pairs (i, j) of weight * features[j] * G(points[j] - out_points[i]),

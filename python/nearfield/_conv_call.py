@@ -16,12 +16,19 @@ DIFFERENTIABLE = ("features", "filters", "points", "out_points", *_IMPORTANCES)
 
 
 class SharedList:
-    """Stands for a neighbour list that many calls use, and transposes it only once for them."""
+    """Stands for a neighbour list in many calls of one op, with the same points and extent.
+
+    It transposes the list only once for them, and keeps the geometry of its pairs.
+    """
 
     def __init__(self, neighbors: Any, num_points: int) -> None:
         self.neighbors = neighbors
         self._num_points = num_points
         self._transposed: tuple[Any, Array] | None = None
+        self.taps = _core.SharedTaps()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedList, (self.neighbors, self._num_points)
 
     def _fields(self, call: Call) -> Any:
         return self.neighbors._fields(call)
@@ -80,6 +87,7 @@ def _run(call: Call, op: str, arguments: Mapping[str, Any], backward: Any) -> An
         call.tensor("filters", arguments["filters"]),
         neighbors._fields(call),
         transposition,
+        neighbors.taps if isinstance(neighbors, SharedList) else None,
         [call.optional(name, arguments[name]) for name in _IMPORTANCES],
         normalize,
         bool(arguments["allow_tf32"]),

@@ -100,7 +100,7 @@ def pair_vectors(
     call = Call("pair_vectors", "points", points)
     if not isinstance(neighbors, PairList):
         raise TypeError(
-            f"pair_vectors: neighbors must be the result of a search, got {type(neighbors).__name__}"
+            f"pair_vectors: neighbors must come from a search, got {type(neighbors).__name__}"
         )
     queries = points if queries is None else queries
     splits = call.splits(

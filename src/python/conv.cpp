@@ -7,6 +7,7 @@
 #include <utility>
 #include <variant>
 
+#include "core/shared_taps.h"
 #include "python/bindings.h"
 
 namespace nearfield::python {
@@ -59,16 +60,14 @@ nb::object gradients_of(const Backward& backward, Run run) {
                         to_python(found.neighbors_importance));
 }
 
-nb::object python_continuous_conv(const Context& ctx, bool transposed,
-                                  const std::optional<Backward>& backward, const Tensor& features,
-                                  const Tensor& filters, NeighborFields fields,
-                                  const std::optional<TranspositionFields>& reused,
-                                  const Importances& importances, bool normalize, bool allow_tf32,
-                                  bool check, const Tensor& points, const Tensor& out_points,
-                                  const std::variant<double, Tensor>& extent, nb::handle mapping,
-                                  nb::handle interpolation, bool align_corners,
-                                  const std::variant<Tensor, std::array<double, 3>>& offset,
-                                  nb::handle window) {
+nb::object python_continuous_conv(
+    const Context& ctx, bool transposed, const std::optional<Backward>& backward,
+    const Tensor& features, const Tensor& filters, NeighborFields fields,
+    const std::optional<TranspositionFields>& reused, detail::SharedTaps* taps,
+    const Importances& importances, bool normalize, bool allow_tf32, bool check,
+    const Tensor& points, const Tensor& out_points, const std::variant<double, Tensor>& extent,
+    nb::handle mapping, nb::handle interpolation, bool align_corners,
+    const std::variant<Tensor, std::array<double, 3>>& offset, nb::handle window) {
   const char* op = transposed ? "continuous_conv_transpose" : "continuous_conv";
   ContinuousConvOptions options{
       .coordinate_mapping = choose<CoordinateMapping>(
@@ -91,6 +90,7 @@ nb::object python_continuous_conv(const Context& ctx, bool transposed,
   std::visit([&](const auto& value) { options.offset = value; }, offset);
   Transposition transposition;
   set_shared_options(options, importances, reused, transposition);
+  options.shared_taps = taps;
   const Neighbors list = list_of(std::move(fields));
   if (backward) {
     const auto run = transposed ? continuous_conv_transpose_backward : continuous_conv_backward;
@@ -107,11 +107,13 @@ nb::object python_sparse_conv(const Context& ctx, bool transposed,
                               const std::optional<Backward>& backward, const Tensor& features,
                               const Tensor& filters, NeighborFields fields,
                               const std::optional<TranspositionFields>& reused,
-                              const Importances& importances, bool normalize, bool allow_tf32,
-                              bool check, const Tensor& kernel_index) {
+                              detail::SharedTaps* taps, const Importances& importances,
+                              bool normalize, bool allow_tf32, bool check,
+                              const Tensor& kernel_index) {
   SparseConvOptions options{.normalize = normalize, .allow_tf32 = allow_tf32, .check = check};
   Transposition transposition;
   set_shared_options(options, importances, reused, transposition);
+  options.shared_taps = taps;
   const Neighbors list = list_of(std::move(fields));
   if (backward) {
     const auto run = transposed ? sparse_conv_transpose_backward : sparse_conv_backward;
@@ -136,14 +138,16 @@ nb::tuple python_transpose(const Context& ctx, NeighborFields fields,
 }  // namespace
 
 void bind_conv(nb::module_& module) {
+  nb::class_<detail::SharedTaps>(module, "SharedTaps").def(nb::init<>());
   module.def("continuous_conv", python_continuous_conv, "ctx"_a, "transposed"_a,
              "backward"_a.none(), "features"_a, "filters"_a, "neighbors"_a,
-             "transposition"_a.none(), "importances"_a, "normalize"_a, "allow_tf32"_a, "check"_a,
-             "points"_a, "out_points"_a, "extent"_a, "coordinate_mapping"_a.none(),
-             "interpolation"_a.none(), "align_corners"_a, "offset"_a, "window"_a.none());
+             "transposition"_a.none(), "taps"_a.none(), "importances"_a, "normalize"_a,
+             "allow_tf32"_a, "check"_a, "points"_a, "out_points"_a, "extent"_a,
+             "coordinate_mapping"_a.none(), "interpolation"_a.none(), "align_corners"_a, "offset"_a,
+             "window"_a.none());
   module.def("sparse_conv", python_sparse_conv, "ctx"_a, "transposed"_a, "backward"_a.none(),
-             "features"_a, "filters"_a, "neighbors"_a, "transposition"_a.none(), "importances"_a,
-             "normalize"_a, "allow_tf32"_a, "check"_a, "kernel_index"_a);
+             "features"_a, "filters"_a, "neighbors"_a, "transposition"_a.none(), "taps"_a.none(),
+             "importances"_a, "normalize"_a, "allow_tf32"_a, "check"_a, "kernel_index"_a);
   module.def("transpose", python_transpose, "ctx"_a, "neighbors"_a, "num_points"_a.none());
 }
 

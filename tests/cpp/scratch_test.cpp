@@ -52,6 +52,19 @@ TEST_P(ScratchMemory, SearchTakesAtMost100BytesAPoint) {
   }
 }
 
+TEST_P(ScratchMemory, SelectionTakesAtMost64BytesAPoint) {
+  const Tensor points = points_with_outlier();
+  const int64_t most = std::max({
+      measure([&](const Context& ctx) { return knn(ctx, points, {.k = 4}); }),
+      measure([&](const Context& ctx) {
+        return ball_query(ctx, points, {.radius = 0.02, .nsample = 4});
+      }),
+      measure([&](const Context& ctx) { return farthest_point_sample(ctx, points, {.m = 100}); }),
+  });
+  EXPECT_GT(most, 0);
+  EXPECT_LE(most, 64 * kSize);
+}
+
 TEST_P(ScratchMemory, ConvolutionKeepsNoColumnMatrix) {
   constexpr int64_t kChannels = 12;
   const Tensor points = points_with_outlier();

@@ -9,8 +9,6 @@
 #include "algorithms/scratch.h"
 #include "backends/cuda/runtime.h"
 
-#include <cstdlib>
-#define KNOB(n, d) (getenv(n) ? atoll(getenv(n)) : (long long)(d))
 namespace nearfield::gpu {
 
 inline constexpr int kWarpSize = 32;

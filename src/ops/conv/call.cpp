@@ -206,7 +206,8 @@ ConvCall ConvCall::sparse(bool transposed, const TensorView& features, const Ten
                       .neighbors_importance = options.neighbors_importance,
                       .allow_tf32 = options.allow_tf32,
                       .check = options.check,
-                      .transposition = options.transposition}};
+                      .transposition = options.transposition,
+                      .shared_taps = options.shared_taps}};
 }
 
 const char* ConvCall::name() const {

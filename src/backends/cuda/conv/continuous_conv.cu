@@ -88,9 +88,7 @@ void gather_then_multiply(Executor& exec, const Convolution<P>& job) {
   const int64_t strip_bytes = int64_t{num_chunks} * Tile::kSlabs * int64_t{sizeof(Slab)};
   const int64_t max_strips = clamped<int64_t>(kFixedScratchBytes / strip_bytes, 1,
                                               ceil_div(operands.out_channels, kSlabWidth) + 1);
-  exec.reserve((geometry.num_pairs * StoredTaps::kBytesPerPair) + (max_strips * strip_bytes));
-
-  const StoredTaps taps(exec, geometry);
+  const auto taps = StoredTaps::of(exec, args, geometry, max_strips * strip_bytes);
   const auto order = output_order(exec, geometry, args.features.nbytes());
   launch_fused<Tile>(
       exec,

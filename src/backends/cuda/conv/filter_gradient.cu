@@ -3,6 +3,8 @@
 #include "backends/cuda/conv/pair_setup.cuh"
 #include "backends/cuda/kernels.h"
 
+#define KNOB(n, d) (getenv(n) ? atoll(getenv(n)) : (long long)(d))
+
 namespace nearfield::gpu {
 namespace {
 
@@ -66,7 +68,7 @@ void filter_gradient(const Context& ctx, const ConvArgs& args, const TensorView&
                      const TensorView& out, bool wide_chunks) {
   Executor exec(ctx);
   const auto geometry = ConvGeometry<float, P>::of(args);
-  const StoredTaps taps(exec, geometry);
+  const auto taps = StoredTaps::of(exec, args, geometry);
   const auto order = output_order(exec, geometry, args.features.nbytes());
   const FusedGradient job{
       .taps = taps.view(),

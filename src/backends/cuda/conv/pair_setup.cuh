@@ -7,6 +7,7 @@
 #include "algorithms/conv/spatial_order.h"
 #include "backends/cuda/conv/row_lanes.cuh"
 #include "backends/cuda/conv/tap_stream.cuh"
+#include "core/shared_taps.h"
 
 namespace nearfield::gpu {
 
@@ -17,14 +18,20 @@ struct StoredTaps {
   Scratch<Sample<float>> samples;
   Scratch<uint32_t> numbers;
 
+  /// `more_bytes` is the scratch memory that the caller will ask for next.
   template <class P>
-  StoredTaps(Executor& exec, const ConvGeometry<float, P>& geometry)
-      : samples(exec.scratch<Sample<float>>(geometry.num_pairs)),
-        numbers(exec.scratch<uint32_t>(geometry.num_pairs)) {
-    const bool nearest = geometry.interpolation == Interpolation::nearest_neighbor;
-    exec.launch("taps", nearest ? taps_kernel<P, true> : taps_kernel<P, false>,
-                row_lanes_shape(geometry.num_rows, kTapLanes), geometry, samples.get(),
-                numbers.get());
+  static StoredTaps of(Executor& exec, const ConvArgs& args, const ConvGeometry<float, P>& geometry,
+                       int64_t more_bytes = 0) {
+    return detail::SharedTaps::find_or_make<StoredTaps>(args, [&](bool is_kept) {
+      exec.reserve((geometry.num_pairs * kBytesPerPair) + (is_kept ? 0 : more_bytes));
+      const StoredTaps taps{exec.scratch<Sample<float>>(geometry.num_pairs),
+                            exec.scratch<uint32_t>(geometry.num_pairs)};
+      const bool nearest = geometry.interpolation == Interpolation::nearest_neighbor;
+      exec.launch("taps", nearest ? taps_kernel<P, true> : taps_kernel<P, false>,
+                  row_lanes_shape(geometry.num_rows, kTapLanes), geometry, taps.samples.get(),
+                  taps.numbers.get());
+      return taps;
+    });
   }
 
   [[nodiscard]] Taps view() const { return {samples.get(), numbers.get()}; }

@@ -4,6 +4,8 @@
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/sampling/rounds.cuh"
 
+#define KNOB(n, d) (getenv(n) ? atoll(getenv(n)) : (long long)(d))
+
 namespace nearfield::gpu {
 namespace {
 

@@ -4,6 +4,8 @@
 #include "backends/cuda/search/tile_select.cuh"
 #include "backends/cuda/search/tree_select.cuh"
 
+#define KNOB(n, d) (getenv(n) ? atoll(getenv(n)) : (long long)(d))
+
 namespace nearfield::gpu {
 namespace {
 

@@ -4,6 +4,7 @@
 
 #include "backends/sycl/conv/cell_tile.h"
 #include "backends/sycl/kernels.h"
+#include "core/shared_taps.h"
 
 namespace nearfield::xpu {
 namespace {
@@ -148,10 +149,12 @@ void convolve_tiles(Executor& exec, const CellTiles& tiles, const ConvOperands<f
 }  // namespace
 
 Taps Taps::of(Executor& exec, const ConvArgs& args) {
-  Taps taps{.samples = exec.scratch<Sample<float>>(args.indices.size()),
-            .points = exec.scratch<int32_t>(args.indices.size())};
-  with_float_geometry(args, [&](const auto& geometry) { write_taps(exec, geometry, taps); });
-  return taps;
+  return detail::SharedTaps::find_or_make<Taps>(args, [&](bool /*is_kept*/) {
+    Taps taps{.samples = exec.scratch<Sample<float>>(args.indices.size()),
+              .points = exec.scratch<int32_t>(args.indices.size())};
+    with_float_geometry(args, [&](const auto& geometry) { write_taps(exec, geometry, taps); });
+    return taps;
+  });
 }
 
 void tuned_continuous_conv(const Context& ctx, const ConvArgs& args, const TensorView& out) {
