@@ -25,10 +25,16 @@ class SharedList:
         self.neighbors = neighbors
         self._num_points = num_points
         self._transposed: tuple[Any, Array] | None = None
+        self._state: object = None
         self.taps = _core.SharedTaps()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SharedList, (self.neighbors, self._num_points)
+
+    def keep_geometry_for(self, state: object) -> None:
+        """Drops it unless points and extent are in the state of the last call."""
+        if state != self._state:
+            self._state, self.taps = state, _core.SharedTaps()
 
     def _fields(self, call: Call) -> Any:
         return self.neighbors._fields(call)

@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from nearfield import _core
 from nearfield._call import Array, Call
@@ -43,7 +44,7 @@ def _layout_of(found: PairList) -> PairList:
 
 def _as_tensors(points: Array, queries: Array, box: Any) -> tuple[Any, ...]:
     points, queries = (
-        x if isinstance(x, torch.Tensor) else torch.from_dlpack(x) for x in (points, queries)
+        x if isinstance(x, torch.Tensor) else from_dlpack(x) for x in (points, queries)
     )
     if box is not None and not isinstance(box, torch.Tensor):
         box = torch.tensor(Call("pair_vectors", "points", points).box(box).numpy())
@@ -63,7 +64,7 @@ def _pull_back(ctx: Any, inputs: list[Any], gradient: torch.Tensor) -> list[Any]
     points, queries, box = inputs
     call = Call("pair_vectors", "points", points)
     pairs = ctx.layout._pairs(call)
-    indices = torch.from_dlpack(pairs.indices).long()
+    indices = from_dlpack(pairs.indices).long()
     rows = _core.query_indices(call.context, pairs.indices, pairs.splits).long()
     used = (indices >= 0) & (indices < points.shape[-2]) & (rows >= 0)
     clouds = torch.zeros_like(rows)
@@ -71,7 +72,7 @@ def _pull_back(ctx: Any, inputs: list[Any], gradient: torch.Tensor) -> list[Any]
         clouds = rows // max(queries.shape[1], 1)
         indices = indices + clouds * points.shape[1]
     elif box is not None and box.ndim == 3 and ctx.layout._query_splits is not None:
-        ends = torch.from_dlpack(ctx.layout._query_splits)[1:-1].contiguous()
+        ends = from_dlpack(ctx.layout._query_splits)[1:-1].contiguous()
         clouds = torch.searchsorted(ends.long(), rows, right=True)
     dim = points.shape[-1]
     gradient = gradient.reshape(-1, dim)
@@ -87,7 +88,7 @@ def _pull_back(ctx: Any, inputs: list[Any], gradient: torch.Tensor) -> list[Any]
         None,
     ]
     if for_box:
-        shifts = torch.from_dlpack(pairs.shifts)
+        shifts = from_dlpack(pairs.shifts)
         terms = shifts * gradient if box.ndim == 1 else shifts[:, :, None] * gradient[:, None]
         boxes = clouds if box.ndim == 3 else torch.zeros_like(rows)
         gradients[2] = add_up(terms.flatten(1), boxes, box.shape).to(box.device)

@@ -3,6 +3,7 @@
 import numpy as np
 import reference
 import search_reference
+import torch
 
 import nearfield as nf
 
@@ -97,3 +98,10 @@ def check_knn(
     else:
         assert found.distances is None
     return indices
+
+
+def scratch_of(work):
+    """The most that PyTorch's allocator lends to `work` beyond its result."""
+    torch.cuda.reset_peak_memory_stats()
+    result = work()
+    return result, torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
-from toolchain import build_library, sycl_flags
+from toolchain import build_library, needs_cuda, sycl_flags
 
 import nearfield as nf
 from nearfield import _core
@@ -56,6 +57,11 @@ def device(request):
     _core.use_kernels(name, request.param.kernels)
     yield request.param
     _core.use_kernels(name, _core.kernel_sets(name)[0])
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=needs_cuda)])
+def torch_device(request):
+    return torch.device(request.param)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """All four convolutions and their gradients on every device, without a framework."""
 
 import functools
+from dataclasses import replace
 
 import conv_reference
 import numpy as np
@@ -233,3 +234,13 @@ def test_golden_values(device, shared, op):
         gradient = inputs.pop("out_grad")
         wrt = [name for name in expected if name != "out"]
         assert_all_close(evaluate(device, op, inputs, gradient, wrt), expected)
+
+
+def test_many_outputs_and_wide_filters_on_a_gpu(device, rng):
+    """Its blocks then sum many tiles each, in several launches."""
+    if not nf.device_info(device.name)["is_gpu"]:
+        pytest.skip("takes too long without a GPU")
+    op, wrt = "continuous_conv", ["filters", "points"]
+    inputs = inputs_for(op, rng, [2] * 25_000, num_points=3000, channels=(130, 100))
+    expected = evaluate(replace(device, name="cpu"), op, inputs, wrt=wrt)
+    assert_all_close(evaluate(device, op, inputs, wrt=wrt), expected)

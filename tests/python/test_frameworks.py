@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import reference
-from checks import assert_close, conv_inputs
+from checks import assert_close, conv_inputs, scratch_of
 from toolchain import needs_cuda
 
 import nearfield as nf
@@ -11,11 +11,6 @@ import nearfield as nf
 torch = pytest.importorskip("torch")
 
 SLOW_CYCLES = 200_000_000
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=needs_cuda)])
-def torch_device(request):
-    return torch.device(request.param)
 
 
 def step(features, filters, points, capacity=None):
@@ -143,13 +138,6 @@ def test_a_step_with_capacity_replays_in_a_cuda_graph(rng, channels):
     inputs[2].uniform_()
     graph.replay()
     assert torch.equal(out, step(*inputs, capacity=9000)[1])
-
-
-def scratch_of(work):
-    """The most that PyTorch's allocator lends to `work` beyond its result."""
-    torch.cuda.reset_peak_memory_stats()
-    result = work()
-    return result, torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
 
 
 @needs_cuda

@@ -14,8 +14,10 @@ from checks import assert_close
 from toolchain import needs_cuda
 from torch.nn import functional
 
+import nearfield as nf
 from nearfield import _core
 from nearfield import torch as nft
+from nearfield._conv_call import SharedList
 
 LAYERS = [nft.ContinuousConv, nft.ContinuousConvTranspose, nft.SparseConv, nft.SparseConvTranspose]
 
@@ -227,3 +229,36 @@ POINTS = torch.zeros(4, 3)
 def test_bad_input_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.usefixtures("where")
+@pytest.mark.parametrize("kind", LAYERS[:2])
+def test_shared_geometry_follows_the_options_and_the_points(kind):
+    points, features = torch.rand(60, 3), torch.randn(60, 5, requires_grad=True)
+    near = nft.Neighborhood(points, extent=0.6)
+    changes = [{}, {}, {"window": "poly6"}, {"coordinate_mapping": "identity"}, {"normalize": True}]
+    changes += [{"align_corners": False, "offset": (x, 0, 0)} for x in (0, 0.3)]
+    layers = [kind(5, 6, 4, **change) for change in changes] + [kind(5, 6, 3)]
+
+    def results(layer, neighborhood):
+        out = layer(features, neighborhood)
+        return out, *torch.autograd.grad(out.square().sum(), [features, layer.kernel])
+
+    for _ in range(2):
+        for layer in layers:
+            alone = nft.Neighborhood(points, extent=0.6, neighbors=near.neighbors)
+            assert all(map(torch.equal, results(layer, near), results(layer, alone)))
+        points *= 0.9
+
+
+def test_a_shared_list_gives_the_same_on_any_device(device, rng):
+    points, features = map(device.put, rng.random((2, 60, 3), np.float32))
+    found = nf.radius_search(points, radius=0.3)
+    shared = SharedList(found, 60)
+    for size in (4, 3, 4):
+        filters = device.put(rng.random((size, size, size, 3, 6), np.float32))
+        outs = [
+            nf.continuous_conv(features, filters, points, points, x, extent=0.6)
+            for x in (found, shared)
+        ]
+        np.testing.assert_array_equal(*map(device.get, outs))

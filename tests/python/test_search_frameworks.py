@@ -5,18 +5,17 @@ import sys
 
 import numpy as np
 import pytest
+import torch
+from checks import scratch_of
 from clouds import METRICS
-from toolchain import ROOT, run
+from toolchain import ROOT, needs_cuda, run
+from torch.autograd import gradcheck, gradgradcheck
 
 import nearfield as nf
 
-torch = pytest.importorskip("torch")
-from test_frameworks import needs_cuda, scratch_of, torch_device  # noqa: E402, F401
-from torch.autograd import gradcheck, gradgradcheck  # noqa: E402
-
 
 @pytest.fixture
-def leaf(rng, torch_device):  # noqa: F811
+def leaf(rng, torch_device):
     return lambda *shape: torch.tensor(rng.random(shape), device=torch_device, requires_grad=True)
 
 
@@ -87,7 +86,7 @@ def test_empty_inputs_give_zero_gradients(leaf):
 
 
 @pytest.mark.parametrize("op", ["gather", "interpolate"])
-def test_100000_uses_of_one_row_sum_the_same_everywhere(rng, torch_device, op):  # noqa: F811
+def test_100000_uses_of_one_row_sum_the_same_everywhere(rng, torch_device, op):
     upstream = torch.tensor(rng.standard_normal((100_000, 4), np.float32))
 
     def gradient(device):
@@ -146,7 +145,7 @@ def test_scratch_follows_the_points():
         assert 0 < scratch_of(work)[1] <= 64 * size
 
 
-def test_the_pointnet2_example_learns(torch_device):  # noqa: F811
+def test_the_pointnet2_example_learns(torch_device):
     output = run(
         sys.executable, ROOT / "examples/pointnet2.py", "--steps=60", f"--device={torch_device}"
     )

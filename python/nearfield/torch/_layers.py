@@ -68,7 +68,7 @@ class _Conv(torch.nn.Module):
             neighbors_importance = pairs._reordered("neighbors_importance", neighbors_importance)
         return {
             "filters": self.kernel,
-            "neighbors": pairs._by_point if self._transposed else pairs._by_center,
+            "neighbors": pairs._shared_list(self._transposed),
             "neighbors_importance": neighbors_importance,
             "normalize": self.normalize,
             "allow_tf32": self.allow_tf32,

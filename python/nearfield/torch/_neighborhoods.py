@@ -25,6 +25,15 @@ class _Pairs:
     def _by_point(self) -> SharedList:
         return SharedList(self._by_center.transposed()[0], self.centers.shape[-2])
 
+    def _shared_list(self, transposed: bool) -> SharedList:
+        shared = self._by_point if transposed else self._by_center
+        tensors = self.points, self.centers, getattr(self, "extent", None)
+        versions = [
+            x._version for x in tensors if isinstance(x, torch.Tensor) and not x.is_inference()
+        ]
+        shared.keep_geometry_for(versions)
+        return shared
+
     def _reordered(self, name: str, values: torch.Tensor) -> torch.Tensor:
         """Values of the pairs, in the order of `_by_point`."""
         order = self._by_center.transposed()[1]
