@@ -43,7 +43,7 @@ run: build
 test: DEFINES += $(TEST_DEFINES)
 test: .venv/has-test $(GTEST) build
 	"$(BIN)/ctest" --test-dir $(BUILD) --output-on-failure
-	"$(BIN)/pytest" $(ARGS)
+	"$(BIN)/pytest" -n 2 $(ARGS)
 
 bench: .venv/has-test build
 	"$(BIN)/python" -m benchmarks $(ARGS)

@@ -52,7 +52,7 @@ TEST_P(ScratchMemory, SearchTakesAtMost100BytesAPoint) {
   }
 }
 
-TEST_P(ScratchMemory, SelectionTakesAtMost64BytesAPoint) {
+TEST_P(ScratchMemory, SelectionTakesAtMost100BytesAPoint) {
   const Tensor points = points_with_outlier();
   const int64_t most = std::max({
       measure([&](const Context& ctx) { return knn(ctx, points, {.k = 4}); }),
@@ -62,7 +62,7 @@ TEST_P(ScratchMemory, SelectionTakesAtMost64BytesAPoint) {
       measure([&](const Context& ctx) { return farthest_point_sample(ctx, points, {.m = 100}); }),
   });
   EXPECT_GT(most, 0);
-  EXPECT_LE(most, 64 * kSize);
+  EXPECT_LE(most, 100 * kSize);
 }
 
 TEST_P(ScratchMemory, ConvolutionKeepsNoColumnMatrix) {

@@ -184,9 +184,10 @@ def test_positions_on_kinks_and_far_away_have_finite_gradients(device, rng, mapp
 
 @every_op
 def test_weights_that_sum_to_zero_are_not_normalised(device, rng, op):
-    lengths, indices = ([1, 1], [0, 0]) if op.endswith("transpose") else ([2], [0, 1])
-    inputs = inputs_for(op, rng, lengths, num_points=2) | {"indices": np.array(indices)}
-    check(device, op, inputs | {"neighbors_importance": np.float32([2, -2]), "normalize": True})
+    pairs = np.arange(8)
+    lengths, indices = ([1] * 8, pairs // 2) if op.endswith("transpose") else ([2] * 4, pairs)
+    inputs = inputs_for(op, rng, lengths, num_points=8) | {"indices": indices, "normalize": True}
+    check(device, op, inputs | {"neighbors_importance": np.float32([2, -2] * 4)})
 
 
 @pytest.mark.parametrize(

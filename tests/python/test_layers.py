@@ -69,7 +69,8 @@ def test_continuous_layers_equal_the_formula(transposed, per_centre):
     inputs |= {"neighbors_importance": array(weights)[order]}
     op = "continuous_conv" + "_transpose" * transposed
     wrt = [*tensors, "neighbors_importance"]
-    expected = conv_reference.evaluate(op, inputs, array(gradient), wrt)
+    with torch.device("cpu"):
+        expected = conv_reference.evaluate(op, inputs, array(gradient), wrt)
     assert_close(array(out), expected["out"] + array(layer.bias))
     assert_close(array(weights.grad)[order], expected["neighbors_importance"])
     for name, tensor in tensors.items():

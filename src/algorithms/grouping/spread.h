@@ -35,7 +35,7 @@ struct SortedPicks {
   /// Whether a block starts at the slot, and belongs to one row.
   [[nodiscard]] NF_INLINE bool starts_whole_block(int32_t slot) const {
     return slot % kBlock == 0 && slot + kBlock <= count && rows[slot] == rows[slot + kBlock - 1] &&
-           rows[slot] != picks.num_rows;
+           int64_t{rows[slot]} != picks.num_rows;
   }
 };
 

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "algorithms/bits.h"
 #include "algorithms/indexing/number.h"
 #include "algorithms/indexing/transfer.h"
 #include "algorithms/portable.h"
@@ -16,25 +17,6 @@
 #include "nearfield/context.h"
 
 namespace nearfield {
-
-NF_INLINE int count_bits(uint64_t word) {
-#ifdef __CUDA_ARCH__
-  return __popcll(word);
-#else
-  return __builtin_popcountll(word);
-#endif
-}
-
-/// Clears the lowest bit of a word that has one, and returns its number.
-NF_INLINE int pop_bit(uint64_t& word) {
-#ifdef __CUDA_ARCH__
-  const int bit = __ffsll(static_cast<long long>(word)) - 1;
-#else
-  const int bit = __builtin_ctzll(word);
-#endif
-  word &= word - 1;
-  return bit;
-}
 
 struct PlainAccess {
   NF_INLINE static Bytes16 load(const Bytes16* from) { return *from; }

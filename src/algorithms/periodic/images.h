@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdint>
 
+#include "algorithms/bits.h"
 #include "algorithms/periodic/lattice.h"
 #include "algorithms/search/tree.h"
 
@@ -93,13 +94,13 @@ class ImageWalk {
   };
 
   NF_HD ImageWalk(const SearchProblem<T>& problem, const PeriodicView<T, kDim>& view, int32_t query)
-      : problem_(&problem),
+      : probe_(problem.probe({0, 0, 0, query})),
+        problem_(&problem),
         tree_(&view.tree),
         cloud_(problem.queries.cloud_of(query)),
         lattice_(&view.lattice(cloud_)),
         bounds_(view.bounds[cloud_]),
-        query_(*lattice_, problem.queries, query),
-        probe_(problem.probe({0, 0, 0, query})) {
+        query_(*lattice_, problem.queries, query) {
     narrow(probe_.cutoff.limit, kLargest<int32_t>);
   }
 
@@ -119,7 +120,7 @@ class ImageWalk {
   }
 
   /// The cells in reach. Returns whether there are at most `kMaxImageCells`.
-  NF_OUTLINE bool find_cells(Cells& cells) const {
+  NF_HD bool find_cells(Cells& cells) const {
     const T stretch =
         problem_->metric == Metric::linf ? std::sqrt(static_cast<T>(problem_->points.dim)) : 1;
     const T reach = (reach_ * stretch * (1 + Cell::kRounding)) + (2 * slack({}));
@@ -168,13 +169,18 @@ class ImageWalk {
       return in_reach(rank.distance) && probe_.cutoff.admits(0, box.first);
     };
     const auto visit_leaf = [&](Range leaf) {
-      for (int64_t at = leaf.begin; at < leaf.end; ++at) {
-        const Site<T>& site = tree_->points[at];
-        Image<T, kDim> image{0, site.index, cell};
-        if (in_reach(distance_of(metric, site.x - moved.x, site.y - moved.y, site.z - moved.z)) &&
-            site.index >= probe_.lowest && measure(image)) {
-          keep(image);
-        }
+      // Marking first lets the lanes of a GPU measure their few candidates together.
+      const Site<T>* sites = tree_->points + leaf.begin;
+      uint64_t near = 0;
+      for (int i = 0; i < leaf.size(); ++i) {
+        const Site<T> site = sites[i];
+        const T distance =
+            distance_of(metric, site.x - moved.x, site.y - moved.y, site.z - moved.z);
+        near |= in_reach(distance) && site.index >= probe_.lowest ? 1U << i : 0;
+      }
+      while (near != 0) {
+        Image<T, kDim> image{0, sites[pop_bit(near)].index, cell};
+        if (measure(image)) keep(image);
       }
     };
     const Range cloud = problem_->points.range_of(cloud_);
@@ -233,13 +239,13 @@ class ImageWalk {
            !(zero && problem_->exclude_coincident);
   }
 
+  Probe<T> probe_;
   const SearchProblem<T>* problem_;
   const TreeView<T>* tree_;
   int64_t cloud_;
   const Cell* lattice_;
   WrapBounds bounds_;
   Wrapped<T, kDim> query_;
-  Probe<T> probe_;
   T reach_ = 0;  // more than the length of any vector within the limit
 };
 

@@ -63,8 +63,9 @@ class CurveKeys {
         axis ^= exchanged;
         x ^= exchanged | (below & -bit);
       };
+      // As one loop, GCC would merge two levels of it and then not vectorise.
+      for (int i = 0; i < kCount; ++i) x_[i] ^= below & -((x_[i] >> level) & 1U);
       for (int i = 0; i < kCount; ++i) {
-        x_[i] ^= below & -((x_[i] >> level) & 1U);
         turn_by(x_[i], y_[i]);
         turn_by(x_[i], z_[i]);
       }
@@ -139,7 +140,7 @@ void order_crowded_cells(Exec& exec, const Clouds<T>& clouds, const uint64_t* ke
         finer[at] = static_cast<uint64_t>(at) << curve_bits;
         // In a full cell, each point has another at least half that many places away.
         if (!shares(at - (kFull / 2)) && !shares(at + (kFull / 2))) return;
-        const int64_t begin = first_where<int64_t>(0, at, shares);
+        const auto begin = first_where<int64_t>(0, at, shares);
         const int64_t end = first_where(at, size, [&](int64_t other) { return !shares(other); });
         if (end - begin < kFull) return;
         CurveKeys<1> curve(bits);

@@ -87,17 +87,25 @@ struct TreeView : TreeShape {
   NF_INLINE void for_each_leaf(Range cloud, Reaches reaches, Visit visit) const {
     const Range leaves = nodes_over(cloud, 0);
     int level = top_level;
-    for (int64_t leaf = leaves.begin; leaf < leaves.end;) {
-      const int64_t node = leaf >> (2 * level);
-      if (reaches(box(level, node))) {
-        if (level > 0) {
+    int64_t leaf = leaves.begin;
+    const auto move_on = [&] {
+      leaf = ((leaf >> (2 * level)) + 1) << (2 * level);
+      while (level < top_level && (leaf & ((int64_t{4} << (2 * level)) - 1)) == 0) ++level;
+    };
+    // With a loop of its own for the way there, the lanes of a GPU visit their leaves together.
+    while (true) {
+      while (leaf < leaves.end) {
+        if (!reaches(box(level, leaf >> (2 * level)))) {
+          move_on();
+        } else if (level == 0) {
+          break;
+        } else {
           --level;
-          continue;
         }
-        visit(positions_in(leaf, cloud));
       }
-      leaf = (node + 1) << (2 * level);
-      while (level < top_level && leaf % (int64_t{4} << (2 * level)) == 0) ++level;
+      if (leaf >= leaves.end) return;
+      visit(positions_in(leaf, cloud));
+      move_on();
     }
   }
 
@@ -109,36 +117,36 @@ struct TreeView : TreeShape {
     int level = top_level;
     int64_t first_sibling = 0;
     uint64_t done = 0;  // four bits a level
-    while (true) {
-      const Range nodes = nodes_over(cloud, level);
-      int best = -1;
-      Pair<T> best_rank{};
-      for (int sibling = 0; sibling < 4; ++sibling) {
-        const uint64_t bit = uint64_t{1} << ((4 * level) + sibling);
-        const int64_t node = first_sibling + sibling;
-        Pair<T> rank{};
-        if ((done & bit) != 0 || !nodes.holds(node) || !reaches(box(level, node), rank)) {
-          done |= bit;
-        } else if (best < 0 || comes_before(order, rank, best_rank)) {
-          best = sibling;
-          best_rank = rank;
+    const auto next_leaf = [&]() -> int64_t {
+      while (true) {
+        const Range nodes = nodes_over(cloud, level);
+        int best = -1;
+        Pair<T> best_rank{};
+        for (int sibling = 0; sibling < 4; ++sibling) {
+          const uint64_t bit = uint64_t{1} << ((4 * level) + sibling);
+          const int64_t node = first_sibling + sibling;
+          Pair<T> rank{};
+          if ((done & bit) != 0 || !nodes.holds(node) || !reaches(box(level, node), rank)) {
+            done |= bit;
+          } else if (best < 0 || comes_before(order, rank, best_rank)) {
+            best = sibling;
+            best_rank = rank;
+          }
         }
-      }
-      if (best < 0) {
-        if (level == top_level) return;
-        done &= ~(uint64_t{15} << (4 * level));
-        ++level;
-        first_sibling = (first_sibling >> 4) << 2;
-        continue;
-      }
-      done |= uint64_t{1} << ((4 * level) + best);
-      if (level == 0) {
-        visit(positions_in(first_sibling + best, cloud));
-      } else {
+        if (best < 0) {
+          if (level == top_level) return -1;
+          done &= ~(uint64_t{15} << (4 * level));
+          ++level;
+          first_sibling = (first_sibling >> 4) << 2;
+          continue;
+        }
+        done |= uint64_t{1} << ((4 * level) + best);
+        if (level == 0) return first_sibling + best;
         --level;
         first_sibling = 4 * (first_sibling + best);
       }
-    }
+    };
+    for (int64_t leaf = 0; (leaf = next_leaf()) >= 0;) visit(positions_in(leaf, cloud));
   }
 
   NF_INLINE static Range positions_in(int64_t leaf, Range cloud) {

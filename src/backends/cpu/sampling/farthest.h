@@ -44,7 +44,9 @@ class SimdClaimTree {
   using Node = ClaimTree<T>::Node;
 
   /// Enough for any cloud of that size.
-  static int64_t num_blocks(int64_t size) { return (size / 15) + (2 * TreeShape::kMaxLevels) + 4; }
+  static int64_t num_blocks(int64_t size) {
+    return (size / 15) + (int64_t{2} * TreeShape::kMaxLevels) + 4;
+  }
 
   SimdClaimTree(const TreeView<T>& tree, Range cloud, ClaimBlock<T>* memory)
       : tree_(&tree), cloud_(cloud), top_(tree.wide_top() + 2) {
@@ -146,11 +148,11 @@ class SimdClaimTree {
     }
   }
 
+  Site<T> picked_{};
   const TreeView<T>* tree_;
   Range cloud_;
   int top_;
   std::array<Level, (TreeShape::kMaxLevels / 2) + 2> levels_{};
-  Site<T> picked_{};
   int64_t position_ = 0;
 };
 

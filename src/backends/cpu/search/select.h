@@ -25,8 +25,9 @@ inline void knn(const Context& ctx, const SelectArgs& args) {
 }
 
 struct SimdBalls {
-  static constexpr TreeCosts kTreeCosts{
-      .per_call = 0, .per_point = 32 * kLanes<float>, .per_query = 400 * kLanes<float>};
+  static constexpr TreeCosts kTreeCosts{.per_call = 0,
+                                        .per_point = int64_t{32} * kLanes<float>,
+                                        .per_query = int64_t{400} * kLanes<float>};
 
   template <class T>
   static void scan(Executor& exec, const SearchProblem<T>& problem, const FixedRows<T>& rows,

@@ -160,11 +160,11 @@ class TreeSelector {
     }
   }
 
+  Probe<T> probe_{};
   const SearchProblem<T>* problem_;
   const TreeView<T>* tree_;
   const FixedRows<T>* rows_;
   Selector<T> selector_;
-  Probe<T> probe_{};
   std::array<Range, (TreeShape::kMaxLevels + 1) / 2> nodes_;  // of the probe's cloud
   T guess_ = kInfinity<T>;
   bool has_result_ = false;

@@ -3,8 +3,6 @@
 #include "backends/cuda/conv/pair_setup.cuh"
 #include "backends/cuda/kernels.h"
 
-#define KNOB(n, d) (getenv(n) ? atoll(getenv(n)) : (long long)(d))
-
 namespace nearfield::gpu {
 namespace {
 
@@ -81,16 +79,17 @@ void filter_gradient(const Context& ctx, const ConvArgs& args, const TensorView&
   const auto launch = [&]<class Tile>(Tile) {
     launch_gradient<Tile>(exec, job, args.options->allow_tf32, out.data<float>());
   };
+  const auto jobs = [&](int channels, int outs) {
+    return ceil_div(job.in_channels, channels) * ceil_div(job.out_channels, outs);
+  };
   if (job.in_channels <= 4 && job.out_channels <= 32) {
     launch(GradientTile<4, 32, 32, 8, 2>{});
   } else if (job.in_channels <= 4) {
     launch(GradientTile<4, 64, 32, 8, 2>{});
-  } else if (job.in_channels <= 8 || !wide_chunks || KNOB("G", 0) == 1) {
+  } else if (!wide_chunks || jobs(8, 32) == 1) {
     launch(GradientTile<8, 32, 16, 8, 2>{});
-  } else if (KNOB("G", 0) == 2) {
+  } else if (4 * jobs(8, 64) < 5 * jobs(16, 32)) {  // by their times for one job
     launch(GradientTile<8, 64, 32, 16, 1>{});
-  } else if (KNOB("G", 0) == 3) {
-    launch(GradientTile<16, 32, 32, 8, 1>{});
   } else {
     launch(GradientTile<16, 32, 32, 16, 1>{});
   }

@@ -4,8 +4,6 @@
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/sampling/rounds.cuh"
 
-#define KNOB(n, d) (getenv(n) ? atoll(getenv(n)) : (long long)(d))
-
 namespace nearfield::gpu {
 namespace {
 
@@ -33,8 +31,7 @@ void sample_in_rounds(Executor& exec, const SampleProblem<T>& problem, int64_t l
   const auto sites = tree_sites(exec, problem.points, TreeOrder::curve);
   const int resident =
       exec.attribute(cudaDevAttrMultiProcessorCount) *
-      smaller(exec.resident_blocks(sample_rounds_kernel<T>, kRoundThreads, kSharedBytes),
-              (int)KNOB("RES", 2));
+      smaller(exec.resident_blocks(sample_rounds_kernel<T>, kRoundThreads, kSharedBytes), 2);
   // A ragged batch may be one large cloud and many small ones.
   const auto num_teams = static_cast<int>(smaller(smaller<int64_t>(problem.num_jobs, resident),
                                                   2 * ceil_div(problem.points.size, largest)));
@@ -61,9 +58,9 @@ void sample(Executor& exec, const SampleProblem<T>& problem, int64_t largest) {
     const auto distances = exec.scratch<T>(problem.points.size);
     exec.launch("sample_wide", sample_wide_kernel<T>,
                 {static_cast<unsigned>(problem.num_jobs), 1024}, problem, distances.get());
-  } else if (KNOB("ROUNDS", 0) || (!sample_small<4>(exec, problem, largest, KNOB("T4", 256)) &&
-                                   !sample_small<8>(exec, problem, largest, KNOB("T8", 512)) &&
-                                   !sample_small<64 / sizeof(T)>(exec, problem, largest, 512))) {
+  } else if (!sample_small<4>(exec, problem, largest, 256) &&
+             !sample_small<8>(exec, problem, largest, 512) &&
+             !sample_small<64 / sizeof(T)>(exec, problem, largest, 512)) {
     sample_in_rounds(exec, problem, largest);
   }
 }

@@ -11,7 +11,7 @@
 namespace nearfield::gpu {
 
 inline constexpr int kScanWarps = 4;
-inline constexpr int kScanQueries = 16;
+inline constexpr int kScanQueries = 8;
 
 /// With `kPlain`, there are three coordinates and their L2 distance decides.
 template <class T, class Index, bool kPlain>

@@ -4,8 +4,6 @@
 #include "backends/cuda/search/tile_select.cuh"
 #include "backends/cuda/search/tree_select.cuh"
 
-#define KNOB(n, d) (getenv(n) ? atoll(getenv(n)) : (long long)(d))
-
 namespace nearfield::gpu {
 namespace {
 
@@ -50,20 +48,18 @@ void select_long_rows(Executor& exec, const SearchProblem<T>& problem, const Tre
 template <Sort kOrder, class T>
 void select_on_tree(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
   const auto rows = FixedRows<T>::of(args);
-  const bool small = args.tree == nullptr &&
-                     problem.points.largest_cloud() <= KNOB("SMALL", kSmallCloud) &&
-                     rows.k <= kMostSlots;
+  const bool small =
+      args.tree == nullptr && problem.points.largest_cloud() <= kSmallCloud && rows.k <= kMostSlots;
   const Tree<T> tree =
       build_tree(exec, problem, args.tree, small ? TreeOrder::given : TreeOrder::curve);
   // Queries that lie far apart among the points share no leaves, and few should still fill the GPU.
   const int64_t num_queries = problem.queries.size;
   const int64_t sharing = small ? kWarpSize : 256 * num_queries / larger(problem.points.size, 1);
   const int64_t filling = num_queries / (8 * exec.attribute(cudaDevAttrMultiProcessorCount));
-  const auto per_warp =
-      static_cast<int>(KNOB("PW", clamped<int64_t>(smaller(sharing, filling), 1, kWarpSize)));
+  const auto per_warp = static_cast<int>(clamped<int64_t>(smaller(sharing, filling), 1, kWarpSize));
   constexpr int kFewestSlots = kOrder == Sort::index ? 32 : 2 * sizeof(T);
   // Each pass walks again through what the earlier ones took, and needs many lanes to pay.
-  if (rows.k > KNOB("LONG", kMostSlots + (16 * per_warp)))
+  if (rows.k > kMostSlots + (3 * per_warp * per_warp))
     return select_long_rows(exec, problem, tree.view, rows);
   in_passes<kFewestSlots>(rows.k, [&](auto slots, auto later, Columns columns) {
     exec.launch("select_packets", select_packets_kernel<T, kOrder, slots(), later()>,
@@ -101,10 +97,10 @@ struct WarpBalls {
   static void scan(Executor& exec, const SearchProblem<T>& problem, const FixedRows<T>& rows,
                    ScanBudget budget) {
     const int64_t wanted_warps = int64_t{32} * exec.attribute(cudaDevAttrMultiProcessorCount);
-    const auto per_warp = static_cast<int>(KNOB(
-        "SW", clamped<int64_t>(ceil_div(problem.queries.size, wanted_warps), 1, kScanQueries)));
+    const auto per_warp = static_cast<int>(
+        clamped<int64_t>(ceil_div(problem.queries.size, wanted_warps), 1, kScanQueries));
     // The tree is built whether or not a row needs it, so only its cost per query counts.
-    if (budget.points != ScanBudget::kUnlimited) budget.points = KNOB("BUD", kTreeCosts.per_query);
+    if (budget.points != ScanBudget::kUnlimited) budget.points = kTreeCosts.per_query;
     const bool plain = problem.metric == Metric::l2 && problem.points.dim == 3 &&
                        !problem.exclude_self && !problem.exclude_coincident;
     const auto kernel = [&]<class Index>(Index) {
