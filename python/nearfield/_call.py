@@ -135,6 +135,7 @@ class Call:
 
     def carries_gradient(self, **arrays: Any) -> bool:
         """Whether a result that varies smoothly with these is expected to."""
+        carries = False
         for name, array in arrays.items():
             framework = None if array is None else framework_of(array)
             if framework is None or not framework.needs_gradient(array):
@@ -144,8 +145,12 @@ class Call:
                     f"{self._op}: {name} requires a gradient, which a result of type "
                     f"{type(self._first).__name__} cannot carry"
                 )
-            return True
-        return False
+            if framework.has_tangent(array):
+                raise NotImplementedError(
+                    f"{self._op}: {name} requires a forward-mode derivative, which this op lacks"
+                )
+            carries = True
+        return carries
 
     def begin_write(self, name: str) -> Array:
         """What to write to in place of the first array, which is usually that array."""

@@ -26,7 +26,7 @@ def gather(features: Array, indices: Array, *, fill: complex = 0, check: bool = 
             If false, it counts as -1.
     """
     call = Call("gather", "features", features)
-    if call.needs_gradient:
+    if call.carries_gradient(features=features):
         from nearfield._grouping_autograd import differentiable_gather
 
         return differentiable_gather(features, call.own_kind("indices", indices), fill, check)

@@ -25,7 +25,7 @@ class SpatialIndex:
             call.context, call.tensor("points", points), call.splits("point_splits", point_splits)
         )
         own = call.result(core.points())
-        if call.needs_gradient:
+        if call.carries_gradient(points=points):
             from nearfield._pair_autograd import attach_copy
 
             own = attach_copy(points, own)

@@ -78,5 +78,9 @@ class Framework:
         """Whether results that depend on the array are expected to carry a gradient."""
         return False
 
+    def has_tangent(self, array: Any) -> bool:
+        """Whether that gradient is a forward-mode one."""
+        return False
+
 
 FRAMEWORK = Framework()

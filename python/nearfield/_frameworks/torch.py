@@ -78,8 +78,9 @@ class Torch(Framework):
         return array.is_neg() or array.is_conj()
 
     def needs_gradient(self, array: torch.Tensor) -> bool:
-        if array.requires_grad and torch.is_grad_enabled():
-            return True
+        return (array.requires_grad and torch.is_grad_enabled()) or self.has_tangent(array)
+
+    def has_tangent(self, array: torch.Tensor) -> bool:
         return forward_ad.unpack_dual(array).tangent is not None  # type: ignore[no-untyped-call]
 
 

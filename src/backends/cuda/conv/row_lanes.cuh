@@ -63,10 +63,21 @@ __device__ void for_own_taps(const ConvGeometry<float, P>& geometry, const Outpu
       points[i] = geometry.point_of(row, pair);
       importances[i] = geometry.pair_importance(pair);
     }
+    const auto load_offsets = [&](const ConvGeometry<float, P>& from) {
 #pragma unroll
-    for (int i = 0; i < kTapsAtOnce; ++i) {
-      const int64_t pair = smaller(first + (i * kRowLanes), pairs.end - 1);
-      offsets[i] = geometry.scaled_offset(row, pair, larger(points[i], 0));
+      for (int i = 0; i < kTapsAtOnce; ++i) {
+        const int64_t pair = smaller(first + (i * kRowLanes), pairs.end - 1);
+        offsets[i] = from.scaled_offset(row, pair, larger(points[i], 0));
+      }
+    };
+    if (geometry.sparse() || (geometry.transposed && geometry.extent_row_stride != 0)) {
+      load_offsets(geometry);
+    } else {
+      // The same, but with no branch left between the loads.
+      ConvGeometry<float, P> usual = geometry;
+      usual.kernel_index = {};
+      usual.transposed = false;
+      load_offsets(usual);
     }
 #pragma unroll
     for (int i = 0; i < kTapsAtOnce; ++i) {
@@ -96,7 +107,7 @@ __global__ void __launch_bounds__(kRowThreads)
 /// The second half of a convolution to at most four channels: interpolates `responses`, which hold
 /// each point's features times each cell's matrix, `pitch` cells to a point.
 template <class P, bool kNearest>
-__global__ void __launch_bounds__(kRowThreads)
+__global__ void __launch_bounds__(kRowThreads, 3)
     sum_responses_kernel(const __grid_constant__ ConvGeometry<float, P> geometry,
                          const __grid_constant__ ConvOperands<float> operands, const int32_t* order,
                          const float4* __restrict__ responses, int pitch) {
