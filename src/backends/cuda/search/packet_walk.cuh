@@ -74,8 +74,12 @@ class PacketWalk {
       const auto child = static_cast<int>(best % 16);
       const int32_t node = (16 * block_) + child;
       const Box<T> box = tree_.block(level_, block_).get(child);
-      wanted = covers(level_, node, first_, last_) &&
-               box.matters(problem_, probe, box.distance(tree_.metric, probe.site));
+      if (tree_.metric == Metric::l2 && !problem_.exclude_coincident) {
+        wanted = probe.cutoff.admits(box.distance(Metric::l2, probe.site), box.first);
+      } else {
+        wanted = box.matters(problem_, probe, box.distance(tree_.metric, probe.site));
+      }
+      if (problem_.points.num_clouds > 1) wanted = wanted && covers(level_, node, first_, last_);
       if (!__any_sync(kAllLanes, wanted)) continue;
       if (level_ == 0) return node;
       enter(node, probe, wanted);
