@@ -89,7 +89,7 @@ Tensor pack_box(const Context& ctx, const TensorView& box, DType dtype);
 // The searches behind the public functions. They allocate the results if `out` is null.
 
 Neighbors search_radius(const Context& ctx, SearchRequest request, const NeighborBuffers* out,
-                        const RadiusSearchOptions& options);
+                        const RadiusSearchOptions& given);
 KnnResult search_nearest(const Context& ctx, SearchRequest request, const KnnBuffers* out,
                          const KnnOptions& options);
 
