@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kGroup = 256;
 
 sycl::queue queue_on(int device) {
-  return {sycl::device::get_devices().at(device), sycl::property::queue::in_order()};
+  return sycl::queue(sycl::device::get_devices().at(device), sycl::property::queue::in_order());
 }
 
 template <class Work>
