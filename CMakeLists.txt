@@ -31,6 +31,7 @@ add_library(
   src/core/dtype.cpp
   src/core/plugin.cpp
   src/core/tensor.cpp
+  src/ops/boxes.cpp
   src/ops/clouds.cpp
   src/ops/conv/backward.cpp
   src/ops/conv/call.cpp
@@ -47,13 +48,17 @@ add_library(
   src/ops/neighbors.cpp
   src/ops/outputs.cpp
   src/ops/pair_vectors.cpp
+  src/ops/ragged.cpp
   src/ops/sampling.cpp
   src/ops/search/ball_query.cpp
+  src/ops/search/features.cpp
   src/ops/search/knn.cpp
   src/ops/search/radius_search.cpp
   src/ops/search/request.cpp
   src/ops/search/spatial_index.cpp
-  src/ops/value_checks.cpp)
+  src/ops/trilinear.cpp
+  src/ops/value_checks.cpp
+  src/ops/voxels.cpp)
 add_library(nearfield::nearfield ALIAS nearfield)
 nearfield_set_up(nearfield)
 target_compile_features(nearfield PUBLIC cxx_std_20)

@@ -3,6 +3,7 @@
 // The whole public interface. It needs no CUDA, SYCL or framework header.
 
 #include "nearfield/ball_query.h"
+#include "nearfield/boxes.h"
 #include "nearfield/context.h"
 #include "nearfield/conv.h"
 #include "nearfield/copy.h"
@@ -10,11 +11,15 @@
 #include "nearfield/dlpack.h"
 #include "nearfield/dtype.h"
 #include "nearfield/error.h"
+#include "nearfield/features.h"
 #include "nearfield/grouping.h"
 #include "nearfield/indexing.h"
 #include "nearfield/knn.h"
 #include "nearfield/neighbors.h"
+#include "nearfield/ragged.h"
 #include "nearfield/sampling.h"
 #include "nearfield/search.h"
 #include "nearfield/spatial_index.h"
 #include "nearfield/tensor.h"
+#include "nearfield/trilinear.h"
+#include "nearfield/voxels.h"

@@ -22,6 +22,8 @@ struct FarthestPointOptions {
   /// Check the splits, and `m` and `start` against them, for one wait. Without it, a short cloud is
   /// padded with -1, and a start past its end is its first point.
   bool check = true;
+  /// If false, the cloud's first point repeats once every position is taken, as in other libraries.
+  bool distinct = true;
 };
 
 /// Picks distinct points one by one: each time the one with the largest squared distance to its

@@ -51,6 +51,7 @@ struct RadiusSearchOptions {
   std::optional<TensorView> box{};
   /// Which axes of the box repeat: one flag for all, or one for each. Empty means all.
   std::vector<bool> periodic{};
+  bool strict = false;  ///< Leave out the pairs at exactly the radius.
 };
 
 /// Finds all points within a radius of each query, exactly.

@@ -6,6 +6,7 @@
 
 #include "nearfield/context.h"
 #include "nearfield/export.h"
+#include "nearfield/features.h"
 #include "nearfield/knn.h"
 #include "nearfield/neighbors.h"
 #include "nearfield/search.h"
@@ -45,6 +46,11 @@ class NF_API SpatialIndex {
   [[nodiscard]] Neighbors radius_search_into(const Context& ctx, const TensorView& queries,
                                              const NeighborBuffers& out,
                                              const RadiusSearchOptions& options) const;
+
+  [[nodiscard]] Features geometric_features(const Context& ctx, const TensorView& queries,
+                                            const FeatureOptions& options) const;
+  [[nodiscard]] Features geometric_features(const Context& ctx,
+                                            const FeatureOptions& options) const;
 
   /// The index's own copy, which must not be written. 16-bit points are held as float32.
   [[nodiscard]] const Tensor& points() const;

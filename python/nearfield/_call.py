@@ -110,6 +110,33 @@ class Call:
             return [self.integer(f"each of {name}", item) for item in value]
         return self.integer(name, value)
 
+    def numbers(self, name: str, value: Any) -> list[float]:
+        """One number or a row of them. An array is read, which takes a wait if it is on a GPU."""
+        if not isinstance(value, _NUMBERS) and framework_of(value) is not None:
+            value = self.tensor(name, value, differentiable=True).numpy().tolist()
+        values = value if isinstance(value, _SEQUENCES) else [value]
+        if not all(isinstance(item, _NUMBERS) for item in values):
+            raise self._wrong_type(name, "a number or a row of numbers", value)
+        return [float(item) for item in values]
+
+    def number(self, name: str, value: Any) -> float:
+        values = self.numbers(name, value)
+        if len(values) != 1:
+            raise self.error(f"{name} must be one number, got {len(values)}")
+        return values[0]
+
+    def fill(self, value: complex) -> _core.Tensor | None:
+        """What pads a result. None stands for zero."""
+        if type(value) is int and value == 0:
+            return None
+        element = np.asarray(value)
+        if element.dtype.kind not in "biufc":
+            raise self._wrong_type("fill", "a number", value)
+        return self.tensor("fill", element)
+
+    def limit(self, name: str, value: Any) -> int | None:
+        return None if value is None else self.integer(name, value)
+
     def number_or_tensor(
         self, name: str, value: float | Array, *, differentiable: bool = False
     ) -> float | _core.Tensor:

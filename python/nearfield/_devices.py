@@ -36,3 +36,20 @@ def set_num_threads(n: int) -> None:
 def get_num_threads() -> int:
     """Starts at `OMP_NUM_THREADS`, or else at the number of usable processors."""
     return _core.get_num_threads()
+
+
+def pick_device(name: str | None, *, needs_float64: bool = False) -> str:
+    """The device that a user means by `name`. None is the first GPU that will do, or the CPU."""
+    if name == "cpu":  # Without loading any plugin.
+        return name
+    usable = devices()
+    if name is None:
+        infos = map(device_info, usable)
+        gpus = (i["device"] for i in infos if i["is_gpu"] and (i["float64"] or not needs_float64))
+        return str(next(gpus, "cpu"))
+    for device in (name, f"{name}:0"):
+        if device in usable:
+            return device
+    state = build_info()["backends"].get(name.partition(":")[0], "ok")
+    reason = "" if state == "ok" else f" ({state})"
+    raise ValueError(f"no device {name!r}{reason}; there is {', '.join(usable)}")

@@ -30,20 +30,22 @@ def gather(features: Array, indices: Array, *, fill: complex = 0, check: bool = 
         from nearfield._grouping_autograd import differentiable_gather
 
         return differentiable_gather(features, call.own_kind("indices", indices), fill, check)
-    element = None if type(fill) is int and fill == 0 else np.asarray(fill)
-    if element is not None and element.dtype.kind not in "biufc":
-        raise TypeError(f"gather: fill must be a number, got {type(fill).__name__}")
     rows = call.result(
         _core.gather(
             call.context,
             call.tensor("features", features),
             call.tensor("indices", indices),
-            call.optional("fill", element),
+            call.fill(fill),
             bool(check),
         )
     )
-    opaque = isinstance(features, np.ndarray) and rows.dtype.kind == "V"
-    return rows.view(features.dtype) if opaque else rows
+    return with_record_type(rows, features)
+
+
+def with_record_type(rows: Array, source: Array) -> Array:
+    """NumPy's records come back from the library as plain bytes."""
+    opaque = isinstance(rows, np.ndarray) and rows.dtype.kind == "V"
+    return rows.view(source.dtype) if opaque else rows
 
 
 def interpolate(features: Array, indices: Array, weights: Array, *, check: bool = True) -> Array:

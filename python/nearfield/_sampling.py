@@ -15,6 +15,7 @@ def farthest_point_sample(
     point_splits: Splits | None = None,
     index_dtype: Any = "int64",
     check: bool = True,
+    distinct: bool = True,
 ) -> Array:
     """Pick m distinct points, each the farthest from all earlier picks, exactly.
 
@@ -32,6 +33,8 @@ def farthest_point_sample(
         index_dtype: int64 or int32, by name or as any framework's dtype.
         check: Check the splits, and `m` and `start` against them, for a wait on a GPU. If false, a
             short cloud is padded with -1, and a start past its end is its first point.
+        distinct: If false, the cloud's first point repeats once every position is taken, as in
+            other libraries.
     """
     call = Call("farthest_point_sample", "points", points)
     return call.result(
@@ -43,5 +46,6 @@ def farthest_point_sample(
             call.splits("point_splits", point_splits),
             dtype_name(index_dtype),
             bool(check),
+            bool(distinct),
         )
     )

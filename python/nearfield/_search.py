@@ -92,6 +92,7 @@ def radius_search(
     sort: Literal["index", "distance"] | None = None,
     capacity: int | None = None,
     half: bool = False,
+    strict: bool = False,
     point_splits: Splits | None = None,
     query_splits: Splits | None = None,
     index_dtype: Any = "int64",
@@ -122,6 +123,7 @@ def radius_search(
             and infinity. With `sort=None`, the row that is cut keeps its nearest.
         half: List each pair once, in the row of its lower index; a point's own images if the first
             shift that is not zero is positive. Needs one radius, and no separate queries.
+        strict: Leave out the pairs at exactly the radius.
         point_splits: [B + 1], rising from 0 to N: the clouds of a ragged batch. Indices count into
             all N points.
         query_splits: Likewise, for the queries.
@@ -159,6 +161,7 @@ def radius_search(
         sort,
         None if capacity is None else call.integer("capacity", capacity),
         bool(half),
+        bool(strict),
         bool(squared),
         bool(return_distances),
         *search.periodic_box(periodic),

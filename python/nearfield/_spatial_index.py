@@ -4,6 +4,7 @@ from typing import Any
 
 from nearfield import _core
 from nearfield._call import Array, Call, Splits
+from nearfield._features import geometric_features
 from nearfield._knn_result import KnnResult
 from nearfield._neighbors import Neighbors
 from nearfield._search import Indexed, knn, radius_search
@@ -40,6 +41,10 @@ class SpatialIndex:
     ) -> Neighbors:
         """`nf.radius_search` on these points, with any of its options but `point_splits`."""
         return radius_search(self._indexed, queries, radius=radius, **options)
+
+    def geometric_features(self, queries: Array | None = None, **options: Any) -> dict[str, Array]:
+        """`nf.geometric_features` on these points, with any of its options but `point_splits`."""
+        return geometric_features(self._indexed, queries, **options)
 
     @property
     def nbytes(self) -> int:

@@ -10,6 +10,18 @@
 
 namespace nearfield {
 
+/// The first of `count` items for which `is_bad` holds, or else `count`. Waits.
+template <class Exec, class Predicate>
+int64_t find_first(Exec& exec, const char* name, int64_t count, const Predicate& is_bad) {
+  const auto finding = exec.template scratch<int64_t>(1);
+  int64_t* first_bad = finding.get();
+  exec.for_each("presume_good", 1, [=] NF_HD(int64_t) { *first_bad = count; });
+  exec.for_each(name, count, [=] NF_HD(int64_t i) {
+    if (is_bad(i)) Exec::atomic_min(first_bad, i);
+  });
+  return exec.read(first_bad);
+}
+
 template <class T, class Exec>
 void find_bad_real(Exec& exec, const TensorView& tensor, Rule rule, int64_t* first_bad) {
   const T* values = tensor.data<T>();

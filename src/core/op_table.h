@@ -9,11 +9,15 @@
 #include <optional>
 
 #include "core/conv_passes.h"
+#include "core/feature_args.h"
 #include "core/indexing_args.h"
 #include "core/search_args.h"
+#include "core/voxel_args.h"
+#include "nearfield/boxes.h"
 #include "nearfield/conv.h"
 #include "nearfield/neighbors.h"
 #include "nearfield/search.h"
+#include "nearfield/trilinear.h"
 
 namespace nearfield {
 
@@ -84,7 +88,12 @@ struct OpTable {
   Neighbors (*periodic_radius_search)(const Context&, const RadiusSearchArgs&);
   void (*periodic_knn)(const Context&, const SelectArgs&);
 
+  void (*geometric_features)(const Context&, const FeatureArgs&);
+
   void (*farthest_point_sample)(const Context&, const SampleArgs&, const TensorView& out);
+
+  /// Replaces the picks that coincide with earlier ones by their cloud's first finite point.
+  void (*repeat_first)(const Context&, const SampleArgs&, const TensorView& picks);
 
   /// Numbers the picked rows through the whole batch, in int64. Nothing is the row after the last.
   void (*number_picks)(const Context&, const RowPicks&, const TensorView& rows);
@@ -124,6 +133,38 @@ struct OpTable {
 
   /// Each sum is taken in the dtype `common`.
   void (*add_rows)(const Context&, const Selection&, const TensorView& values, DType common);
+
+  Voxels (*voxelize)(const Context&, const VoxelizeArgs&);
+  void (*voxel_centers)(const Context&, const GridArgs&, const TensorView& cells,
+                        const TensorView& out);
+
+  /// The first point that is not between the outer nodes, or else their number. Waits.
+  int64_t (*find_outside_grid)(const Context&, const TensorView& points,
+                               std::array<int64_t, 3> size);
+  void (*trilinear_corners)(const Context&, const TensorView& points, std::array<int64_t, 3> size,
+                            const Corners& out);
+
+  // Only a sum may meet an empty row in the next three.
+
+  /// `out` is [R, C]: float32, float64, int32 or int64. `max` also writes the items that it takes
+  /// to the int64 `sources`.
+  void (*reduce_rows)(const Context&, const RaggedArgs&, const TensorView& values, Reduction,
+                      const TensorView& out, const std::optional<Tensor>& sources);
+  void (*nearest_in_rows)(const Context&, const RaggedArgs&, const TensorView& points,
+                          const TensorView& centers, const TensorView& out);
+  void (*most_frequent)(const Context&, const RaggedArgs&, const TensorView& labels,
+                        const TensorView& out);
+
+  /// Writes the slot that belongs at each place of the int64 [R, width], or -1.
+  void (*number_padded_slots)(const Context&, const RaggedArgs&, const TensorView& out);
+
+  void (*box_iou)(const Context&, const TensorView& a, const TensorView& b, const TensorView& out);
+
+  /// Without `fixed`, waits for the count and returns a new tensor.
+  Tensor (*nms)(const Context&, const TensorView& boxes, const TensorView& scores, double threshold,
+                const std::optional<Tensor>& fixed);
+  void (*points_in_boxes)(const Context&, const TensorView& points, const TensorView& boxes,
+                          const BoxContents& out);
 
   /// Filled in from a translation unit of its own.
   ConvPasses conv{};

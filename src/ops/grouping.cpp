@@ -1,4 +1,4 @@
-#include "nearfield/grouping.h"
+#include "ops/grouping.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -88,17 +88,6 @@ class Grouping {
   int64_t k_ = 1;
 };
 
-/// Has `compute(wide)` write a result in float32 or float64, and narrows that if it has to be.
-template <class Compute>
-Tensor in_dtype(const Context& ctx, Tensor result, Compute compute) {
-  if (result.size() == 0) return result;
-  const DType dtype = compute_dtype(result.dtype());
-  const Tensor wide = dtype == result.dtype() ? result : ctx.empty(result.shape(), dtype);
-  compute(wide);
-  if (dtype != result.dtype()) ops_for(ctx).convert(ctx, wide, result);
-  return result;
-}
-
 /// The fill as a 0-d tensor on the CPU, unless all its bits are zero.
 std::optional<Tensor> fill_element(const Checker& check, const TensorView& fill, DType dtype) {
   if (fill.ndim() != 0 || fill.device() != Device::cpu()) {
@@ -116,10 +105,11 @@ std::optional<Tensor> fill_element(const Checker& check, const TensorView& fill,
   return element;
 }
 
-/// This and the next allocate the result if `out` is null.
-Tensor gather_rows(const Context& ctx, const TensorView& features, const TensorView& indices,
+}  // namespace
+
+Tensor gather_rows(const Checker& check, const TensorView& features, const TensorView& indices,
                    const TensorView* out, const GatherOptions& options) {
-  const Checker check("gather", ctx);
+  const Context& ctx = check.context();
   check.device("features", features);
   const Grouping grouping(check, features.shape(), indices, false);
   const DType dtype = features.dtype();
@@ -148,10 +138,10 @@ Tensor gather_rows(const Context& ctx, const TensorView& features, const TensorV
   });
 }
 
-Tensor sum_rows(const Context& ctx, const TensorView& features, const TensorView& indices,
+Tensor sum_rows(const Checker& check, const TensorView& features, const TensorView& indices,
                 const TensorView& weights, const TensorView* out,
                 const InterpolateOptions& options) {
-  const Checker check("interpolate", ctx);
+  const Context& ctx = check.context();
   check.device("features", features);
   check.floating("features", features);
   const Grouping grouping(check, features.shape(), indices, true);
@@ -162,48 +152,49 @@ Tensor sum_rows(const Context& ctx, const TensorView& features, const TensorView
   }
   return check.run([&] {
     const RowPicks picks = grouping.picks(options.check);
+    const DType dtype = compute_dtype(features.dtype());
     const Tensor result = output(ctx, out, grouping.result_shape(), features.dtype());
-    return in_dtype(ctx, result, [&](const Tensor& sums) {
-      const DType dtype = sums.dtype();
+    return compute_as(ctx, dtype, result, [&](const Tensor& sums) {
       ops_for(ctx).interpolate(ctx, picks, grouping.features(features, dtype),
                                prepare(ctx, weights, dtype), grouping.values(sums, dtype));
     });
   });
 }
 
-}  // namespace
-
 Tensor gather(const Context& ctx, const TensorView& features, const TensorView& indices,
               const GatherOptions& options) {
-  return gather_rows(ctx, features, indices, nullptr, options);
+  return gather_rows(Checker("gather", ctx), features, indices, nullptr, options);
 }
 
 void gather_into(const Context& ctx, const TensorView& features, const TensorView& indices,
                  const TensorView& out, const GatherOptions& options) {
-  gather_rows(ctx, features, indices, &out, options);
+  gather_rows(Checker("gather", ctx), features, indices, &out, options);
 }
 
 Tensor interpolate(const Context& ctx, const TensorView& features, const TensorView& indices,
                    const TensorView& weights, const InterpolateOptions& options) {
-  return sum_rows(ctx, features, indices, weights, nullptr, options);
+  return sum_rows(Checker("interpolate", ctx), features, indices, weights, nullptr, options);
 }
 
 void interpolate_into(const Context& ctx, const TensorView& features, const TensorView& indices,
                       const TensorView& weights, const TensorView& out,
                       const InterpolateOptions& options) {
-  sum_rows(ctx, features, indices, weights, &out, options);
+  sum_rows(Checker("interpolate", ctx), features, indices, weights, &out, options);
 }
 
 Tensor detail::spread_rows(const Context& ctx, const TensorView& values, const TensorView& indices,
-                           const std::optional<TensorView>& weights, const Shape& features_shape) {
+                           const std::optional<TensorView>& weights, const Shape& features_shape,
+                           bool check_range) {
   const Checker check(weights ? "interpolate" : "gather", ctx);
   const Grouping grouping(check, features_shape, indices, weights.has_value());
   grouping.check_like("the gradient", values, grouping.result_shape());
   if (weights) grouping.check_like("weights", *weights, indices.shape());
   return check.run([&] {
-    return in_dtype(ctx, ctx.empty(features_shape, values.dtype()), [&](const Tensor& sums) {
-      const DType dtype = sums.dtype();
-      ops_for(ctx).spread_rows(ctx, grouping.picks(false), grouping.values(values, dtype),
+    const DType dtype = compute_dtype(values.dtype());
+    const RowPicks picks = grouping.picks(check_range);
+    const Tensor result = ctx.empty(features_shape, values.dtype());
+    return compute_as(ctx, dtype, result, [&](const Tensor& sums) {
+      ops_for(ctx).spread_rows(ctx, picks, grouping.values(values, dtype),
                                prepare(ctx, weights, dtype), grouping.features(sums, dtype));
     });
   });

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/backend.h"
 #include "core/checker.h"
 
 namespace nearfield {
@@ -27,6 +28,16 @@ const TensorView* tensor_in(const std::variant<Choices...>& argument) {
 /// The caller's buffer, or a new one if that is null.
 inline Tensor output(const Context& ctx, const TensorView* given, const Shape& shape, DType dtype) {
   return given != nullptr ? Tensor(*given, nullptr) : ctx.empty(shape, dtype);
+}
+
+/// Has `compute(wide)` write a result in `dtype`, and narrows that if it has to be.
+template <class Compute>
+Tensor compute_as(const Context& ctx, DType dtype, Tensor result, Compute compute) {
+  if (result.size() == 0) return result;
+  const Tensor wide = dtype == result.dtype() ? result : ctx.empty(result.shape(), dtype);
+  compute(wide);
+  if (dtype != result.dtype()) ops_for(ctx).convert(ctx, wide, result);
+  return result;
 }
 
 /// Checks the caller's buffers in the `_into` form of an op.

@@ -103,6 +103,7 @@ Tensor sample(const Context& ctx, const TensorView& points, const TensorView* ou
       args.per_cloud = upload_per_cloud(ctx, num_clouds, m, start);
     }
     ops_for(ctx).farthest_point_sample(ctx, args, picks);
+    if (!options.distinct) ops_for(ctx).repeat_first(ctx, args, picks);
     return picks;
   });
 }

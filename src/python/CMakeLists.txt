@@ -4,7 +4,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(
   _core NB_DOMAIN nearfield NB_SUPPRESS_WARNINGS
   capsule.cpp context.cpp conv.cpp indexing.cpp module.cpp numpy.cpp search.cpp tensor.cpp
-  grouping.cpp)
+  boxes.cpp features.cpp grouping.cpp ragged.cpp voxels.cpp)
 nearfield_set_up(_core)
 target_link_libraries(_core PRIVATE nearfield dlpack::dlpack Python::NumPy)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")

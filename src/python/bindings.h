@@ -21,9 +21,13 @@ namespace nb = nanobind;
 void bind_context(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_search(nb::module_& module);
+void bind_features(nb::module_& module);
 void bind_grouping(nb::module_& module);
 void bind_conv(nb::module_& module);
 void bind_indexing(nb::module_& module);
+void bind_voxels(nb::module_& module);
+void bind_ragged(nb::module_& module);
+void bind_boxes(nb::module_& module);
 
 /// As `parse_device`, and "xpu:N" for the SYCL device that is PyTorch's N-th.
 Device device_named(std::string_view name);
@@ -62,6 +66,10 @@ Value choose(const char* op, const char* argument, nb::handle given,
   }
   throw ValueError(
       text(op, ": ", argument, " must be one of ", names, ", got ", nb::repr(given).c_str()));
+}
+
+inline DType index_dtype_named(const char* op, nb::handle name) {
+  return choose<DType>(op, "index_dtype", name, {{"int64", int64}, {"int32", int32}});
 }
 
 }  // namespace nearfield::python

@@ -42,11 +42,12 @@ void bind_grouping(nb::module_& module) {
   module.def(
       "spread_rows",
       [](const Context& ctx, const Tensor& values, const Tensor& indices, const Tensor* weights,
-         const Shape& shape) {
-        return to_python(without_gil(
-            [&] { return detail::spread_rows(ctx, values, indices, view_of(weights), shape); }));
+         const Shape& shape, bool check) {
+        return to_python(without_gil([&] {
+          return detail::spread_rows(ctx, values, indices, view_of(weights), shape, check);
+        }));
       },
-      "ctx"_a, "values"_a, "indices"_a, "weights"_a.none(), "shape"_a);
+      "ctx"_a, "values"_a, "indices"_a, "weights"_a.none(), "shape"_a, "check"_a = false);
   module.def("dot_rows", [](const Context& ctx, const Tensor& features, const Tensor& indices,
                             const Tensor& values) {
     return to_python(without_gil([&] { return detail::dot_rows(ctx, features, indices, values); }));

@@ -85,7 +85,11 @@ NB_MODULE(_core, module) {
   bind_context(module);
   bind_tensor(module);
   bind_search(module);
+  bind_features(module);
   bind_grouping(module);
   bind_conv(module);
   bind_indexing(module);
+  bind_voxels(module);
+  bind_ragged(module);
+  bind_boxes(module);
 }

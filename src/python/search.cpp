@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "python/bindings.h"
+#include "python/search_source.h"
 
 namespace nearfield::python {
 namespace {
@@ -14,10 +15,6 @@ using namespace nb::literals;
 
 using Radius = std::variant<double, Tensor>;
 using PerCloud = std::variant<int64_t, std::vector<int64_t>>;
-
-DType index_dtype_named(const char* op, nb::handle name) {
-  return choose<DType>(op, "index_dtype", name, {{"int64", int64}, {"int32", int32}});
-}
 
 /// Fills in what all searches share, from the tuple of `_search._shared`.
 template <class Options>
@@ -32,22 +29,10 @@ void take_shared(const char* op, const nb::tuple& shared, Options& options) {
   options.check = nb::cast<bool>(shared[6]);
 }
 
-/// Calls the method of `source` if that is a SpatialIndex, and else the function on those points.
-template <class Method, class Function>
-auto search(nb::handle source, const Tensor* queries, Method method, Function function) {
-  const auto* index =
-      nb::isinstance<SpatialIndex>(source) ? nb::inst_ptr<SpatialIndex>(source) : nullptr;
-  const auto* points = index == nullptr ? &nb::cast<const Tensor&>(source) : nullptr;
-  return without_gil([&] {
-    if (index != nullptr) return queries != nullptr ? method(*index, *queries) : method(*index);
-    return queries != nullptr ? function(*points, *queries) : function(*points);
-  });
-}
-
 nb::tuple python_radius_search(const Context& ctx, nb::handle source, const Tensor* queries,
                                const Radius& radius, std::optional<int64_t> max_neighbors,
                                nb::handle sort, std::optional<int64_t> capacity, bool half,
-                               bool squared, bool return_distances, const Tensor* box,
+                               bool strict, bool squared, bool return_distances, const Tensor* box,
                                std::vector<bool> periodic, const nb::tuple& shared) {
   constexpr const char* kOp = "radius_search";
   RadiusSearchOptions options{
@@ -60,7 +45,8 @@ nb::tuple python_radius_search(const Context& ctx, nb::handle source, const Tens
       .return_distances = return_distances,
       .half = half,
       .box = view_of(box),
-      .periodic = std::move(periodic)};
+      .periodic = std::move(periodic),
+      .strict = strict};
   take_shared(kOp, shared, options);
   std::visit([&](const auto& value) { options.radius = value; }, radius);
   Neighbors found = search(
@@ -107,13 +93,15 @@ nb::tuple python_ball_query(const Context& ctx, const Tensor& points, const Tens
 }
 
 nb::object python_sample(const Context& ctx, const Tensor& points, PerCloud m, PerCloud start,
-                         const Tensor* point_splits, nb::handle index_dtype, bool check) {
+                         const Tensor* point_splits, nb::handle index_dtype, bool check,
+                         bool distinct) {
   const FarthestPointOptions options{
       .m = std::move(m),
       .start = std::move(start),
       .point_splits = view_of(point_splits),
       .index_dtype = index_dtype_named("farthest_point_sample", index_dtype),
-      .check = check};
+      .check = check,
+      .distinct = distinct};
   return to_python(without_gil([&] { return farthest_point_sample(ctx, points, options); }));
 }
 
@@ -146,14 +134,15 @@ void bind_lists(nb::module_& module) {
 void bind_search(nb::module_& module) {
   module.def("radius_search", python_radius_search, "ctx"_a, "source"_a, "queries"_a.none(),
              "radius"_a, "max_neighbors"_a.none(), "sort"_a.none(), "capacity"_a.none(), "half"_a,
-             "squared"_a, "return_distances"_a, "box"_a.none(), "periodic"_a, "shared"_a);
+             "strict"_a, "squared"_a, "return_distances"_a, "box"_a.none(), "periodic"_a,
+             "shared"_a);
   module.def("knn", python_knn, "ctx"_a, "source"_a, "queries"_a.none(), "k"_a,
              "max_radius"_a.none(), "squared"_a, "return_distances"_a, "box"_a.none(), "periodic"_a,
              "shared"_a);
   module.def("ball_query", python_ball_query, "ctx"_a, "points"_a, "centers"_a.none(), "radius"_a,
              "nsample"_a, "pad_with_first"_a, "shared"_a);
   module.def("farthest_point_sample", python_sample, "ctx"_a, "points"_a, "m"_a, "start"_a,
-             "point_splits"_a.none(), "index_dtype"_a.none(), "check"_a);
+             "point_splits"_a.none(), "index_dtype"_a.none(), "check"_a, "distinct"_a);
   nb::class_<SpatialIndex>(module, "SpatialIndex")
       .def(
           "__init__",

@@ -148,6 +148,58 @@ TEST_P(Into, CopyGoesToWithinAndFromTheDevice) {
             "copy: out must not share memory with source");
 }
 
+TEST_P(Into, VoxelizeEqualsTheAllocatingFormWithThatCapacity) {
+  const Tensor points = cloud();
+  const Voxels out{buffer({20, 3}, int32), buffer({kPoints}, int64), buffer({21}, int64),
+                   buffer({2}, int64),     buffer({kPoints}, int64), buffer({}, int64)};
+  voxelize_into(context(), points, out, {.voxel_size = {0.34}});
+  const Voxels expected = voxelize(context(), points, {.voxel_size = {0.34}, .capacity = 20});
+  for (const auto field : {&Voxels::coordinates, &Voxels::indices, &Voxels::splits,
+                           &Voxels::voxel_splits, &Voxels::point_voxels}) {
+    EXPECT_EQ(bytes(out.*field), bytes(expected.*field));
+  }
+  EXPECT_EQ(get<int64_t>(out.overflow).front(), 27 - 20);
+}
+
+TEST_P(Into, RaggedRows) {
+  const Tensor values = put<float>({1, 2, 4}, {3});
+  const Tensor splits = put<int64_t>({0, 2, 3}, {3}, int64);
+  const Tensor sums = buffer({2}, float32);
+  const Tensor dense = buffer({2, 2}, float32);
+  ragged_sum_into(context(), values, splits, sums);
+  ragged_to_dense_into(context(), values, splits, 2, dense);
+  EXPECT_EQ(get<float>(sums), (std::vector<float>{3, 4}));
+  EXPECT_EQ(get<float>(dense), (std::vector<float>{1, 2, 4, 0}));
+}
+
+TEST_P(Into, Trilinear) {
+  const Tensor points = put<float>({0.25, 0, 0}, {1, 3});
+  const Corners corners{buffer({1, 8}, int32), buffer({1, 8}, float32)};
+  const Tensor values = buffer({1, 1}, float32);
+  trilinear_corners_into(context(), points, {2, 1, 1}, corners);
+  devoxelize_into(context(), put<float>({4, 8}, {2, 1, 1, 1}), points, values);
+  EXPECT_EQ(get<int32_t>(corners.indices), (std::vector{0, 0, 0, 0, 1, 1, 1, 1}));
+  EXPECT_EQ(get<float>(values).front(), 5);
+}
+
+TEST_P(Into, Boxes) {
+  const Tensor boxes = put<float>({0, 0, 0, 3, 1, 1, 0, 1, 0, 0, 3, 1, 1, 0}, {2, 7});
+  const Tensor points = put<float>({2, 0, 0, 0, 0, 1}, {2, 3});
+  const Tensor scores = put<float>({1, 2}, {2});
+  const Tensor ratios = buffer({2, 2}, float32);
+  const Tensor kept = buffer({2}, int64);
+  const BoxContents inside{buffer({2, 2}, int64), buffer({2}, int64)};
+  const BoxContents pooled{buffer({2, 1, 3}, float32), buffer({2}, int64)};
+  box_iou_into(context(), boxes, boxes, ratios);
+  nms_into(context(), boxes, scores, kept, {.threshold = 0.4});
+  points_in_boxes_into(context(), points, boxes, 2, inside);
+  roi_pool_into(context(), points, points, boxes, 1, pooled);
+  EXPECT_EQ(get<float>(ratios), (std::vector<float>{1, 0.5, 0.5, 1}));
+  EXPECT_EQ(get<int64_t>(kept), (std::vector<int64_t>{1, -1}));
+  EXPECT_EQ(get<int64_t>(inside.values), (std::vector<int64_t>{1, 1, 0, 1}));
+  EXPECT_EQ(get<float>(pooled.values), (std::vector<float>{0, 0, 1, 2, 0, 0}));
+}
+
 NF_ON_EVERY_DEVICE(Into);
 
 }  // namespace

@@ -40,9 +40,9 @@ class Device:
         return array.numpy() if isinstance(array, nf.Tensor) else array
 
 
-def _devices():
+def _devices(sets_each=None):
     for name in nf.devices():
-        for kernels in _core.kernel_sets(name):
+        for kernels in _core.kernel_sets(name)[:sets_each]:
             yield pytest.param(Device(name, kernels), id=f"{name}-{kernels}")
     for backend, status in nf.build_info()["backends"].items():
         if status != "ok":
@@ -57,6 +57,12 @@ def device(request):
     _core.use_kernels(name, request.param.kernels)
     yield request.param
     _core.use_kernels(name, _core.kernel_sets(name)[0])
+
+
+@pytest.fixture(params=list(_devices(1)))
+def any_device(request):
+    """Every device once, for the ops that have no tuned kernels."""
+    return request.param
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=needs_cuda)])

@@ -4,6 +4,7 @@ import functools
 from dataclasses import replace
 
 import conv_reference
+import golden
 import numpy as np
 import pytest
 import reference
@@ -217,8 +218,7 @@ def test_unchecked_entries_are_skipped_and_never_followed(device, rng, op):
 
 @every_op
 def test_golden_values(device, shared, op):
-    golden = dict(np.load(shared / "golden" / f"{op}.npz"))
-    cases = sorted({key.partition("/")[0] for key in golden})
+    cases = golden.cases(shared, op)
     assert len(cases) == (18 if op.startswith("sparse") else 78)
     ours = {"inp_features": "features", "inp_positions": "points", "out_positions": "out_points"}
     ours |= {"neighbors_index": "indices", "neighbors_row_splits": "splits", "extents": "extent"}
@@ -226,12 +226,11 @@ def test_golden_values(device, shared, op):
     ours |= {"expected_filters_grad": "filters", "expected_inp_features_grad": "features"}
     for case in cases:
         inputs, expected = {}, {}
-        for key, value in golden.items():
-            owner, _, name = key.partition("/")
+        for name, value in case.items():
             off = name.endswith("importance") and value.size == 0
-            if owner == case and not off and not name.startswith("inp_neighbors"):
+            if not off and not name.startswith("inp_neighbors"):
                 target = expected if name.startswith("expected") else inputs
-                target[ours.get(name, name)] = value if value.ndim else value.item()
+                target[ours.get(name, name)] = value
         gradient = inputs.pop("out_grad")
         wrt = [name for name in expected if name != "out"]
         assert_all_close(evaluate(device, op, inputs, gradient, wrt), expected)

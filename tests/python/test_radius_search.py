@@ -23,6 +23,7 @@ def test_any_mix_of_options_equals_brute_force(device, seed):
         "half": queries is None and np.isscalar(radius) and pick(False, False, True),
         "squared": pick(False, True),
         "return_distances": pick(False, True, True),
+        "strict": pick(False, False, True),
     }
     check_search(device, points, queries, radius=radius, **options)
 

@@ -49,6 +49,17 @@ def test_any_batch_equals_the_plain_loop(device, seed):
     assert_equal(sample(device, points, m, start=start), np.stack(expected))
 
 
+@pytest.mark.parametrize("m", [1, 27, 28, 200])
+def test_the_first_point_may_repeat_once_every_position_is_taken(device, rng, m):
+    points = rng.integers(0, 3, (400, 3)).astype(np.float32)
+    points[200] = np.nan
+    options = {"point_splits": [0, 200, 400], "start": [5, 7]}
+    expected = sample(device, points, [m, 9], **options)
+    expected[0, 27:] = 0
+    assert_equal(sample(device, points, [m, 9], distinct=False, **options), expected)
+    assert (sample(device, points[200:], 30, start=3, distinct=False)[27:] == 1).all()
+
+
 @pytest.mark.parametrize("size", [1024, 1025, 4096, 4097, 8192, 8193])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_sizes_around_a_change_of_kernel(device, rng, size, dtype):

@@ -75,7 +75,7 @@ struct SearchProblem {
 
   /// Whether the distance alone decides about a pair, as long as no row is cut.
   [[nodiscard]] bool is_plain() const {
-    return points.num_clouds == 1 && !exclude_self && !exclude_coincident && !half;
+    return points.num_clouds == 1 && !exclude_self && !exclude_coincident && !half && !strict;
   }
 
   [[nodiscard]] NF_INLINE Probe<T> probe(const Site<T>& query) const {

@@ -5,6 +5,7 @@
 #include "backends/cpu/conv/continuous_conv.h"
 #include "backends/cpu/conv/filter_gradient.h"
 #include "backends/cpu/conv/pair_responses.h"
+#include "backends/cpu/features/entry.h"
 #include "backends/cpu/indexing/nonzero.h"
 #include "backends/cpu/indexing/rows.h"
 #include "backends/cpu/kernel_sets.h"
@@ -19,6 +20,7 @@ inline OpTable tuned_kernels() {
   ops.radius_search = radius_search;
   ops.knn = knn;
   ops.ball_query = ball_query_by<Executor, SimdBalls>;
+  ops.geometric_features = features_entry;
   ops.farthest_point_sample = farthest_point_sample;
   ops.continuous_conv = continuous_conv;
   ops.conv.filter_gradient = filter_gradient;

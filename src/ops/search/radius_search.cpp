@@ -41,6 +41,7 @@ Neighbors search_radius(const Context& ctx, SearchRequest request, const Neighbo
   return check.run([&] {
     RadiusSearchArgs args;
     search.pack(args);
+    args.strict = options.strict;
     args.out = out;
     args.options = &options;
     const OpTable& ops = ops_for(ctx);

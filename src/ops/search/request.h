@@ -92,5 +92,7 @@ Neighbors search_radius(const Context& ctx, SearchRequest request, const Neighbo
                         const RadiusSearchOptions& given);
 KnnResult search_nearest(const Context& ctx, SearchRequest request, const KnnBuffers* out,
                          const KnnOptions& options);
+Features search_features(const Context& ctx, SearchRequest request, const FeatureBuffers* out,
+                         const FeatureOptions& options);
 
 }  // namespace nearfield

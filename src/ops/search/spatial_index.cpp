@@ -71,6 +71,15 @@ Neighbors SpatialIndex::radius_search_into(const Context& ctx, const TensorView&
   return search_radius(ctx, request_for(*data_, &queries), &out, options);
 }
 
+Features SpatialIndex::geometric_features(const Context& ctx, const TensorView& queries,
+                                          const FeatureOptions& options) const {
+  return search_features(ctx, request_for(*data_, &queries), nullptr, options);
+}
+
+Features SpatialIndex::geometric_features(const Context& ctx, const FeatureOptions& options) const {
+  return search_features(ctx, request_for(*data_, nullptr), nullptr, options);
+}
+
 const Tensor& SpatialIndex::points() const { return data_->clouds.points; }
 
 const std::optional<Tensor>& SpatialIndex::point_splits() const { return data_->clouds.splits; }

@@ -47,6 +47,7 @@ class Selector {
       : rows_(&rows), pairs_(pairs), spare_(spare), wanted_(wanted) {}
 
   [[nodiscard]] int64_t size() const { return size_; }
+  [[nodiscard]] const Index* indices() const { return pairs_.index; }
   [[nodiscard]] int64_t wanted() const { return wanted_; }
   [[nodiscard]] const Cutoff<T>& cutoff() const { return cutoff_; }
 

@@ -25,6 +25,12 @@ class TreeSelector {
 
   void fill_row(const Site<T>& query) {
     const Probe<T> probe = problem_->probe(query);
+    find(probe).write(probe);
+  }
+
+  /// The pairs of the probe, in order, until the next call.
+  NF_INLINE const Selector<T>& find(const Probe<T>& probe) {
+    const Site<T>& query = probe.site;
     const bool same = has_result_ && query.x == probe_.site.x && query.y == probe_.site.y &&
                       query.z == probe_.site.z && probe.begin == probe_.begin &&
                       probe.cutoff.end == probe_.cutoff.end &&
@@ -32,7 +38,7 @@ class TreeSelector {
     probe_ = probe;
     if (!same) search();
     has_result_ = true;
-    selector_.write(probe);
+    return selector_;
   }
 
  private:

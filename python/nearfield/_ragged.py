@@ -1,0 +1,56 @@
+"""Ragged arrays: flat values, and the splits that cut them into rows."""
+
+from nearfield import _core
+from nearfield._call import Array, Call, Splits
+from nearfield._grouping import with_record_type
+
+
+def ragged_sum(values: Array, splits: Splits, *, check: bool = True) -> Array:
+    """Sum each row `values[splits[i]:splits[i + 1]]`, with the same bits on every device.
+
+    Under PyTorch it is differentiable to any order.
+
+    Args:
+        values: [P, ...]: floating-point, int32 or int64. 16-bit ones are summed in float32.
+        splits: [R + 1], rising from 0 to at most P.
+        check: Check the splits, for one wait on a GPU. If false, they are clamped to the values.
+
+    Returns:
+        [R, ...], in the dtype of the values. An empty row gives zero.
+    """
+    call = Call("ragged_sum", "values", values)
+    rows = call.splits("splits", splits)
+    sums = call.result(
+        _core.ragged_sum(call.context, call.tensor("values", values), rows, bool(check))
+    )
+    if call.carries_gradient(values=values):
+        from nearfield._ragged_autograd import attach_sums
+
+        return attach_sums(values, sums, rows)
+    return sums
+
+
+def ragged_to_dense(
+    values: Array, splits: Splits, width: int, *, fill: complex = 0, check: bool = True
+) -> Array:
+    """Return the rows as [R, width, ...]. Long ones lose their ends, and short ones are filled.
+
+    The values have any dtype. The rest is as in `ragged_sum`.
+    """
+    call = Call("ragged_to_dense", "values", values)
+    rows = call.splits("splits", splits)
+    dense = call.result(
+        _core.ragged_to_dense(
+            call.context,
+            call.tensor("values", values),
+            rows,
+            call.integer("width", width),
+            call.fill(fill),
+            bool(check),
+        )
+    )
+    if call.carries_gradient(values=values):
+        from nearfield._ragged_autograd import attach_dense
+
+        return attach_dense(values, dense, rows)
+    return with_record_type(dense, values)

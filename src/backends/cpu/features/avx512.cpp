@@ -1,0 +1,13 @@
+#ifdef __x86_64__
+
+#define NF_COMPILE_AVX512
+#include "backends/cpu/features/entry.h"
+#include "backends/cpu/features/kernels.h"
+
+namespace nearfield::cpu::avx512 {
+
+void features_entry(const Context& ctx, const FeatureArgs& args) { geometric_features(ctx, args); }
+
+}  // namespace nearfield::cpu::avx512
+
+#endif

@@ -1,0 +1,153 @@
+#include "nearfield/boxes.h"
+
+#include <cmath>
+
+#include "core/backend.h"
+#include "ops/clouds.h"
+#include "ops/grouping.h"
+#include "ops/outputs.h"
+#include "ops/prepare.h"
+
+namespace nearfield {
+namespace {
+
+void check_boxes(const Checker& check, const char* name, const TensorView& boxes, Dim& count,
+                 Dim& length) {
+  check.shape(name, boxes, {count, length});
+  check.floating(name, boxes);
+  if (*length != 5 && *length != 7) {
+    check.fail(name, " must have 5 or 7 numbers for each box, got shape ", boxes.shape());
+  }
+  if (*count > kMaxPoints) {
+    check.fail(name, " must have at most ", kMaxPoints, " rows, got ", boxes.shape());
+  }
+}
+
+Tensor packed(const Context& ctx, const TensorView& reals) {
+  return prepare(ctx, reals, compute_dtype(reals.dtype()));
+}
+
+/// This and the following ones allocate the result if `out` is null.
+Tensor overlaps(const Context& ctx, const TensorView& a, const TensorView& b,
+                const TensorView* out) {
+  const Checker check("box_iou", ctx);
+  Dim rows{.name = "num_a"};
+  Dim columns{.name = "num_b"};
+  Dim length{.name = "5 or 7"};
+  check_boxes(check, "a", a, rows, length);
+  check_boxes(check, "b", b, columns, length);
+  check.same_dtype("b", b, "a", a);
+  const DType dtype = compute_dtype(a.dtype());
+  if (out != nullptr) {
+    OutputChecks(check, {{"a", &a}, {"b", &b}}).require("out", *out, {*rows, *columns}, dtype);
+  }
+  return check.run([&] {
+    Tensor ratios = output(ctx, out, {*rows, *columns}, dtype);
+    ops_for(ctx).box_iou(ctx, packed(ctx, a), packed(ctx, b), ratios);
+    return ratios;
+  });
+}
+
+Tensor suppress(const Context& ctx, const TensorView& boxes, const TensorView& scores,
+                const TensorView* out, const NmsOptions& options) {
+  const Checker check("nms", ctx);
+  Dim count{.name = "num_boxes"};
+  Dim length{.name = "5 or 7"};
+  check_boxes(check, "boxes", boxes, count, length);
+  check.shape("scores", scores, {count});
+  check.floating("scores", scores);
+  if (std::isnan(options.threshold)) check.fail("threshold must be a number, got nan");
+  const int64_t capacity = options.capacity.value_or(out != nullptr ? out->size() : 0);
+  check.at_least("capacity", capacity, 0);
+  if (out != nullptr) {
+    OutputChecks(check, {{"boxes", &boxes}, {"scores", &scores}})
+        .require("out", *out, {capacity}, int64);
+  }
+  return check.run([&] {
+    std::optional<Tensor> fixed;
+    if (out != nullptr || options.capacity) fixed = output(ctx, out, {capacity}, int64);
+    return ops_for(ctx).nms(ctx, packed(ctx, boxes), packed(ctx, scores), options.threshold, fixed);
+  });
+}
+
+/// With features, for `roi_pool`.
+BoxContents contents(const Context& ctx, const TensorView& points, const TensorView* features,
+                     const TensorView& boxes, int64_t nsample, const BoxContents* out) {
+  const Checker check(features != nullptr ? "roi_pool" : "points_in_boxes", ctx);
+  BatchDims dims{.dense = points.ndim() == 3};
+  Dim num_points{.name = "num_points"};
+  Dim num_boxes{.name = "num_boxes"};
+  Dim channels{.name = "channels"};
+  check.shape("points", points, {num_points, 3}, dims.dense_batch());
+  check.floating("points", points);
+  check.shape("boxes", boxes, {num_boxes, 7}, dims.dense_batch());
+  check.same_dtype("boxes", boxes, "points", points);
+  if (features != nullptr) {
+    check.shape("features", *features, {num_points, channels}, dims.dense_batch());
+  }
+  check.at_least("nsample", nsample, 1);
+  const Shape rows(boxes.shape().begin(), boxes.shape().end() - 1);
+  Shape slots = rows;
+  slots.push_back(nsample);
+  const TensorView* values = out != nullptr ? &out->values : nullptr;
+  if (out != nullptr) {
+    Shape shape = slots;
+    if (features != nullptr) shape.push_back(*channels);
+    OutputChecks outputs(check, {{"points", &points}, {"features", features}, {"boxes", &boxes}});
+    outputs.require("out.values", *values, shape, features != nullptr ? features->dtype() : int64);
+    outputs.require("out.counts", out->counts, rows, int64);
+  }
+  BoxContents found = check.run([&] {
+    BoxContents lists{.values = output(ctx, features == nullptr ? values : nullptr, slots, int64),
+                      .counts = output(ctx, out != nullptr ? &out->counts : nullptr, rows, int64)};
+    ops_for(ctx).points_in_boxes(ctx, packed(ctx, points), packed(ctx, boxes), lists);
+    return lists;
+  });
+  if (features != nullptr) {
+    found.values = gather_rows(check, *features, found.values, values, {.check = false});
+  }
+  return found;
+}
+
+}  // namespace
+
+Tensor box_iou(const Context& ctx, const TensorView& a, const TensorView& b) {
+  return overlaps(ctx, a, b, nullptr);
+}
+
+void box_iou_into(const Context& ctx, const TensorView& a, const TensorView& b,
+                  const TensorView& out) {
+  overlaps(ctx, a, b, &out);
+}
+
+Tensor nms(const Context& ctx, const TensorView& boxes, const TensorView& scores,
+           const NmsOptions& options) {
+  return suppress(ctx, boxes, scores, nullptr, options);
+}
+
+void nms_into(const Context& ctx, const TensorView& boxes, const TensorView& scores,
+              const TensorView& out, const NmsOptions& options) {
+  suppress(ctx, boxes, scores, &out, options);
+}
+
+BoxContents points_in_boxes(const Context& ctx, const TensorView& points, const TensorView& boxes,
+                            int64_t nsample) {
+  return contents(ctx, points, nullptr, boxes, nsample, nullptr);
+}
+
+void points_in_boxes_into(const Context& ctx, const TensorView& points, const TensorView& boxes,
+                          int64_t nsample, const BoxContents& out) {
+  contents(ctx, points, nullptr, boxes, nsample, &out);
+}
+
+BoxContents roi_pool(const Context& ctx, const TensorView& points, const TensorView& features,
+                     const TensorView& boxes, int64_t nsample) {
+  return contents(ctx, points, &features, boxes, nsample, nullptr);
+}
+
+void roi_pool_into(const Context& ctx, const TensorView& points, const TensorView& features,
+                   const TensorView& boxes, int64_t nsample, const BoxContents& out) {
+  contents(ctx, points, &features, boxes, nsample, &out);
+}
+
+}  // namespace nearfield
