@@ -1,0 +1,5 @@
+"""PyTorch3D's ops on padded point clouds, and its chamfer distance."""
+
+from nearfield.compat.pytorch3d import loss, ops
+
+__all__ = ["loss", "ops"]
