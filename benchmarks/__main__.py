@@ -7,12 +7,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 import nearfield as nf
-from benchmarks import report
+from benchmarks import report, results
 from benchmarks.case import Row
 from benchmarks.data import Data
 from benchmarks.device import open_device
 from benchmarks.measure import Result, measure
 from benchmarks.operators import ROWS
+from benchmarks.publish import publish
 from nearfield import _core
 
 
@@ -22,19 +23,22 @@ def main() -> int:
     if not data.targets:
         print(f"No peers or targets: {args.data} has no bench/targets.csv.\n")
 
-    results: list[Result] = []
+    measured: list[Result] = []
     for name in args.device or nf.devices():
         if args.portable:
             _core.use_kernels(name, "portable")
         device = open_device(name)
         print(report.heading(device), flush=True)
         for row in rows:
-            results.append(measure(row, device, data, args.repeat, args.baseline))
-            print(report.line(results[-1], device), flush=True)
+            measured.append(measure(row, device, data, args.repeat, args.baseline))
+            print(report.line(measured[-1], device), flush=True)
             if args.json:  # After every row, so that an interrupted run keeps what it measured.
-                args.json.write_text(json.dumps([asdict(r) for r in results], indent=1) + "\n")
+                args.json.write_text(json.dumps([asdict(r) for r in measured], indent=1) + "\n")
         print()
-    return int(any(result.wrong for result in results))
+    if args.record:
+        results.update(measured)
+        publish()
+    return int(any(result.wrong for result in measured))
 
 
 def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
@@ -57,6 +61,9 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
         help="holds data/scans.npz and bench/targets.csv (default: %(default)s)",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+    parser.add_argument(
+        "--record", action="store_true", help="put them in results.csv and docs/performance.md"
+    )
     parser.add_argument(
         "--no-baseline", dest="baseline", action="store_false", help="skip the baselines"
     )

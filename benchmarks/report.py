@@ -28,15 +28,17 @@ def line(result: Result, device: Device) -> str:
     ours = result.ours
     if ours is None or result.wrong:
         return f"{result.row:<39}{result.note}"
-    spread = f"{_ms(ours.min_ms)} to {_ms(ours.max_ms)}"
-    text = _OURS.format(result.row, _ms(ours.median_ms), spread)
+    spread = f"{milliseconds(ours.min_ms)} to {milliseconds(ours.max_ms)}"
+    text = _OURS.format(result.row, milliseconds(ours.median_ms), spread)
     if device.name == "cpu":
         text += _beside_baseline(result, ours)
     elif result.baseline is not None:
         theirs = result.baseline.timing.median_ms
         speedup = theirs / ours.median_ms
         verdict = _verdict(speedup, None)
-        text += _GPU.format(_ms(theirs), "", "", f"{speedup:.2f}x", verdict, result.baseline.name)
+        text += _GPU.format(
+            milliseconds(theirs), "", "", f"{speedup:.2f}x", verdict, result.baseline.name
+        )
     elif result.note:
         text += f"  {result.note}"
     elif _is_h100(device):
@@ -45,7 +47,7 @@ def line(result: Result, device: Device) -> str:
 
 
 def _beside_baseline(result: Result, ours: Timing) -> str:
-    one_thread = _ms(result.one_thread.median_ms if result.one_thread else None)
+    one_thread = milliseconds(result.one_thread.median_ms if result.one_thread else None)
     goal = result.target.cpu_speedup if result.target else None
     goal_text = f"{goal:g}x" if goal else "-"
     if result.baseline is None:
@@ -54,7 +56,12 @@ def _beside_baseline(result: Result, ours: Timing) -> str:
     speedup = theirs / ours.median_ms
     verdict = _verdict(speedup, goal)
     return _CPU.format(
-        one_thread, _ms(theirs), f"{speedup:.2f}x", goal_text, verdict, result.baseline.name
+        one_thread,
+        milliseconds(theirs),
+        f"{speedup:.2f}x",
+        goal_text,
+        verdict,
+        result.baseline.name,
     )
 
 
@@ -62,7 +69,7 @@ def _beside_peer(result: Result, ours: Timing) -> str:
     if (target := result.target) is None:
         return ""
     speedup = target.peer_ms / ours.median_ms
-    times = map(_ms, (target.peer_ms, target.target_ms, target.floor_ms))
+    times = map(milliseconds, (target.peer_ms, target.target_ms, target.floor_ms))
     verdict = _verdict(speedup, target.peer_ms / target.target_ms)
     return _GPU.format(*times, f"{speedup:.2f}x", verdict, target.peer)
 
@@ -77,7 +84,7 @@ def _is_h100(device: Device) -> bool:
     return "H100" in device.info["name"]
 
 
-def _ms(value: float | None) -> str:
+def milliseconds(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"

@@ -1,0 +1,78 @@
+"""The file of published times: the latest of each row on each back end."""
+
+import csv
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from benchmarks.measure import Result
+
+PATH = Path(__file__).with_name("results.csv")
+
+
+@dataclass(frozen=True)
+class Record:
+    backend: str
+    row: str
+    hardware: str
+    ours_ms: float | None = None
+    one_thread_ms: float | None = None
+    portable_ms: float | None = None
+    against: str = ""
+    against_ms: float | None = None
+    target_ms: float | None = None
+    floor_ms: float | None = None
+
+    @property
+    def speedup(self) -> float | None:
+        return self.against_ms / self.ours_ms if self.against_ms and self.ours_ms else None
+
+
+def read() -> list[Record]:
+    def parsed(name: str, text: str) -> Any:
+        return (float(text) if text else None) if name.endswith("_ms") else text
+
+    rows = csv.DictReader(PATH.read_text().splitlines())
+    return [Record(**{name: parsed(name, text) for name, text in row.items()}) for row in rows]
+
+
+def update(results: Iterable[Result]) -> None:
+    """A GPU is only recorded if it is an H100, since the peers' times are."""
+    records = {(record.backend, record.row): record for record in read()}
+    for result in results:
+        key = backend, _ = result.device.partition(":")[0], result.row
+        if result.ours is None or result.wrong:
+            continue
+        if backend == "cuda" and "H100" not in result.hardware:
+            continue
+        old = records.get(key)
+        if old is None or old.hardware != result.hardware:
+            old = Record(*key, result.hardware)
+        if result.kernels == "portable":
+            records[key] = replace(old, portable_ms=result.ours.median_ms)
+        else:
+            records[key] = _with_tuned(old, result, result.ours.median_ms)
+
+    with PATH.open("w") as file:
+        writer = csv.DictWriter(file, [field.name for field in fields(Record)], lineterminator="\n")
+        writer.writeheader()
+        for record in records.values():
+            cells = asdict(record).items()
+            writer.writerow({k: float(f"{v:.4g}") if type(v) is float else v for k, v in cells})
+
+
+def _with_tuned(old: Record, result: Result, ours_ms: float) -> Record:
+    one_thread_ms = result.one_thread.median_ms if result.one_thread else None
+    new = Record(old.backend, old.row, old.hardware, ours_ms, one_thread_ms, old.portable_ms)
+    target, baseline = result.target, result.baseline
+    if new.backend == "cuda" and target:
+        times = target.peer_ms, target.target_ms, target.floor_ms
+        return replace(
+            new, against=target.peer, against_ms=times[0], target_ms=times[1], floor_ms=times[2]
+        )
+    if baseline is None:
+        return new
+    theirs = baseline.timing.median_ms
+    target_ms = theirs / target.cpu_speedup if target and new.backend == "cpu" else None
+    return replace(new, against=baseline.name, against_ms=theirs, target_ms=target_ms)
