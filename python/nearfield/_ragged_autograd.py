@@ -13,7 +13,7 @@ from nearfield._grouping import gather
 
 
 def attach_sums(values: torch.Tensor, sums: torch.Tensor, splits: Any) -> Any:
-    def pull_back(gradient: torch.Tensor, splits: torch.Tensor) -> torch.Tensor:
+    def pull_back(gradient: torch.Tensor, splits: torch.Tensor) -> Any:
         return _rows_of(gradient, _locate(splits, count)[0])
 
     count = len(values)
@@ -21,7 +21,7 @@ def attach_sums(values: torch.Tensor, sums: torch.Tensor, splits: Any) -> Any:
 
 
 def attach_dense(values: torch.Tensor, dense: torch.Tensor, splits: Any) -> Any:
-    def pull_back(gradient: torch.Tensor, splits: torch.Tensor) -> torch.Tensor:
+    def pull_back(gradient: torch.Tensor, splits: torch.Tensor) -> Any:
         rows, columns = _locate(splits, count)
         places = (rows * width + columns).where((rows >= 0) & (columns < width), -1)
         return _rows_of(gradient.flatten(0, 1), places)

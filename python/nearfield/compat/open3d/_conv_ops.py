@@ -124,7 +124,7 @@ def invert_neighbors_list(
 
 
 @raising(RuntimeError)
-def convolve(op: str, given: dict[str, Any], *, own_list: bool = False) -> Any:
+def convolve(op: str, given: dict[str, Any], *, own_list: bool = False) -> Tensor:
     """`given` holds the arguments of `op`. A list from a layer's own search needs no check."""
     features = given["inp_features"]
     require_rank(op, 2, inp_features=features)
@@ -166,4 +166,5 @@ def convolve(op: str, given: dict[str, Any], *, own_list: bool = False) -> Any:
             options["offset"] = offset.tolist() if offset.is_cpu else moved("offset")
     indices, splits = moved("neighbors_index"), moved("neighbors_row_splits")
     neighbors = nf.Neighbors(indices, splits, check=not own_list)
-    return getattr(nf, op)(features, given["filters"], neighbors=neighbors, **options)
+    out: Tensor = getattr(nf, op)(features, given["filters"], neighbors=neighbors, **options)
+    return out

@@ -72,7 +72,8 @@ class RadiusSearch(_Search):
         queries_row_splits: Tensor | None = None,
     ) -> SearchResult:
         splits = points_row_splits, queries_row_splits
-        options = self._options() | {"normalize_distances": self.normalize_distances}
+        options = self._options()
+        options["normalize_distances"] = self.normalize_distances
         return _search_ops.radius_search(points, queries, radii, *splits, **options)
 
 
@@ -102,9 +103,9 @@ class FixedRadiusSearch(_Search):
         hash_table: Any = None,
     ) -> SearchResult:
         if isinstance(points, RaggedTensor):
-            points, points_row_splits = points.values, points.row_splits
+            points_row_splits, points = points.row_splits, points.values
         if isinstance(queries, RaggedTensor):
-            queries, queries_row_splits = queries.values, queries.row_splits
+            queries_row_splits, queries = queries.row_splits, queries.values
         splits, no_table = (points_row_splits, queries_row_splits), (None, None, None)
         return _search_ops.fixed_radius_search(
             points, queries, radius, *splits, *no_table, **self._options()
