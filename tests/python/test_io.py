@@ -325,6 +325,31 @@ def test_bad_ply_files_give_the_cause(tmp_path: Path, header: str, body: bytes, 
         nf.io.read(ply(tmp_path, f"format ascii 1.0\n{header}", body))
 
 
+@pytest.mark.parametrize("extension", ["text.ply", "text.pcd"])
+def test_lines_that_end_in_cr_alone_are_named(tmp_path, extension):
+    path = write(tmp_path / f"cloud.{extension}", SMALL)
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r"))
+
+    with pytest.raises(ValueError, match="lines end in CR alone"):
+        nf.io.read(path)
+
+
+def test_headers_past_the_limits_are_refused(tmp_path):
+    start = f"format ascii 1.0\nelement vertex 0\n{XYZ}"
+    with pytest.raises(ValueError, match="past the limit of 1 MiB"):
+        nf.io.read(ply(tmp_path, start + f"comment {'a' * 100}\n" * 11_000, b""))
+    with pytest.raises(ValueError, match="1,025 fields a point are more than the limit of 1,024"):
+        nf.io.read(ply(tmp_path, start + "property float a\n" * 1022, b""))
+    with pytest.raises(ValueError, match="1,025 fields"):
+        nf.io.read(pcd(tmp_path, b"", FIELDS="a " * 1025))
+
+    path = write(tmp_path / "cloud.las", UTM)
+    path.write_bytes(path.read_bytes() + bytes(17 << 20))
+    patch(path, 96, "<I", 17 << 20)
+    with pytest.raises(ValueError, match="past the limit of 16 MiB"):
+        nf.io.read(path)
+
+
 def test_unknown_extension_and_missing_file(tmp_path: Path) -> None:
     with pytest.raises(ValueError, match=r"cloud\.e57: the extension must be one of \.las"):
         nf.io.read(tmp_path / "cloud.e57")

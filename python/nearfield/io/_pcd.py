@@ -1,14 +1,19 @@
 """PCD, the Point Cloud Library's format, through pypcd4."""
 
+import math
 import struct
+from collections.abc import Iterable
 from io import BufferedReader, BytesIO
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 from pypcd4 import pypcd4
 
-from nearfield.io._cloud import PointCloud
-from nearfield.io._table import Columns, bytes_left, check_room, header_lines, read_text, to_cloud
+from nearfield.io import _table
+from nearfield.io._cloud import Contents, PointCloud, spans
+from nearfield.io._limits import check_field_count, check_room
+from nearfield.io._names import PCL_NORMAL, Columns, as_word, distinct, require_numbers
 
 _TYPES = {"F4", "F8", "I1", "I2", "I4", "I8", "U1", "U2", "U4", "U8"}
 _PADDING = "_"
@@ -21,27 +26,53 @@ class _Header(NamedTuple):
     encoding: str
 
 
-def read(file: BinaryIO) -> PointCloud:
+def read(file: BinaryIO, size: int) -> Contents:
     record, points, encoding = _read_header(file)
-    columns: Columns | np.ndarray[Any, Any]
+    parts: Iterable[Columns]
     if points == 0:
-        columns = np.empty(0, record)
+        parts = [_table.columns_of(np.empty(0, record))]
     elif encoding == "ascii":
-        check_room(points, bytes_left(file) * 8 // record.itemsize)  # A digit is 8 bytes at most.
-        columns = read_text(file, record, points)
+        # A digit is 8 bytes at most.
+        check_room(points, _table.bytes_left(file) * 8 // record.itemsize)
+        lines = filter(bytes.strip, file)
+        parts = map(_table.columns_of, _table.text_records(lines, record, points, size))
     elif encoding == "binary":
-        check_room(points, bytes_left(file) // record.itemsize)
-        columns = np.fromfile(file, record, points)
+        parts = map(_table.columns_of, _table.binary_records(file, record, points, size))
     else:
-        columns = _decompress(file, record, points)
+        whole = _decompress(file, record, points)
+        parts = ({name: whole[name][rows] for name in whole} for rows in spans(points, size))
     names = [name for name in record.names or () if not name.startswith(" ")]
-    return to_cloud({name: columns[name] for name in names}, record)
+    chunks = (_table.to_cloud({name: columns[name] for name in names}) for columns in parts)
+    return Contents(chunks, encoding == "ascii" and _table.declares_float32(record))
+
+
+def write(file: BinaryIO, cloud: PointCloud, extension: str) -> None:
+    require_numbers(cloud.attributes, "PCD")
+    fields: list[tuple[str, NDArray[Any]]] = []
+    for name, values in cloud.attributes.items():
+        is_normal = name == "normal" and values.shape[1:] == (3,)
+        fields += zip(PCL_NORMAL, values.T, strict=True) if is_normal else [(as_word(name), values)]
+    columns = distinct(fields)
+    check_field_count(3 + len(columns))
+    record = _table.record_type(_table.file_points(cloud, slice(0)).dtype, columns)
+    names = record.names or ()
+    metadata = pypcd4.MetaData(
+        fields=names,
+        size=tuple(record[name].base.itemsize for name in names),
+        type=cast(Any, tuple(record[name].base.kind.upper() for name in names)),
+        count=tuple(math.prod(record[name].shape) for name in names),
+        points=len(cloud.points),
+        width=len(cloud.points),
+    )
+    file.write(metadata.compose_header(pypcd4.Encoding.BINARY).encode())
+    for records in _table.packed_records(cloud, columns, record):
+        file.write(records.tobytes())
 
 
 def _read_header(file: BinaryIO) -> _Header:
     """pypcd4's own parser refuses COUNT 0, lower-case types and versions before 0.7."""
     entries: dict[str, list[str]] = {}
-    for key, *values in header_lines(file):
+    for key, *values in _table.header_lines(file):
         entries[key.upper()] = values
         if key.upper() == "DATA":
             break
@@ -64,6 +95,7 @@ def _numbers(entries: dict[str, list[str]], key: str, length: int) -> list[int]:
 
 def _record_type(entries: dict[str, list[str]]) -> np.dtype[Any]:
     names, letters = entries["FIELDS"], entries["TYPE"]
+    check_field_count(len(names))
     if len(letters) != len(names):
         raise ValueError(f"TYPE must be {len(names)} letters, got {' '.join(letters)!r}")
     sizes, counts = (_numbers(entries, key, len(names)) for key in ("SIZE", "COUNT"))

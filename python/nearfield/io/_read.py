@@ -1,27 +1,29 @@
-"""`read`: picks the format's reader, and gives its points the origin and type asked for."""
+"""Picks the format's reader, and gives its points the origin and type asked for."""
 
 import os
-from importlib import import_module
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from nearfield.io._cloud import PointCloud
-from nearfield.io._precision import origin_for_float32
+from nearfield.io._cloud import Contents, PointCloud
+from nearfield.io._formats import format_of
+from nearfield.io._precision import fits_float32, origin_for_float32
 
-# Each module has `read(file) -> PointCloud` and raises ValueError for a bad file. It is imported
-# on first use, so a format's library is needed only by those who open that format.
-_FORMATS = {".las": "_las", ".laz": "_las", ".ply": "_ply", ".pcd": "_pcd"}
+CHUNK_SIZE = 250_000
 
 
 def read(
     path: str | os.PathLike[str], origin: ArrayLike | None = None, dtype: DTypeLike | None = None
 ) -> PointCloud:
-    """Reads a LAS, LAZ, PLY or PCD file, chosen by its extension in any letter case.
+    """Reads a LAS, LAZ, PLY, PCD, NPY or text file, chosen by its extension in any letter case.
 
     Args:
-        path: The file.
+        path: The file. Text is .xyz, .txt, .csv or .pts.
         origin: Three numbers, subtracted from the coordinates in float64.
         dtype: float32 or float64. By default nothing is lost: points are float32 only if the file
             stores them so and no `origin` is given. Asking for float32 without an `origin` moves
@@ -32,41 +34,75 @@ def read(
         OSError: The file cannot be opened.
         ModuleNotFoundError: The format's library is not installed.
     """
-    shift = None if origin is None else _checked_origin(origin)
+    shift = None if origin is None else checked_origin("io.read", origin)
     wanted = None if dtype is None else np.dtype(dtype)
     if wanted is not None and wanted not in (np.float32, np.float64):
         raise ValueError(f"io.read: dtype must be float32 or float64, got {wanted}")
 
-    cloud = _read_as_stored(Path(path))
+    with _opened(Path(path), CHUNK_SIZE) as contents:
+        cloud = _joined(contents.chunks)
 
-    if shift is None:
-        shift = origin_for_float32(cloud.points) if wanted == np.float32 else cloud.origin
-    points = cloud.points - shift if shift.any() or origin is not None else cloud.points
-    return PointCloud(np.asarray(points, dtype=wanted), cloud.attributes, shift)
+    points = cloud.points
+    if shift is not None or (wanted == np.float32 and (shift := origin_for_float32(points)).any()):
+        points = points - shift
+    elif wanted is None and contents.declares_float32 and fits_float32(points):
+        points = points.astype(np.float32)
+    return replace(
+        cloud,
+        points=np.asarray(points, dtype=wanted),
+        origin=cloud.origin if shift is None else shift,
+    )
 
 
-def _checked_origin(origin: ArrayLike) -> NDArray[np.float64]:
+def read_chunks(path: str | os.PathLike[str], size: int = CHUNK_SIZE) -> Iterator[PointCloud]:
+    """Reads a file like `read`, at most `size` points at a time and in bounded memory.
+
+    There is at least one chunk, and all have the same attributes and types. Coordinates in text are
+    float64. Damage may only show, as a ValueError, when its chunk is reached. Compressed PCD, and
+    PLY with lists in its vertices or binary elements before them, are held in memory as a whole.
+    """
+    if not isinstance(size, int | np.integer) or size < 1:
+        raise ValueError(f"io.read_chunks: size must be a positive integer, got {size!r}")
+    with _opened(Path(path), int(size)) as contents:
+        yield from contents.chunks
+
+
+def checked_origin(op: str, origin: ArrayLike) -> NDArray[np.float64]:
     values = np.asarray(origin)
     if values.shape != (3,) or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
-        raise ValueError(f"io.read: origin must be three finite numbers, got {origin!r}")
+        raise ValueError(f"{op}: origin must be three finite numbers, got {origin!r}")
     return values.astype(np.float64)
 
 
-def _read_as_stored(path: Path) -> PointCloud:
-    extension = path.suffix.lower()
-    if extension not in _FORMATS:
-        raise ValueError(f"{path}: the extension must be one of {', '.join(_FORMATS)}")
+@contextmanager
+def _opened(path: Path, chunk_size: int) -> Iterator[Contents]:
+    """The chunks know their file, and so do the errors."""
+    reader = format_of(path)
+    source = path.absolute()
     with path.open("rb") as file:
         try:
-            reader = import_module(f"nearfield.io.{_FORMATS[extension]}")
-        except ModuleNotFoundError as error:
-            raise ModuleNotFoundError(
-                f"{path}: reading {extension} files needs {error.name}: "
-                "pip install 'nearfield[cli]'",
-                name=error.name,
-            ) from error
-        try:
-            cloud: PointCloud = reader.read(file)
+            if not file.peek(1):
+                raise ValueError("the file is empty")
+            contents: Contents = reader.read(file, chunk_size)
+            chunks = (replace(chunk, source=source) for chunk in contents.chunks)
+            yield contents._replace(chunks=chunks)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error
-    return cloud
+
+
+def _joined(chunks: Iterator[PointCloud]) -> PointCloud:
+    first = next(chunks)
+    points = first.points.copy()
+    attributes = {name: values.copy() for name, values in first.attributes.items()}
+    for chunk in chunks:
+        _append(points, chunk.points)
+        for name, values in chunk.attributes.items():
+            _append(attributes[name], values)
+    return replace(first, points=points, attributes=attributes)
+
+
+def _append(whole: NDArray[Any], part: NDArray[Any]) -> None:
+    """Growing in place moves pages and not bytes, so the cloud is never held twice."""
+    start = len(whole)
+    whole.resize((start + len(part), *whole.shape[1:]), refcheck=False)
+    whole[start:] = part

@@ -1,0 +1,6 @@
+"""LAS and LAZ, through laspy and lazrs."""
+
+from nearfield.io._las._read import read
+from nearfield.io._las._write import write
+
+__all__ = ["read", "write"]
