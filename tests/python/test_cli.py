@@ -125,15 +125,15 @@ def test_demo_on_a_real_survey(shared: Path, capsys: pytest.CaptureFixture[str])
         ("demo same.ply -o same.ply", "must end in .png"),
     ],
 )
-def test_a_mistake_is_one_line_and_writes_nothing(arguments: str, cause: str) -> None:
+def test_a_mistake_is_one_line_and_writes_nothing(arguments, cause, capsys):
     Path("junk.las").write_text("not a scan")
     write_ply("same.ply", np.ones((5, 3)))
     if "big.ply" in arguments:
         write_ply("big.ply", waves(1000))
 
-    done = nearfield(*arguments.split())
+    with pytest.raises(SystemExit, match=r"^[12]$"):
+        sys.exit(main(arguments.split()))
 
-    assert done.returncode in (1, 2)
-    assert len(done.stderr.splitlines()) == 1
-    assert cause in done.stderr
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
     assert not list(Path().glob("**/*.png"))

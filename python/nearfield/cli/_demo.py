@@ -13,7 +13,8 @@ import nearfield as nf
 from nearfield.cli import _options
 from nearfield.cli._offsets import centroid_offsets, find_neighbors
 from nearfield.cli._picture import LEGEND, draw
-from nearfield.cli._png import write_png
+from nearfield.cli._png import check_png_path, write_png
+from nearfield.cli._report import report
 from nearfield.cli._scene import make_scene
 from nearfield.cli._spacing import distinct_finite, estimate_pairs, pick_radius
 from nearfield.io import read
@@ -30,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         nargs="?",
         type=Path,
-        help="a LAS, LAZ, PLY or PCD scan (default: a generated scene)",
+        help="a LAS, LAZ, PLY, PCD, NPY or text scan (default: a generated scene)",
     )
     parser.add_argument(
         "-o",
@@ -50,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    _check_output(args.output)
+    check_png_path(args.output)
     device = _options.apply_device_options(args)
     info = nf.device_info(device)
 
@@ -58,13 +59,13 @@ def run(args: argparse.Namespace) -> None:
     points = distinct_finite(loaded)
     if len(points) < 2:
         raise ValueError(f"{args.file}: the demo needs two distinct points, got {len(points)}")
-    _report("device", f"{device} ({info['name']}), {info['kernels']} kernels")
-    _report("input", f"{args.file or 'generated scene'}: {len(loaded):,} points in {took}")
+    report("device", f"{device} ({info['name']}), {info['kernels']} kernels")
+    report("input", f"{args.file or 'generated scene'}: {len(loaded):,} points in {took}")
     if len(points) < len(loaded):
-        _report("", f"{len(points):,} used; the others are repeats or not finite")
+        report("", f"{len(points):,} used; the others are repeats or not finite")
 
     radius = args.radius or pick_radius(points)
-    _report("radius", f"{radius:g}" + ("" if args.radius else ", from the point spacing"))
+    report("radius", f"{radius:g}" + ("" if args.radius else ", from the point spacing"))
     pairs = estimate_pairs(points, radius) if args.radius else 0
     if pairs * _BYTES_PER_PAIR > info["memory"]:
         raise ValueError(
@@ -74,15 +75,8 @@ def run(args: argparse.Namespace) -> None:
 
     offsets = _search_and_convolve(points, radius, device)
     _, took = _timed(lambda: write_png(args.output, draw(points, offsets, radius)))
-    _report("picture", f"{args.output} in {took}")
-    _report("", LEGEND)
-
-
-def _check_output(path: Path) -> None:
-    if path.suffix.lower() != ".png":
-        raise ValueError(f"{path}: the output's name must end in .png")
-    if not path.parent.is_dir():
-        raise ValueError(f"{path}: there is no folder {path.parent}")
+    report("picture", f"{args.output} in {took}")
+    report("", LEGEND)
 
 
 def _load(path: Path | None, *, has_float64: bool) -> _Points:
@@ -99,9 +93,9 @@ def _search_and_convolve(points: _Points, radius: float, device: str) -> NDArray
     cloud = nf.asarray(points, device=device)
     neighbors, took = _timed(lambda: find_neighbors(cloud, radius), device)
     pairs = neighbors.indices.shape[0]
-    _report("search", f"{pairs:,} pairs, {pairs / len(points):.1f} a point, in {took}")
+    report("search", f"{pairs:,} pairs, {pairs / len(points):.1f} a point, in {took}")
     offsets, took = _timed(lambda: centroid_offsets(cloud, neighbors, radius), device)
-    _report("convolve", f"2x2x2 filter, offsets from the neighbours' centroid, in {took}")
+    report("convolve", f"2x2x2 filter, offsets from the neighbours' centroid, in {took}")
     return np.asarray(offsets.numpy())
 
 
@@ -111,7 +105,3 @@ def _timed(work: Callable[[], _T], device: str = "cpu") -> tuple[_T, str]:
     result = work()
     nf.synchronize(device)
     return result, f"{(time.perf_counter() - start) * 1e3:,.1f} ms"
-
-
-def _report(label: str, text: str) -> None:
-    print(f"{label:<10}{text}", flush=True)

@@ -1,15 +1,25 @@
 """Parses the command line, runs a command, and turns a user's mistake into one line."""
 
 import argparse
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import NoReturn
 
 import nearfield as nf
-from nearfield.cli import _demo, _devices
+from nearfield.cli import _demo, _devices, _distance, _downsample, _features, _outliers
 
-# Each has `add_arguments(parser)` and `run(args)`; its docstring is its help.
-_COMMANDS = {"demo": _demo, "devices": _devices}
+# Each has `add_arguments(parser)` and `run(args)`. Its docstring and any `EPILOG` are its help.
+_COMMANDS = {
+    "features": _features,
+    "outliers": _outliers,
+    "downsample": _downsample,
+    "distance": _distance,
+    "demo": _demo,
+    "devices": _devices,
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -19,28 +29,47 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command given by `argv`, by default this process's, and returns its exit status."""
-    parser = _Parser(prog="nearfield", description="Neighbour search and convolution on points.")
+    parser = _Parser(
+        prog="nearfield", description="Describe, clean, thin and compare point-cloud files."
+    )
     parser.add_argument("--version", action="version", version=f"nearfield {nf.__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, module in _COMMANDS.items():
-        module.add_arguments(
-            commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command = commands.add_parser(
+            name,
+            help=module.__doc__,
+            description=module.__doc__,
+            epilog=getattr(module, "EPILOG", None),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=name == "demo",  # Abbreviations stand in the way of any new flag.
         )
+        module.add_arguments(command)
     args = parser.parse_args(argv)
 
     try:
-        _COMMANDS[args.command].run(args)
+        with _termination_as_interrupt():
+            _COMMANDS[args.command].run(args)
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except MemoryError as error:
         return _fail(f"out of memory: {error}")
-    except (ValueError, ModuleNotFoundError) as error:
+    except (ValueError, ModuleNotFoundError, RuntimeError) as error:
         return _fail(str(error))
     except KeyboardInterrupt:
-        return 130
+        return _fail("interrupted", status=130)
     return 0
 
 
-def _fail(message: str) -> int:
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """A batch system's request to stop cleans up as Ctrl-C does."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGTERM, before)
+        yield
+
+
+def _fail(message: str, status: int = 1) -> int:
     print("nearfield:", *message.splitlines(), file=sys.stderr)
-    return 1
+    return status

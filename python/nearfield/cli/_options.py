@@ -2,8 +2,10 @@
 
 import argparse
 import math
+from collections.abc import Callable
 
 import nearfield as nf
+from nearfield._devices import pick_device
 
 
 def positive_number(text: str) -> float:
@@ -16,18 +18,26 @@ def positive_number(text: str) -> float:
     return value
 
 
-def thread_count(text: str) -> int:
-    if not (text.isdecimal() and 1 <= int(text) <= 4096):
-        raise argparse.ArgumentTypeError(f"expected a whole number from 1 to 4096, got {text!r}")
-    return int(text)
+def whole_number(most: int = 2**31 - 1024) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and len(text) < 20 and 1 <= int(text) <= most):
+            raise argparse.ArgumentTypeError(
+                f"expected a whole number from 1 to {most}, got {text!r}"
+            )
+        return int(text)
+
+    return parse
 
 
-def add_device_options(parser: argparse.ArgumentParser) -> None:
+def add_device_options(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--device", metavar="D", help="one of 'nearfield devices' (default: a GPU if there is one)"
     )
     parser.add_argument(
-        "--threads", metavar="N", type=thread_count, help="CPU threads (default: one per core)"
+        "--threads",
+        metavar="N",
+        type=whole_number(1024),
+        help="CPU threads (default: one per core)",
     )
 
 
@@ -35,13 +45,4 @@ def apply_device_options(args: argparse.Namespace) -> str:
     """Sets the thread count and returns the device to use."""
     if args.threads is not None:
         nf.set_num_threads(args.threads)
-    devices = nf.devices()
-    if args.device is None:
-        return next((device for device in devices if nf.device_info(device)["is_gpu"]), "cpu")
-
-    for device in (args.device, f"{args.device}:0"):
-        if device in devices:
-            return str(device)
-    state = nf.build_info()["backends"].get(args.device.partition(":")[0], "ok")
-    reason = "" if state == "ok" else f" ({state})"
-    raise ValueError(f"no device {args.device!r}{reason}; there is {', '.join(devices)}")
+    return pick_device(args.device)

@@ -1,5 +1,6 @@
-"""Draws points as shaded discs, coloured by their offsets."""
+"""Draws points as shaded discs."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,21 @@ _PALETTE = np.array(
 
 
 def draw(points: _Array, offsets: _Array, radius: float) -> NDArray[np.uint8]:
-    """An RGB image, [height, width, 3], of two or more distinct finite points."""
-    shown = ~is_stray(points)
-    points, offsets = points[shown], offsets[shown]
+    """An RGB image, [height, width, 3], of two or more distinct finite points, by their offsets."""
+
+    def paint(seen: NDArray[np.intp], normals: _Array, axes: _Array) -> _Array:
+        # Along the surface, an offset mostly shows how it was sampled; across it, its shape.
+        return _colors(np.einsum("ij,ij->i", (offsets @ axes.T / radius)[seen], normals))
+
+    return render(points, radius, paint)
+
+
+def render(
+    points: _Array, radius: float, paint: Callable[[NDArray[np.intp], _Array, _Array], _Array]
+) -> NDArray[np.uint8]:
+    """`paint` colours the samples, from their points, their normals and the camera's axes."""
+    shown = np.flatnonzero(~is_stray(points))
+    points = points[shown]
     axes = camera_axes(points)
     view, disc, shape = _fit((points - points[0].astype(np.float64)) @ axes.T, radius)
 
@@ -35,12 +48,10 @@ def draw(points: _Array, offsets: _Array, radius: float) -> NDArray[np.uint8]:
     covered = nearest >= 0
     depth = np.where(covered, view[nearest, 2], np.nan).astype(np.float32)
     normals = _normals(depth, 2 * disc)[covered]
-    # Along the surface, an offset mostly shows how it was sampled; across it, its shape.
-    relief = np.einsum("ij,ij->i", (offsets @ axes.T / radius)[nearest[covered]], normals)
     light = (0.72 + 0.48 * normals @ _LIGHT) * _exposure(depth, disc)[covered]
 
     samples = np.full((*shape, 3), _BACKGROUND)
-    samples[covered] = _colors(relief) * light[:, None]
+    samples[covered] = paint(shown[nearest[covered]], normals, axes) * light[:, None]
     blocks = samples[::-1].reshape(
         -1, _SUPERSAMPLING, shape[1] // _SUPERSAMPLING, _SUPERSAMPLING, 3
     )

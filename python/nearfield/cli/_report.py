@@ -1,0 +1,46 @@
+"""A job's summary, for people or for programs."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+from nearfield.tiled import Summary
+
+
+def report(label: str, text: str) -> None:
+    print(f"{label:<10}{text}", flush=True)
+
+
+def print_json(command: str, summary: Summary, image: Path | None) -> None:
+    fields = {"command": command, **asdict(summary), "image": image and str(image)}
+    print(json.dumps(fields, indent=2), flush=True)
+
+
+def print_summary(summary: Summary, lines: Mapping[str, str], picture: str | None) -> None:
+    files = summary.files
+    written = [file for file in files if file.written is not None]
+    inputs = files[0].input if len(files) == 1 else f"{len(files):,} files"
+    report("input", f"{inputs}: {sum(file.points for file in files):,} points")
+    moved = f", in float32 around {summary.origin}" if summary.origin else ""
+    report("device", ", ".join(summary.devices) + moved)
+
+    if written:
+        figures = {name: _figure(value) for name, value in summary.statistics.items()}
+        for label, template in lines.items():
+            report(label, template.format_map(figures))
+        first = Path(written[0].output)
+        outputs = first if len(written) == 1 else f"{len(written):,} files in {first.parent}"
+        report("output", f"{outputs}: {sum(file.written or 0 for file in written):,} points")
+    if len(written) < len(files):
+        report("skipped", f"{len(files) - len(written):,} of {len(files):,}, whose output exists")
+    if picture:
+        report("picture", picture)
+    *stages, (_, total) = summary.seconds.items()
+    report("time", f"{total:,.2f} s: " + ", ".join(f"{name} {s:,.2f}" for name, s in stages))
+
+
+def _figure(value: float | None) -> str:
+    if value is None:
+        return "none"
+    return f"{value:,.0f}" if isinstance(value, int) or value >= 1e4 else f"{value:.4g}"

@@ -1,0 +1,120 @@
+"""The `downsample` job."""
+
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+import nearfield as nf
+from nearfield.tiled._margin import with_radius_margin
+from nearfield.tiled._plan import PathLike, Paths, Tile
+from nearfield.tiled._run import Run, RunOptions, Written, check_number, start
+from nearfield.tiled._summary import Summary
+from nearfield.tiled._survey import Points, Survey, is_finite
+
+# Each pick depends on all earlier ones, so one worker has to hold all candidates.
+_LEAST_CANDIDATES = 4_000_000
+_CANDIDATES_PER_PICK = 8
+
+
+def downsample(
+    inputs: Paths,
+    output: PathLike,
+    *,
+    voxel: float | None = None,
+    count: int | None = None,
+    **options: Unpack[RunOptions],
+) -> Summary:
+    """Keeps some of the finite points as they are, in their order.
+
+    Args:
+        voxel: Keeps the point nearest to the centroid of each cube of this size. The cubes' corners
+            lie on multiples of it. The one statistic is that "voxel".
+        count: Keeps so many points of the whole survey, or all if there are fewer, by farthest
+            point sampling. It picks among an even share of about 4 million of them, or 8 * `count`
+            if that is more. The one statistic is the number of those "candidates".
+    """
+    if (voxel is None) == (count is None):
+        raise ValueError("tiled.downsample: exactly one of voxel and count must be given")
+    if count is None:
+        check_number("downsample", "voxel", voxel)
+    else:
+        check_number("downsample", "count", count, whole=True)
+    with start("downsample", inputs, output, options) as run:
+        if voxel is not None:
+            run.write(_write_voxels, voxel, _grid_origin(run, voxel))
+            return run.summary(voxel=voxel)
+        (candidates,) = run.map("sampling", _sample, run.plan.inputs[:1], count, _share(run, count))
+        run.write(_write_samples)
+        return run.summary(candidates=candidates)
+
+
+def _grid_origin(run: Run, voxel: float) -> Points:
+    """One for the whole survey, and near it, since cells have 32-bit coordinates."""
+    low, high = run.box if np.isfinite(run.box).all() else np.zeros((2, 3))
+    width = (high - low).max()
+    if width / voxel >= 2**31 - 256:
+        raise ValueError(f"a voxel of {voxel:g} is too small for points that span {width:g}")
+    return run.survey.place(np.floor(low / voxel) * voxel)
+
+
+def _write_voxels(survey: Survey, tile: Tile, voxel: float, origin: Points) -> Written:
+    # A cube's diagonal is shorter than this, so the margin completes every cube of the tile.
+    points, own = with_radius_margin(survey, tile.number, 2 * voxel)
+    survey.report("sampling", 0, None)
+    kept = _central_points(survey, points - origin, voxel)
+    kept = np.sort(kept[(kept >= own.start) & (kept < own.stop)]) - own.start
+    return Written(survey.write(tile, survey.cloud(tile).select(kept)), {})
+
+
+def _central_points(survey: Survey, points: Points, voxel: float) -> NDArray[np.intp]:
+    """For each voxel, the first of the points that are nearest to its centroid."""
+    voxels = nf.voxelize(survey.to_device(points), voxel)
+    members, splits = np.asarray(voxels.indices), np.asarray(voxels.splits)
+    if len(members) == 0:
+        return members
+    starts, sizes = splits[:-1], np.diff(splits)
+    squared = np.zeros(len(members))
+    for axis in points.T:
+        # From each voxel's first point, so that two points tie exactly, and the first one wins.
+        offsets = axis[members] - np.repeat(axis[members[starts]], sizes)
+        sums = np.asarray(nf.ragged_sum(survey.to_device(offsets), voxels.splits))
+        squared += np.square(offsets - np.repeat(sums / sizes, sizes))
+    nearest = np.flatnonzero(squared == np.repeat(np.minimum.reduceat(squared, starts), sizes))
+    return np.asarray(members[nearest[np.searchsorted(nearest, starts)]])
+
+
+def _share(run: Run, count: int | None) -> float:
+    wanted = max(_LEAST_CANDIDATES, _CANDIDATES_PER_PICK * (count or 0))
+    return wanted / max(sum(scan.finite for scan in run.scans), 1)
+
+
+def _sample(survey: Survey, _: Tile, count: int, share: float) -> int:
+    """Leaves each tile's picks in the store, and returns the number of candidates."""
+    survey.report("sampling", 0, None)
+    rows, parts, seen = [], [], 0
+    for number in range(survey.num_inputs):
+        points = survey.points(number)
+        finite = np.flatnonzero(is_finite(points))
+        rows.append(finite[_is_candidate(seen, len(finite), share)])
+        parts.append(points[rows[-1]])
+        seen += len(finite)
+    candidates = np.concatenate(parts)
+    picked = np.full(len(candidates), count >= len(candidates))
+    if count < len(candidates):
+        picked[np.asarray(nf.farthest_point_sample(survey.to_device(candidates), count))] = True
+    ends = np.cumsum([len(part) for part in rows])
+    for number, chosen in enumerate(np.split(picked, ends[:-1])):
+        survey.store.put(f"picks-{number}", rows[number][chosen])
+    return len(candidates)
+
+
+def _is_candidate(first: int, count: int, share: float) -> NDArray[np.bool_]:
+    """By multiples of the golden ratio, which no scanner's lines or beams fall in step with."""
+    turns = np.arange(first, first + count, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return np.asarray(turns <= np.uint64(min(int(share * 2**64), 2**64 - 1)))
+
+
+def _write_samples(survey: Survey, tile: Tile) -> Written:
+    kept = survey.store.get(f"picks-{tile.number}")
+    return Written(survey.write(tile, survey.cloud(tile).select(kept)), {})

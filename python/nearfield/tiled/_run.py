@@ -1,0 +1,180 @@
+"""Runs a job's stages over its tiles, here or on an executor."""
+
+import math
+import numbers
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, as_completed
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from typing import Any, NamedTuple, TypedDict, TypeVar
+
+import numpy as np
+
+import nearfield as nf
+from nearfield.tiled._plan import PathLike, Paths, Plan, Tile, make_plan
+from nearfield.tiled._store import Store, scratch_folder
+from nearfield.tiled._summary import FileSummary, Summary
+from nearfield.tiled._survey import Points, Progress, Scanned, Survey
+
+_T = TypeVar("_T")
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords that all jobs take.
+
+    Attributes:
+        executor: A `concurrent.futures.Executor` or a `dask.distributed.Client`. Its workers need
+            nearfield, and the same paths to the inputs and the output. By default tiles take turns
+            in this thread.
+        device: By default each worker takes a GPU that has float64, or else the CPU.
+        threads: Passed to `nf.set_num_threads` in each worker.
+        skip_existing: Keep the outputs that exist, which resumes an interrupted run.
+        progress: Called with the stage's name, the work done, and all of it or None if unknown.
+    """
+
+    executor: Any
+    device: str | None
+    threads: int | None
+    skip_existing: bool
+    progress: Progress | None
+
+
+class Written(NamedTuple):
+    """What a job's last stage returns for a tile."""
+
+    points: int
+    tallies: Mapping[str, float]
+
+
+class Run:
+    """A job whose inputs have all been read without error."""
+
+    def __init__(
+        self, plan: Plan, store: Store, executor: Executor | None, options: RunOptions
+    ) -> None:
+        self.plan = plan
+        self._executor = executor
+        self._skip_existing = options.get("skip_existing", False)
+        self._progress = options.get("progress")
+        self._start = time.perf_counter()
+        self._seconds: dict[str, float] = {}
+        self._written: dict[int, Written] = {}
+        self.survey = Survey(store, len(plan.inputs), options.get("device"), options.get("threads"))
+        if store.folder is None:
+            self.survey, self._progress = replace(self.survey, progress=self._progress), None
+
+        self.scans: list[Scanned] = self.map("reading", Survey.scan, plan.inputs + plan.references)
+        boxes = np.array([scan.box for scan in self.scans])
+        self.box: Points = np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
+        store.put("boxes", boxes)
+        store.put("counts", np.array([scan.count for scan in self.scans]))
+        if not all(scan.has_float64 for scan in self.scans):
+            middle = np.nan_to_num(self.box / 2).sum(axis=0)
+            self.survey = replace(self.survey, origin=middle.round())
+
+    def map(
+        self, stage: str, task: Callable[..., _T], tiles: Sequence[Tile], *arguments: Any
+    ) -> list[_T]:
+        """`task(survey, tile, *arguments)` for each tile. Any may run twice."""
+        start = time.perf_counter()
+        report = self._progress or (lambda *_: None)
+        report(stage, 0, len(tiles))
+        results = []
+        if self._executor is None:
+            for tile in tiles:
+                results.append(_call(task, self.survey, tile, arguments))
+                report(stage, len(results), len(tiles))
+        else:
+            futures = [
+                self._executor.submit(_call, task, self.survey, _absolute(tile), arguments)
+                for tile in tiles
+            ]
+            try:
+                for done, future in enumerate(as_completed(futures), 1):
+                    future.result()
+                    report(stage, done, len(tiles))
+            finally:
+                for future in futures:
+                    future.cancel()
+            results = [future.result() for future in futures]
+        self._seconds[stage] = time.perf_counter() - start
+        return results
+
+    def write(self, task: Callable[..., Written], *arguments: Any) -> None:
+        """The last stage, for the inputs that are not skipped."""
+        tiles = [
+            tile
+            for tile in self.plan.inputs
+            if not (self._skip_existing and tile.target is not None and tile.target.exists())
+        ]
+        results = self.map("processing", task, tiles, *arguments)
+        self._written = {tile.number: result for tile, result in zip(tiles, results, strict=True)}
+
+    def tallies(self, name: str) -> list[float]:
+        return [written.tallies[name] for written in self._written.values()]
+
+    def mean(self, total: str, count: str) -> float | None:
+        divisor = sum(self.tallies(count))
+        return sum(self.tallies(total)) / divisor if divisor else None
+
+    def summary(self, **statistics: float | None) -> Summary:
+        files = [
+            FileSummary(
+                str(tile.source),
+                str(tile.target),
+                self.scans[tile.number].count,
+                self._written[tile.number].points if tile.number in self._written else None,
+            )
+            for tile in self.plan.inputs
+        ]
+        return Summary(
+            files,
+            sorted({scan.device for scan in self.scans}),
+            None if self.survey.origin is None else self.survey.origin.tolist(),
+            {n: v if v is not None and math.isfinite(v) else None for n, v in statistics.items()},
+            self._seconds | {"total": time.perf_counter() - self._start},
+        )
+
+
+@contextmanager
+def start(
+    job: str, inputs: Paths, output: PathLike, options: RunOptions, reference: Paths = ()
+) -> Iterator[Run]:
+    for name in options.keys() - RunOptions.__annotations__.keys():
+        raise TypeError(f"tiled.{job}() got an unexpected keyword argument {name!r}")
+    plan = make_plan(inputs, output, reference)
+    executor = options.get("executor")
+    with ExitStack() as stack:
+        if not plan.folder.is_dir():
+            plan.folder.mkdir()
+            stack.callback(_remove_if_empty, plan)
+        is_one_task = executor is None and len(plan.inputs) == 1 and len(plan.references) <= 1
+        store = Store(None if is_one_task else stack.enter_context(scratch_folder(plan.folder)))
+        if executor is not None and hasattr(executor, "get_executor"):
+            executor = executor.get_executor(pure=False)
+            stack.callback(executor.shutdown, wait=False)  # Cancels our tasks, and only those.
+        yield Run(plan, store, executor, options)
+
+
+def check_number(job: str, name: str, value: object, *, whole: bool = False) -> None:
+    """Before the survey is read, which may take long."""
+    kind = numbers.Integral if whole else numbers.Real
+    if not (isinstance(value, kind) and 0 < float(value) < math.inf):
+        wanted = "integer" if whole else "number"
+        raise ValueError(f"tiled.{job}: {name} must be a positive {wanted}, got {value!r}")
+
+
+def _call(task: Callable[..., _T], survey: Survey, tile: Tile, arguments: tuple[Any, ...]) -> _T:
+    if survey.threads is not None:
+        nf.set_num_threads(survey.threads)
+    return task(survey, tile, *arguments)
+
+
+def _absolute(tile: Tile) -> Tile:
+    return Tile(tile.number, tile.source.absolute(), tile.target and tile.target.absolute())
+
+
+def _remove_if_empty(plan: Plan) -> None:
+    with suppress(OSError):
+        plan.folder.rmdir()

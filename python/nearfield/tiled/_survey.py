@@ -1,0 +1,127 @@
+"""What a task knows of the whole survey, and how it reads and writes its tile."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+import nearfield as nf
+from nearfield._devices import pick_device
+from nearfield.io import PointCloud, read
+from nearfield.io._cloud import spans
+from nearfield.io._write import write_by_way_of
+from nearfield.tiled._plan import Tile
+from nearfield.tiled._store import Store
+
+Points: TypeAlias = NDArray[np.float64]
+
+#: Takes the stage's name, the work done, and all of it or None if that is not known.
+Progress: TypeAlias = Callable[[str, int, int | None], None]
+
+_BLOCK = 250_000
+
+
+class Scanned(NamedTuple):
+    count: int
+    finite: int
+    box: Points  # [2, 3]: the corners around the finite points, inside out if there are none.
+    device: str
+    has_float64: bool
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Small, since it travels with every task. What grows with the survey is in the store."""
+
+    store: Store
+    num_inputs: int
+    wanted_device: str | None
+    threads: int | None
+    #: Set if a device lacks float64. All points are then moved by it and rounded to float32.
+    origin: Points | None = None
+    #: Only for a job of one task in the caller's thread.
+    progress: Progress | None = None
+
+    @property
+    def device(self) -> str:
+        return pick_device(self.wanted_device, needs_float64=True)
+
+    def report(self, stage: str, done: int, total: int | None) -> None:
+        if self.progress is not None:
+            self.progress(stage, done, total)
+
+    def scan(self, tile: Tile) -> Scanned:
+        """Reads a file, and leaves its coordinates where all tasks can get at them quickly.
+
+        The bounds come from the points, since those in a header are often out of date.
+        """
+        device = self.device
+        self.report("reading", 0, None)
+        cloud = read(tile.source)
+        points = cloud.points.astype(np.float64, copy=False)
+        self.store.put(f"points-{tile.number}", points)
+        if self.store.folder is None and tile.target is not None:
+            self.store.held["cloud"] = cloud
+        finite = is_finite(points)
+        box = box_around(points if finite.all() else points[finite])
+        has_float64 = nf.device_info(device)["float64"]
+        return Scanned(len(points), int(finite.sum()), box, device, has_float64)
+
+    def place(self, points: Points) -> Points:
+        """Coordinates as the device will see them. This keeps their order on each axis."""
+        if self.origin is None:
+            return points
+        return (points - self.origin).astype(np.float32).astype(np.float64)
+
+    def boxes(self) -> Points:
+        """[tiles, 2, 3]"""
+        return self.place(self.store.get("boxes"))
+
+    def count(self, number: int) -> int:
+        return int(self.store.get("counts", slice(number, number + 1))[0])
+
+    def points(self, number: int) -> Points:
+        return self.place(self.store.get(f"points-{number}"))
+
+    def points_in(self, number: int, box: Points) -> Points:
+        """The finite points of a tile that lie in a box, in their order."""
+        parts = []
+        low, high = np.nan_to_num(box)
+        for rows in spans(self.count(number), _BLOCK):
+            points = self.place(self.store.get(f"points-{number}", rows))
+            for axis in range(3):
+                points = points[(points[:, axis] >= low[axis]) & (points[:, axis] <= high[axis])]
+            parts.append(points)
+        return np.concatenate(parts)
+
+    def to_device(self, reals: NDArray[Any]) -> nf.Tensor:
+        dtype = np.float64 if self.origin is None else np.float32
+        return nf.asarray(reals.astype(dtype, copy=False), device=self.device)
+
+    def cloud(self, tile: Tile) -> PointCloud:
+        """With its attributes, which are only read again once the searches have ended."""
+        cloud: PointCloud = self.store.held.get("cloud") or read(tile.source)
+        if len(cloud.points) != self.count(tile.number):
+            raise ValueError(f"{tile.source} changed while the job ran")
+        return cloud
+
+    def write(
+        self, tile: Tile, cloud: PointCloud, results: Mapping[str, NDArray[Any]] | None = None
+    ) -> int:
+        """Returns the number of points. A worker that dies here leaves only scratch behind."""
+        assert tile.target is not None
+        self.report("writing", 0, None)
+        write_by_way_of(tile.target, cloud, results or {}, self.store.folder)
+        return len(cloud.points)
+
+
+def is_finite(points: Points) -> NDArray[np.bool_]:
+    x, y, z = np.isfinite(points).T  # Several times as fast as `all` along so short an axis.
+    return np.asarray(x & y & z)
+
+
+def box_around(points: Points) -> Points:
+    low = [column.min(initial=np.inf) for column in points.T]
+    return np.array([low, [column.max(initial=-np.inf) for column in points.T]])
