@@ -92,6 +92,7 @@ endif()
 
 if(NEARFIELD_PYTHON)
   add_subdirectory(src/python)
+  add_subdirectory(src/xla)
 endif()
 if(NEARFIELD_TESTS)
   enable_testing()

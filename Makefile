@@ -7,6 +7,7 @@ SYCL ?= AUTO
 # This machine's GPU, or one architecture that shows that the plugin compiles.
 CUDA_ARCH ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo native || echo 90)
 CMAKE_FLAGS ?=
+TORCH_VERSIONS ?= 2.13 2.16
 
 BIN := $(CURDIR)/.venv/bin
 BUILD := build/dev
@@ -28,6 +29,7 @@ endif
 CXX_FILES = $(shell git ls-files -co --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
 .PHONY: build sycl run test bench lint format wheel clean sanitize sycl-sanitize sycl-aot qemu
+.PHONY: torch-versions
 .NOTPARALLEL:
 
 build: .venv/has-build
@@ -88,6 +90,17 @@ qemu: .venv/has-build $(GTEST)
 	$(call check_build,$@,-DNEARFIELD_SYCL=OFF)
 	qemu-x86_64 -cpu Nehalem build/$@/tests/cpp/nearfield_tests --gtest_brief=1
 
+# One wheel, under each version of PyTorch, with the tests that are marked as slow.
+TORCH_TESTS = $(addprefix tests/python/test_,$(addsuffix .py,conv_autograd frameworks \
+  indexing_frameworks layers ragged search_frameworks torch_compile voxels))
+torch-versions: .venv/has-build $(TORCH_VERSIONS:%=.tools/has-torch-%)
+	rm -rf build/$@
+	"$(BIN)/pip" wheel --quiet --no-deps --no-build-isolation --wheel-dir build/$@ . \
+	  -C build-dir=$(BUILD) $(addprefix -C cmake.define.,$(DEFINES))
+	"$(BIN)/pip" install --quiet --no-deps --target build/$@/site build/$@/*.whl
+	for version in $(TORCH_VERSIONS); do PYTHONPATH="$(CURDIR)/build/$@/site" \
+	  .tools/torch-$$version/bin/python -m pytest -m '' $(TORCH_TESTS) $(ARGS) || exit; done
+
 wheel: .venv/has-pip
 	"$(BIN)/pip" wheel --no-deps --wheel-dir dist .
 
@@ -102,6 +115,11 @@ clean:
 # A dependency group of pyproject.toml.
 .venv/has-%: .venv/has-pip pyproject.toml
 	"$(BIN)/pip" install --quiet --group $*
+	touch $@
+
+.tools/has-torch-%:
+	$(PYTHON) -m venv .tools/torch-$*
+	.tools/torch-$*/bin/pip install --quiet 'torch==$*.*' numpy pytest hypothesis
 	touch $@
 
 # What PyPI lacks comes from conda-forge.

@@ -37,13 +37,22 @@ class FluidNetwork(torch.nn.Module):
         return network
 
     def forward(
-        self, positions: Tensor, velocities: Tensor, walls: Tensor, normals: Tensor
+        self,
+        positions: Tensor,
+        velocities: Tensor,
+        walls: Tensor,
+        normals: Tensor,
+        capacity: int | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """Positions and velocities one time step later."""
+        """Positions and velocities one time step later.
+
+        With a `capacity` for the pairs of each search, the step can be captured in a CUDA graph.
+        """
+        search: dict[str, Any] = {"exclude_coincident": True, "capacity": capacity}
 
         def correction(points: Tensor, falling: Tensor) -> Any:
-            fluid = Neighborhood(points, extent=EXTENT, exclude_coincident=True)
-            obstacles = Neighborhood(walls, points, extent=EXTENT, exclude_coincident=True)
+            fluid = Neighborhood(points, extent=EXTENT, **search)
+            obstacles = Neighborhood(walls, points, extent=EXTENT, **search)
             features = torch.nn.functional.pad(falling, (1, 0), value=1.0)
             parts = [
                 self.conv0_obstacle(normals, obstacles),

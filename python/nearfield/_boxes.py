@@ -3,6 +3,7 @@
 from nearfield import _core
 from nearfield._call import Array, Call
 from nearfield._grouping import gather, with_record_type
+from nearfield._tracing import tracer_of
 
 
 def box_iou(a: Array, b: Array) -> Array:
@@ -15,6 +16,8 @@ def box_iou(a: Array, b: Array) -> Array:
     The result has the same bits on every device. It is exactly 1 for equal boxes, and 0 for those
     that are apart or have no area.
     """
+    if tracer := tracer_of(a, b):
+        return tracer.call("box_iou", locals())
     call = Call("box_iou", "a", a)
     boxes = call.tensor("a", a, differentiable=True), call.tensor("b", b, differentiable=True)
     return call.result(_core.box_iou(call.context, *boxes))
@@ -32,6 +35,8 @@ def nms(boxes: Array, scores: Array, threshold: float, *, capacity: int | None =
         capacity: Fix the length, which saves a wait on a GPU. The result is the start of the full
             one, padded with -1.
     """
+    if tracer := tracer_of(boxes, scores, threshold):
+        return tracer.call("nms", locals())
     call = Call("nms", "boxes", boxes)
     return call.result(
         _core.nms(
@@ -56,6 +61,8 @@ def points_in_boxes(points: Array, boxes: Array, nsample: int) -> tuple[Array, A
     Returns:
         The int64 indices, [M, nsample], and how many of each row are not repeats, [M].
     """
+    if tracer := tracer_of(points, boxes):
+        return tuple(tracer.call("points_in_boxes", locals()))
     call = Call("points_in_boxes", "points", points)
     indices, counts = _core.points_in_boxes(
         call.context,
@@ -71,10 +78,16 @@ def roi_pool(points: Array, features: Array, boxes: Array, nsample: int) -> tupl
 
     An empty box gives zeros. Under PyTorch the result is differentiable in the features.
     """
+    if tracer := tracer_of(points, features, boxes):
+        if tracer.array("roi_pool: features", features).shape[:-1] != points.shape[:-1]:
+            raise ValueError(
+                f"roi_pool: features must have a row for each of the points {tuple(points.shape)}, "
+                f"got shape {tuple(features.shape)}"
+            )
+        return _through_indices(points, features, boxes, nsample)
     call = Call("roi_pool", "points", points)
     if call.carries_gradient(features=features) and features.shape[:-1] == points.shape[:-1]:
-        indices, counts = points_in_boxes(points, boxes, nsample)
-        return gather(features, indices, check=False), counts
+        return _through_indices(points, features, boxes, nsample)
     pooled, counts = _core.roi_pool(
         call.context,
         call.tensor("points", points),
@@ -83,3 +96,10 @@ def roi_pool(points: Array, features: Array, boxes: Array, nsample: int) -> tupl
         call.integer("nsample", nsample),
     )
     return with_record_type(call.result(pooled), features), call.result(counts)
+
+
+def _through_indices(
+    points: Array, features: Array, boxes: Array, nsample: int
+) -> tuple[Array, Array]:
+    indices, counts = points_in_boxes(points, boxes, nsample)
+    return gather(features, indices, check=False), counts

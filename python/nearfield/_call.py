@@ -76,13 +76,17 @@ class Call:
         if not isinstance(splits, _SEQUENCES):
             return self.tensor(name, splits)
         values = np.array([self.integer(f"each of {name}", split) for split in splits], np.int64)
-        return self.tensor(name, self.result(_core.copy(self.context, self.tensor(name, values))))
+        return self.tensor(name, self.copy(self.tensor(name, values)))
 
     def own_kind(self, name: str, array: Array) -> Array:
         """The array, or a copy with the kind of the first one."""
         if self._framework_of(name, array) is self._framework:
             return array
-        return self.result(_core.copy(self.context, self.tensor(name, array)))
+        return self.copy(self.tensor(name, array))
+
+    def copy(self, tensor: _core.Tensor | None) -> Array:
+        """A copy on the call's device, with the kind of the first array."""
+        return None if tensor is None else self.result(_core.copy(self.context, tensor))
 
     def box(self, box: Array | Sequence[Any]) -> _core.Tensor:
         """Share an array, or make one on the CPU from nested lists or NumPy's integers."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 from nearfield._call import Array
-from nearfield._conv_call import DIFFERENTIABLE, convolve, run_backward
+from nearfield._conv_call import DIFFERENTIABLE, convolve, find_gradients
 from nearfield._knn_result import KnnResult
 from nearfield._neighbors import Neighbors
 
@@ -196,4 +196,4 @@ def conv_gradients(
     given = [name for name in DIFFERENTIABLE if bound.arguments.get(name) is not None]
     if isinstance(wrt, str) or not set(wrt) <= set(given):
         raise ValueError(f"conv_gradients: wrt must be a list of names from {given}, got {wrt!r}")
-    return run_backward(op.__name__, bound.arguments, out_gradient, wrt)
+    return find_gradients(op.__name__, bound.arguments, out_gradient, wrt)

@@ -7,12 +7,18 @@ from typing import Any
 from nearfield import _core
 from nearfield._call import Array, Call
 from nearfield._frameworks import framework_of
+from nearfield._tracing import differentiate, tracer_of
 from nearfield._transpose import transpose_pairs
 
 _IMPORTANCES = ("inp_importance", "out_importance", "neighbors_importance")
 
 #: The arguments that have gradients, in the library's order.
 DIFFERENTIABLE = ("features", "filters", "points", "out_points", *_IMPORTANCES)
+
+#: Further arguments of a backward pass, which spare it transposing the list.
+TRANSPOSITION = ("transposed_indices", "transposed_splits", "transposed_order")
+
+_ARRAYS = (*DIFFERENTIABLE, "extent", "offset", "kernel_index")
 
 
 class SharedList:
@@ -48,17 +54,38 @@ class SharedList:
 
 def convolve(op: str, arguments: Mapping[str, Any]) -> Array:
     """`arguments` holds every parameter of the function named `op`."""
+    if tracer := tracer_of(*_arrays_in(arguments)):
+        return tracer.call(op, arguments)
     for name in DIFFERENTIABLE:
-        if needs_gradient(arguments.get(name)):
-            from nearfield._conv_autograd import differentiable_convolve
-
-            return differentiable_convolve(op, arguments, name)
+        value = arguments.get(name)
+        framework = None if value is None else framework_of(value)
+        if framework is not None and framework.needs_gradient(value):
+            if framework_of(arguments["features"]) is not framework:
+                raise TypeError(
+                    f"{op}: features must be a PyTorch tensor, since {name} requires a gradient, "
+                    f"got {type(arguments['features']).__name__}"
+                )
+            return differentiate(op, **arguments)
     return run_forward(op, arguments)
 
 
-def needs_gradient(value: Any) -> bool:
-    framework = None if value is None else framework_of(value)
-    return framework is not None and framework.needs_gradient(value)
+def find_gradients(
+    op: str, arguments: Mapping[str, Any], out_gradient: Array, names: Collection[str]
+) -> dict[str, Array]:
+    """As `run_backward`, also while tracing."""
+    tracer = tracer_of(out_gradient, *_arrays_in(arguments))
+    if tracer is None:
+        return run_backward(op, arguments, out_gradient, names)
+    known = [name for name in DIFFERENTIABLE if name in arguments]
+    given = {**arguments, "out_gradient": out_gradient}
+    given = {name: tracer.detached(x) if tracer.owns(x) else x for name, x in given.items()}
+    given |= {"wanted": [name in names for name in known], **dict.fromkeys(TRANSPOSITION)}
+    found = dict(zip(known, tracer.call(f"{op}_backward", given), strict=True))
+    return {name: found[name] for name in names}
+
+
+def _arrays_in(arguments: Mapping[str, Any]) -> list[Any]:
+    return [*map(arguments.get, _ARRAYS), getattr(arguments["neighbors"], "_indices", None)]
 
 
 def run_forward(op: str, arguments: Mapping[str, Any]) -> Array:
@@ -80,10 +107,13 @@ def _run(call: Call, op: str, arguments: Mapping[str, Any], backward: Any) -> An
     neighbors, normalize = arguments["neighbors"], bool(arguments["normalize"])
     if not callable(getattr(neighbors, "_fields", None)):
         raise TypeError(f"{op}: neighbors must be an nf.Neighbors, got {type(neighbors).__name__}")
-    transposed, transposition = op.endswith("_transpose"), None
+    transposed = op.endswith("_transpose")
+    transposition: tuple[Any, ...] | None = None
     if isinstance(neighbors, SharedList) and (backward or (transposed and normalize)):
         by_point, order = neighbors.transposed()
         transposition = (*by_point._fields(call)[:2], call.tensor("neighbors", order))
+    elif backward and arguments.get(TRANSPOSITION[0]) is not None:
+        transposition = tuple(call.tensor(name, arguments[name]) for name in TRANSPOSITION)
 
     common = (
         call.context,

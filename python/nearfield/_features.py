@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from nearfield import _core
 from nearfield._call import Array, Splits
 from nearfield._search import _Search
+from nearfield._tracing import tracer_of
 
 Convention: TypeAlias = Literal["cloudcompare", "pdal"]
 
@@ -58,6 +59,13 @@ def geometric_features(
 
     The other arguments are those of `radius_search`.
     """
+    if tracer := tracer_of(points, queries, radius, point_splits, query_splits):
+        names = feature_list(features)
+        viewpoint = viewpoint_of(orient) if isinstance(orient, str) else orient
+        found = tracer.call(
+            "geometric_features", {**locals(), "features": ",".join(names), "viewpoint": viewpoint}
+        )
+        return dict(zip(names, found, strict=True))
     search = _Search("geometric_features", points, queries, None)
     call = search.call
     if call.carries_gradient(points=search.points, queries=queries):

@@ -10,6 +10,7 @@ from nearfield._call import Array, Call, Splits
 from nearfield._knn_result import KnnResult
 from nearfield._neighbors import Neighbors
 from nearfield._pairs import PairList
+from nearfield._tracing import differentiate, tracer_of
 
 
 def gather(features: Array, indices: Array, *, fill: complex = 0, check: bool = True) -> Array:
@@ -25,11 +26,12 @@ def gather(features: Array, indices: Array, *, fill: complex = 0, check: bool = 
         check: Raise IndexError for an index below -1 or past the last row, for one wait on a GPU.
             If false, it counts as -1.
     """
+    if tracer := tracer_of(features, indices):
+        return tracer.call("gather", locals())
     call = Call("gather", "features", features)
     if call.carries_gradient(features=features):
-        from nearfield._grouping_autograd import differentiable_gather
-
-        return differentiable_gather(features, call.own_kind("indices", indices), fill, check)
+        indices = call.own_kind("indices", indices)
+        return differentiate("gather", features=features, indices=indices, fill=fill, check=check)
     rows = call.result(
         _core.gather(
             call.context,
@@ -61,12 +63,14 @@ def interpolate(features: Array, indices: Array, weights: Array, *, check: bool 
         weights: With the shape of the indices. They are used as given.
         check: As in `gather`.
     """
+    if tracer := tracer_of(features, indices, weights):
+        return tracer.call("interpolate", locals())
     call = Call("interpolate", "features", features)
     if call.carries_gradient(features=features, weights=weights):
-        from nearfield._grouping_autograd import differentiable_interpolate
-
         indices, weights = call.own_kind("indices", indices), call.own_kind("weights", weights)
-        return differentiable_interpolate(features, indices, weights, check)
+        return differentiate(
+            "interpolate", features=features, indices=indices, weights=weights, check=check
+        )
     return call.result(
         _core.interpolate(
             call.context,
@@ -99,26 +103,26 @@ def pair_vectors(
         box: That of the search, if it had one.
         query_splits: For a list of your own in a ragged batch with a box per cloud.
     """
-    call = Call("pair_vectors", "points", points)
     if not isinstance(neighbors, PairList):
         raise TypeError(
             f"pair_vectors: neighbors must come from a search, got {type(neighbors).__name__}"
         )
     queries = points if queries is None else queries
-    splits = call.splits(
-        "query_splits", neighbors._query_splits if query_splits is None else query_splits
-    )
+    query_splits = neighbors._query_splits if query_splits is None else query_splits
+    if tracer := tracer_of(points, queries, box, query_splits, neighbors._indices):
+        return tracer.call("pair_vectors", locals())
+    call = Call("pair_vectors", "points", points)
     if call.carries_gradient(points=points, queries=queries, box=box):
-        from nearfield._pair_autograd import differentiable_pair_vectors
+        from nearfield.torch._pair_autograd import differentiable_pair_vectors
 
-        return differentiable_pair_vectors(points, queries, box, neighbors, splits)
+        return differentiable_pair_vectors(call, points, queries, box, neighbors, query_splits)
     vectors = _core.pair_vectors(
         call.context,
         call.tensor("points", points),
         call.tensor("queries", queries),
         *neighbors._pairs(call),
         None if box is None else call.box(box),
-        splits,
+        call.splits("query_splits", query_splits),
     )
     shape = [*neighbors.indices.shape, vectors.shape[1]]
     if isinstance(vectors, _core.Tensor):

@@ -9,6 +9,7 @@ import numpy as np
 from nearfield import _core
 from nearfield._call import Array, Call
 from nearfield._frameworks import framework_of
+from nearfield._tracing import differentiate, tracer_of
 
 _INT64_MAX = 2**63 - 1
 
@@ -31,6 +32,8 @@ def nonzero(x: Array, *, capacity: int | None = None) -> Any:
         int64 [ndim, count]. With a capacity, the pair of [ndim, capacity] and the true count as a
         0-d array.
     """
+    if tracer := tracer_of(x):
+        return tracer.call("nonzero", locals())
     call = Call("nonzero", "x", x)
     tensor = call.tensor("x", x)
     if capacity is None:
@@ -51,12 +54,12 @@ def index_get(x: Array, index: Any, *, check: bool = True) -> Array:
         check: Raise IndexError for an entry that is out of range, for one wait on a GPU. If false,
             such an entry gives zeros.
     """
+    if tracer := tracer_of(x):
+        return tracer.call("index_get", locals())
     call = Call("index_get", "x", x)
     items = _parse("index_get", index)
     if call.needs_gradient:
-        from nearfield._index_autograd import differentiable_get
-
-        return differentiable_get(x, items, bool(check))
+        return differentiate("index_get", x=x, index=items, check=check)
     items = _share(call, items)
     out = call.result(_core.index_get(call.context, call.tensor("x", x), items, bool(check)))
     if not isinstance(x, np.ndarray) or out.dtype == x.dtype:
@@ -81,6 +84,9 @@ def index_set(
         check: Raise IndexError for an entry that is out of range, for one wait on a GPU. If false,
             such an entry is skipped.
     """
+    if tracer := tracer_of(x):
+        tracer.call("index_set", locals())
+        return
     call = Call("index_set", "x", x)
     stand_in = call.begin_write("x")
     target = call.tensor("x", stand_in, differentiable=True)

@@ -14,6 +14,9 @@ class KnnResult(PairList):
     """
 
     __slots__ = ()
+    _ARRAYS = ("_distances", "_indices", "_shifts", "_query_splits")
+    _SIZES = ("_index_bound",)
+    _splits = _num_clouds = None  # The shape of the indices says both.
 
     def __init__(self, call: Call, found: tuple[Any, ...]) -> None:
         """Made by `knn`."""

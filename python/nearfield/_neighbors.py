@@ -5,6 +5,10 @@ from typing import Any, Self
 from nearfield import _core
 from nearfield._call import Array, Call
 from nearfield._pairs import PairList, Pairs
+from nearfield._tracing import tracer_of
+
+# The bound of a list that was made while tracing, when its largest index could not be read.
+_UNKNOWN_BOUND = -1
 
 
 class Neighbors(PairList):
@@ -19,21 +23,35 @@ class Neighbors(PairList):
     """
 
     __slots__ = ("_counts", "_num_clouds", "_overflow", "_splits")
+    _ARRAYS = (
+        "_distances",
+        "_indices",
+        "_shifts",
+        "_splits",
+        "_counts",
+        "_overflow",
+        "_query_splits",
+    )
+    _SIZES = ("_index_bound", "_num_clouds")
 
     def __init__(
         self, indices: Array, splits: Array, *, shifts: Array | None = None, check: bool = True
     ) -> None:
-        call = Call("Neighbors", "indices", indices)
-        counts, overflow, self._index_bound = _core.make_neighbors(
-            call.context,
-            call.tensor("indices", indices),
-            call.tensor("splits", splits),
-            bool(check),
-        )
+        if tracer := tracer_of(indices, splits):
+            arguments = {"indices": indices, "splits": splits, "check": check}
+            self._counts, self._overflow = tracer.call("make_neighbors", arguments)
+            self._index_bound = _UNKNOWN_BOUND if check else 0
+        else:
+            call = Call("Neighbors", "indices", indices)
+            counts, overflow, self._index_bound = _core.make_neighbors(
+                call.context,
+                call.tensor("indices", indices),
+                call.tensor("splits", splits),
+                bool(check),
+            )
+            self._counts, self._overflow = call.result(counts), call.result(overflow)
         self._indices, self._splits, self._distances = indices, splits, None
-        self._counts, self._overflow = call.result(counts), call.result(overflow)
-        self._shifts, self._query_splits = shifts, None
-        self._num_clouds: int | None = None
+        self._shifts, self._query_splits, self._num_clouds = shifts, None, None
 
     @classmethod
     def _from_search(cls, call: Call, found: tuple[Any, ...]) -> Self:
@@ -46,13 +64,12 @@ class Neighbors(PairList):
         return self
 
     def _pairs(self, call: Call) -> Pairs:
-        return Pairs(
-            call.tensor("neighbors", self._indices),
-            call.tensor("neighbors", self._splits),
-            self._index_bound,
-            self._num_clouds,
-            call.optional("neighbors", self._shifts),
-        )
+        indices = call.tensor("neighbors", self._indices)
+        splits, bound = call.tensor("neighbors", self._splits), self._index_bound
+        if bound == _UNKNOWN_BOUND:
+            bound = _core.make_neighbors(call.context, indices, splits, True)[2]
+        shifts = call.optional("neighbors", self._shifts)
+        return Pairs(indices, splits, bound, self._num_clouds, shifts)
 
     @property
     def indices(self) -> Array:
@@ -76,9 +93,7 @@ class Neighbors(PairList):
 
     def query_indices(self) -> Array:
         """[P]: the row of each pair, or -1 past the last row's end."""
-        call = Call("query_indices", "indices", self._indices)
-        indices, splits, *_ = self._pairs(call)
-        return call.result(_core.query_indices(call.context, indices, splits))
+        return self._query_indices()
 
     def transpose(self, num_points: int | None = None, *, return_order: bool = False) -> Any:
         """The same pairs grouped by point: an entry j in row i becomes an entry i in row j.
@@ -92,13 +107,16 @@ class Neighbors(PairList):
             return_order: Also return `order`, [P]: `values[order]` moves values of the old pairs
                 to the new ones.
         """
+        from nearfield._grouping import gather
         from nearfield._indexing import index_get
         from nearfield._transpose import transpose_pairs
 
         found, order = transpose_pairs(self, num_points)
         if self._distances is not None:
-            found._distances = index_get(self._distances, order, check=False)
+            # `index_get` takes one launch less, but JAX cannot trace it.
+            pick = index_get if tracer_of(self._distances, order) is None else gather
+            found._distances = pick(self._distances, order, check=False)
         return (found, order) if return_order else found
 
     def __repr__(self) -> str:
-        return f"Neighbors(rows={self._counts.shape[0]}, pairs={self._indices.shape[0]})"
+        return f"Neighbors(rows={self._counts.shape[-1]}, pairs={self._indices.shape[-1]})"

@@ -3,6 +3,7 @@
 from nearfield import _core
 from nearfield._call import Array, Call, Splits
 from nearfield._grouping import with_record_type
+from nearfield._tracing import attach, tracer_of
 
 
 def ragged_sum(values: Array, splits: Splits, *, check: bool = True) -> Array:
@@ -18,15 +19,15 @@ def ragged_sum(values: Array, splits: Splits, *, check: bool = True) -> Array:
     Returns:
         [R, ...], in the dtype of the values. An empty row gives zero.
     """
+    if tracer := tracer_of(values, splits):
+        return tracer.call("ragged_sum", locals())
     call = Call("ragged_sum", "values", values)
     rows = call.splits("splits", splits)
     sums = call.result(
         _core.ragged_sum(call.context, call.tensor("values", values), rows, bool(check))
     )
     if call.carries_gradient(values=values):
-        from nearfield._ragged_autograd import attach_sums
-
-        return attach_sums(values, sums, rows)
+        return attach("ragged_sum", sums, values=values, splits=call.copy(rows))
     return sums
 
 
@@ -37,6 +38,8 @@ def ragged_to_dense(
 
     The values have any dtype. The rest is as in `ragged_sum`.
     """
+    if tracer := tracer_of(values, splits):
+        return tracer.call("ragged_to_dense", locals())
     call = Call("ragged_to_dense", "values", values)
     rows = call.splits("splits", splits)
     dense = call.result(
@@ -50,7 +53,5 @@ def ragged_to_dense(
         )
     )
     if call.carries_gradient(values=values):
-        from nearfield._ragged_autograd import attach_dense
-
-        return attach_dense(values, dense, rows)
+        return attach("ragged_to_dense", dense, values=values, splits=call.copy(rows))
     return with_record_type(dense, values)

@@ -5,6 +5,7 @@ from typing import Any
 
 from nearfield import _core
 from nearfield._call import Array, Call, Splits, dtype_name
+from nearfield._tracing import tracer_of
 
 
 def farthest_point_sample(
@@ -36,6 +37,8 @@ def farthest_point_sample(
         distinct: If false, the cloud's first point repeats once every position is taken, as in
             other libraries.
     """
+    if tracer := tracer_of(points, m, start, point_splits):
+        return tracer.call("farthest_point_sample", locals())
     call = Call("farthest_point_sample", "points", points)
     return call.result(
         _core.farthest_point_sample(

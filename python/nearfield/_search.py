@@ -8,6 +8,7 @@ from nearfield._call import Array, Call, Splits, dtype_name
 from nearfield._knn_result import KnnResult
 from nearfield._neighbors import Neighbors
 from nearfield._pairs import PairList
+from nearfield._tracing import tracer_of
 
 Metric: TypeAlias = Literal["l2", "l1", "linf"]
 
@@ -17,7 +18,8 @@ class Indexed:
 
     __slots__ = ("core", "points", "splits")
 
-    def __init__(self, core: _core.SpatialIndex, points: Array, splits: Array | None) -> None:
+    def __init__(self, core: Any, points: Array, splits: Splits | None) -> None:
+        """`core` is None for an index that was made while tracing."""
         self.core, self.points, self.splits = core, points, splits
 
 
@@ -50,15 +52,18 @@ class _Search:
         """Give the result what its vectors and gradients will need."""
         point_splits, query_splits, _, metric, *_ = shared
         if self.box is not None:
-            own_splits = point_splits if self.index is None else self.index.splits
-            found._query_splits = own_splits if self.queries is None else query_splits
+            if self.queries is None and self.index is not None:
+                found._query_splits = self.index.splits
+            else:
+                splits = point_splits if self.queries is None else query_splits
+                found._query_splits = self.call.copy(splits)
         if found._distances is not None and self.call.carries_gradient(
             points=self.points, queries=self.queries, box=self.box
         ):
-            from nearfield._pair_autograd import attach_distances
+            from nearfield.torch._pair_autograd import attach_distances
 
             queries = self.points if self.queries is None else self.queries
-            attach_distances(found, self.points, queries, self.box, metric, squared)
+            attach_distances(self.call, found, self.points, queries, self.box, metric, squared)
 
 
 def _shared(
@@ -141,6 +146,8 @@ def radius_search(
             matches nothing, and so do the points past the last split, or all if the splits fall or
             overrun.
     """
+    if tracer := tracer_of(points, queries, radius, point_splits, query_splits, box):
+        return tracer.call("radius_search", locals())  # type: ignore[no-any-return]
     search = _Search("radius_search", points, queries, box)
     call = search.call
     shared = _shared(
@@ -201,6 +208,8 @@ def knn(
 
     The other arguments, and the distances, are those of `radius_search`.
     """
+    if tracer := tracer_of(points, queries, max_radius, point_splits, query_splits, box):
+        return tracer.call("knn", locals())  # type: ignore[no-any-return]
     search = _Search("knn", points, queries, box)
     call = search.call
     shared = _shared(
@@ -258,9 +267,12 @@ def ball_query(
 
     The other arguments are those of `radius_search`.
     """
-    call = Call("ball_query", "points", points)
     if pad not in ("first", -1):
-        raise call.error(f"pad must be 'first' or -1, got {pad!r}")
+        raise ValueError(f"ball_query: pad must be 'first' or -1, got {pad!r}")
+    if tracer := tracer_of(points, centers, radius, point_splits, query_splits):
+        found = tracer.call("ball_query", {**locals(), "pad_with_first": pad == "first"})
+        return tuple(found) if return_counts else found[0]
+    call = Call("ball_query", "points", points)
     indices, counts = _core.ball_query(
         call.context,
         call.tensor("points", points),

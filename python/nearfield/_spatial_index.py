@@ -1,6 +1,7 @@
 """An index that is built once and searched many times."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from nearfield import _core
 from nearfield._call import Array, Call, Splits
@@ -8,6 +9,9 @@ from nearfield._features import geometric_features
 from nearfield._knn_result import KnnResult
 from nearfield._neighbors import Neighbors
 from nearfield._search import Indexed, knn, radius_search
+from nearfield._tracing import tracer_of
+
+Found = TypeVar("Found")
 
 
 class SpatialIndex:
@@ -15,41 +19,54 @@ class SpatialIndex:
 
     It owns a copy of them, pickles, and may be searched from many threads and streams at once. The
     constructor waits until it is built. Results have the kind of the queries, or without queries of
-    the points. If the points require a gradient, distances pass it on to them.
+    the points. If the points require a gradient, distances pass it on to them. A compiled
+    function cannot hold its tree, and searches its points anew on every call.
     """
 
     __slots__ = ("_indexed",)
 
     def __init__(self, points: Array, *, point_splits: Splits | None = None) -> None:
+        if tracer := tracer_of(points, point_splits):
+            splits = tracer.copied(point_splits) if tracer.owns(point_splits) else point_splits
+            own = tracer.copied(tracer.array("SpatialIndex: points", points))
+            self._indexed = Indexed(None, own, splits)
+            return
         call = Call("SpatialIndex", "points", points)
         core = _core.SpatialIndex(
             call.context, call.tensor("points", points), call.splits("point_splits", point_splits)
         )
         own = call.result(core.points())
         if call.carries_gradient(points=points):
-            from nearfield._pair_autograd import attach_copy
+            from nearfield.torch._pair_autograd import attach_copy
 
             own = attach_copy(points, own)
         self._indexed = Indexed(core, own, call.result(core.point_splits()))
 
+    def _search(self, search: Callable[..., Found], queries: Array, **options: Any) -> Found:
+        held = self._indexed
+        if tracer_of(held.points, queries, *options.values()) is None and held.core is not None:
+            return search(held, queries, **options)
+        return search(held.points, queries, point_splits=held.splits, **options)
+
     def knn(self, queries: Array | None = None, *, k: int, **options: Any) -> KnnResult:
         """`nf.knn` on these points, with any of its options but `point_splits`."""
-        return knn(self._indexed, queries, k=k, **options)
+        return self._search(knn, queries, k=k, **options)
 
     def radius_search(
         self, queries: Array | None = None, *, radius: float | Array, **options: Any
     ) -> Neighbors:
         """`nf.radius_search` on these points, with any of its options but `point_splits`."""
-        return radius_search(self._indexed, queries, radius=radius, **options)
+        return self._search(radius_search, queries, radius=radius, **options)
 
     def geometric_features(self, queries: Array | None = None, **options: Any) -> dict[str, Array]:
         """`nf.geometric_features` on these points, with any of its options but `point_splits`."""
-        return geometric_features(self._indexed, queries, **options)
+        return self._search(geometric_features, queries, **options)
 
     @property
     def nbytes(self) -> int:
         """All the memory that it holds on its device."""
-        return self._indexed.core.nbytes()
+        held = self._indexed
+        return int(held.points.nbytes if held.core is None else held.core.nbytes())
 
     # Only the points are stored, so that a pickle does not depend on how the tree is laid out.
     def __getstate__(self) -> dict[str, Any]:

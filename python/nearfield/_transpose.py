@@ -5,10 +5,14 @@ from typing import Any
 from nearfield import _core
 from nearfield._call import Array, Call
 from nearfield._neighbors import Neighbors
+from nearfield._tracing import tracer_of
 
 
 def transpose_pairs(neighbors: Any, num_points: int | None) -> tuple[Neighbors, Array]:
     """The new list, without what belongs to the pairs, and the old slot of each new one."""
+    if tracer := tracer_of(neighbors._indices, neighbors._splits):
+        arguments = {"neighbors": neighbors, "num_points": num_points}
+        return tracer.call("transpose", arguments)  # type: ignore[no-any-return]
     call = Call("transpose", "indices", neighbors.indices)
     fields = neighbors._fields(call)
     size = None if num_points is None else call.integer("num_points", num_points)

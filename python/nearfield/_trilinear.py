@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from nearfield import _core
 from nearfield._call import Array, Call
 from nearfield._grouping import interpolate
+from nearfield._tracing import tracer_of
 
 
 def trilinear_corners(
@@ -22,6 +23,8 @@ def trilinear_corners(
         check: Raise ValueError for a point outside the outer nodes, for one wait on a GPU. If
             false, corners outside get -1, so that the grid counts as surrounded by zeros.
     """
+    if tracer := tracer_of(points):
+        return tuple(tracer.call("trilinear_corners", locals()))
     call = Call("trilinear_corners", "points", points)
     nodes = call.integers("size", size)
     if isinstance(nodes, list) and len(nodes) != 3:
@@ -41,11 +44,26 @@ def devoxelize(grid: Array, points: Array, *, check: bool = True) -> Array:
     In a dense batch all three have a leading B. `check` is as in `trilinear_corners`. Under PyTorch
     the result is differentiable in the grid.
     """
+    if tracer := tracer_of(grid, points):
+        grid, points = (
+            tracer.array("devoxelize: grid", grid),
+            tracer.array("devoxelize: points", points),
+        )
+        if not grid.ndim == points.ndim + 2 >= 4:
+            raise ValueError(
+                "devoxelize: grid and points must have 4 and 2 dimensions, or 5 and 3, "
+                f"got {grid.ndim} and {points.ndim}"
+            )
+        return _through_corners(grid, points, check)
     call = Call("devoxelize", "grid", grid)
     places = call.tensor("points", points, differentiable=True)
     if call.carries_gradient(grid=grid) and grid.ndim == places.ndim + 2 >= 4:
-        corners = trilinear_corners(call.own_kind("points", points), grid.shape[-4:-1], check=check)
-        return interpolate(grid.flatten(-4, -2), *corners, check=False)
+        return _through_corners(grid, call.own_kind("points", points), check)
     return call.result(
         _core.devoxelize(call.context, call.tensor("grid", grid), places, bool(check))
     )
+
+
+def _through_corners(grid: Array, points: Array, check: bool) -> Array:
+    corners = trilinear_corners(points, grid.shape[-4:-1], check=check)
+    return interpolate(grid.flatten(-4, -2), *corners, check=False)

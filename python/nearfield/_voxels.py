@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from nearfield import _core
 from nearfield._call import Array, Call, Splits, dtype_name
+from nearfield._tracing import tracer_of
 
 #: One number for all axes, or one for each.
 PerAxis: TypeAlias = float | Sequence[float] | Array
@@ -82,15 +83,20 @@ def voxelize(
             past the last split or that far away are left out, and all if the splits fall or
             overrun.
     """
-    call = Call("voxelize", "points", points)
     if bounds is not None and len(bounds) != 2:
-        raise call.error(f"bounds must be a pair of low and high, got {len(bounds)} items")
+        raise ValueError(
+            f"voxelize: bounds must be a pair of low and high, got {len(bounds)} items"
+        )
+    if tracer := tracer_of(points, voxel_size, origin, point_splits):
+        low, high = (None, None) if bounds is None else bounds
+        return tracer.call("voxelize", {**locals(), "low": low, "high": high})  # type: ignore[no-any-return]
+    call = Call("voxelize", "points", points)
     arrays = _core.voxelize(
         call.context,
         call.tensor("points", points),
         call.numbers("voxel_size", voxel_size),
         call.numbers("origin", origin),
-        None if bounds is None else tuple(call.numbers("bounds", side) for side in bounds),
+        None if bounds is None else tuple(map(call.numbers, ("bounds", "bounds"), bounds)),
         call.splits("point_splits", point_splits),
         call.limit("max_points", max_points),
         call.limit("max_voxels", max_voxels),
@@ -124,6 +130,29 @@ def voxel_pool(
 
     The other arguments are those of `voxelize`.
     """
+    if tracer := tracer_of(points, features, voxel_size, origin, point_splits):
+        return tracer.call("voxel_pool", locals())  # type: ignore[no-any-return]
+    voxels, new_points, new_features, nearest, largest = pool(
+        points, voxel_size, features, position, reduce, origin, point_splits
+    )
+    call = Call("voxel_pool", "points", points)
+    sources = {"mean": None, "nearest": nearest, "max": largest}
+    if position != "center":
+        new_points = _carrying(call, "points", points, new_points, voxels, sources[position])
+    new_features = _carrying(call, "features", features, new_features, voxels, sources[reduce])
+    return PooledVoxels(new_points, new_features, voxels)
+
+
+def pool(
+    points: Array,
+    voxel_size: PerAxis,
+    features: Array | None,
+    position: str,
+    reduce: str,
+    origin: PerAxis,
+    point_splits: Splits | None,
+) -> tuple[Any, ...]:
+    """The voxels, their points and features, and the nearest and largest sources of those."""
     call = Call("voxel_pool", "points", points)
     arrays, *pooled = _core.voxel_pool(
         call.context,
@@ -135,13 +164,7 @@ def voxel_pool(
         position,
         reduce,
     )
-    voxels = Voxels(*map(call.result, arrays))
-    new_points, new_features, nearest, largest = map(call.result, pooled)
-    sources = {"mean": None, "nearest": nearest, "max": largest}
-    if position != "center":
-        new_points = _carrying(call, "points", points, new_points, voxels, sources[position])
-    new_features = _carrying(call, "features", features, new_features, voxels, sources[reduce])
-    return PooledVoxels(new_points, new_features, voxels)
+    return Voxels(*map(call.result, arrays)), *map(call.result, pooled)
 
 
 def grid_subsample(
@@ -165,6 +188,8 @@ def grid_subsample(
 
     The other arguments are those of `voxelize`.
     """
+    if tracer := tracer_of(points, features, labels, voxel_size, point_splits):
+        return tracer.call("grid_subsample", locals())  # type: ignore[no-any-return]
     call = Call("grid_subsample", "points", points)
     arrays, *pooled = _core.grid_subsample(
         call.context,
@@ -191,6 +216,6 @@ def _carrying(
     """`pooled`, with a gradient if the values have one. Without `sources` it holds means."""
     if not call.carries_gradient(**{name: values}):
         return pooled
-    from nearfield._ragged_autograd import attach_pooled
+    from nearfield.torch._voxels import attach_pooled
 
-    return attach_pooled(values, pooled, voxels.point_voxels, voxels.splits, sources)
+    return attach_pooled(values, pooled, voxels, sources)

@@ -4,6 +4,8 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
+#include <cstddef>
 #include <vector>
 
 #include "core/dlpack_device.h"
@@ -92,6 +94,12 @@ void bind_tensor(nb::module_& module) {
     return Tensor(
         {tensor.data(), tensor.shape(), tensor.strides(), tensor.dtype(), parse_device(device)},
         tensor.owner());
+  });
+  module.def("repeated_zero", [](const Shape& shape, std::string_view dtype) {
+    alignas(16) static constexpr std::array<std::byte, 16> kZero{};
+    return Tensor(
+        {kZero.data(), shape, Strides(shape.size(), 0), parse_dtype(dtype), Device::cpu()},
+        nullptr);
   });
   module.def("device_from_dlpack",
              [](int type, int id) { return to_string(device_from_dlpack(type, id)); });

@@ -88,6 +88,29 @@ def test_both_networks_agree(random_weights, device):
     assert_close(np.array(found), np.array(next(FluidNetwork.from_weights(weights).rollout(scene))))
 
 
+@torch.no_grad()
+def test_a_capacity_that_suffices_changes_nothing(torch_device):
+    network = FluidNetwork(3).to(torch_device)
+    scene = [torch.tensor(x, device=torch_device) for x in dam_break((4, 5, 3))]
+    torch.testing.assert_close(network(*scene, capacity=5000), network(*scene))
+    assert not torch.equal(network(*scene, capacity=50)[1], network(*scene)[1])
+
+
+@needs_cuda
+@torch.no_grad()
+def test_a_whole_step_replays_in_a_cuda_graph_on_new_coordinates():
+    network, graph, capacity = FluidNetwork(32).cuda(), torch.cuda.CUDAGraph(), 100_000
+    scene = [torch.tensor(x, device="cuda") for x in dam_break((8, 8, 8))]
+    network(*scene, capacity)  # loads the kernels
+    with torch.cuda.graph(graph):
+        replayed = network(*scene, capacity)
+    for _ in range(3):
+        scene[0] += 0.01 * torch.randn_like(scene[0])
+        scene[1].normal_(std=0.1)
+        graph.replay()
+        torch.testing.assert_close(replayed, network(*scene, capacity), rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("where", nf.devices())
 def test_it_writes_an_animation(random_weights, tmp_path, capsys, where):
     out, size = tmp_path / "dam.gif", ["--steps", "3", "--block", "4", "5", "3"]

@@ -10,8 +10,14 @@ _MODULES = {
     "numpy": "numpy",
     "torch": "torch",
     "cupy": "cupy",
+    "jax": "jax",
+    "jaxlib": "jax",
 }
 _by_type: dict[type, Framework] = {}
+
+
+def register(kind: type, framework: Framework) -> None:
+    _by_type[kind] = framework
 
 
 def framework_of(array: object) -> Framework | None:

@@ -1,4 +1,4 @@
-"""Arrays that nearfield knows through the DLPack protocol alone, such as JAX's."""
+"""Arrays that nearfield knows through the DLPack protocol alone."""
 
 import functools
 from typing import Any, NamedTuple
@@ -61,9 +61,6 @@ class Framework:
 
     def begin_write(self, array: Any) -> Any:
         """The array, or a copy if `take` could not share its memory."""
-        # JAX does not set DLPack's read-only flag.
-        if type(array).__module__.startswith("jax"):
-            raise ValueError("a read-only array of JAX")
         return array
 
     def end_write(self, array: Any, written: Any, place: Place) -> None:

@@ -8,7 +8,7 @@ from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from nearfield import _core
-from nearfield._frameworks import xpu
+from nearfield._frameworks import torch_pytrees, xpu  # noqa: F401
 from nearfield._frameworks.base import Framework, Place
 
 

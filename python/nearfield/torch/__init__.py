@@ -4,8 +4,11 @@ A neighbourhood holds one search, and any number of layers use it:
 
     near = Neighborhood(points, extent=0.2)
     features = second(first(features, near).relu(), near)
+
+Importing this module also registers `torch.ops.nearfield`, which an exported program needs to load.
 """
 
+from nearfield.torch import _ops  # noqa: F401
 from nearfield.torch._layers import (
     ContinuousConv,
     ContinuousConvTranspose,

@@ -64,12 +64,9 @@ class _Conv(torch.nn.Module):
                 f"got {type(near).__name__}"
             )
         pairs: Any = near
-        if self._transposed and neighbors_importance is not None:
-            neighbors_importance = pairs._reordered("neighbors_importance", neighbors_importance)
         return {
+            **pairs._arguments(self._transposed, neighbors_importance),
             "filters": self.kernel,
-            "neighbors": pairs._shared_list(self._transposed),
-            "neighbors_importance": neighbors_importance,
             "normalize": self.normalize,
             "allow_tf32": self.allow_tf32,
         }
@@ -176,7 +173,6 @@ class _SparseConv(_Conv):
             )
         out = (nf.sparse_conv_transpose if self._transposed else nf.sparse_conv)(
             features,
-            kernel_index=near._kernel_index_by_point if self._transposed else near.kernel_index,
             inp_importance=inp_importance,
             out_importance=out_importance,
             check=False,

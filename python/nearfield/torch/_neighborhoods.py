@@ -4,22 +4,37 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import torch
 
 import nearfield as nf
 from nearfield._conv_call import SharedList
+from nearfield._frameworks.torch_pytrees import register_pytree
+from nearfield._tracing import tracer_of
+from nearfield._transpose import transpose_pairs
 from nearfield.torch._sizes import kernel_shape
 
 
 class _Pairs:
-    """A list with a row of points for each centre. It is transposed once, when first needed."""
+    """A list with a row of points for each centre. It is transposed once, when first needed.
+
+    Nothing is kept while tracing, since it would outlive the trace.
+    """
 
     def __init__(self, neighbors: Any, points: torch.Tensor, centers: torch.Tensor) -> None:
         self.neighbors = neighbors
         self.points, self.centers = points, centers
-        self._by_center = SharedList(neighbors, points.shape[-2])
+
+    @classmethod
+    def _of(cls, fields: dict[str, Any]) -> Self:
+        self = cls.__new__(cls)
+        vars(self).update(fields)
+        return self
+
+    @cached_property
+    def _by_center(self) -> SharedList:
+        return SharedList(self.neighbors, self.points.shape[-2])
 
     @cached_property
     def _by_point(self) -> SharedList:
@@ -34,9 +49,22 @@ class _Pairs:
         shared.keep_geometry_for(versions)
         return shared
 
-    def _reordered(self, name: str, values: torch.Tensor) -> torch.Tensor:
-        """Values of the pairs, in the order of `_by_point`."""
-        order = self._by_center.transposed()[1]
+    def _arguments(self, transposed: bool, importance: torch.Tensor | None) -> dict[str, Any]:
+        """The list for an op, and what has to be in the order of its pairs."""
+        neighbors, order = self.neighbors, None
+        if tracer_of(self.points) is None:
+            neighbors = self._shared_list(transposed)
+            order = self._by_center.transposed()[1] if transposed else None
+        elif transposed:
+            neighbors, order = transpose_pairs(neighbors, self.points.shape[-2])
+        if order is not None and importance is not None:
+            importance = self._reordered("neighbors_importance", importance, order)
+        return {"neighbors": neighbors, "neighbors_importance": importance, **self._cells(order)}
+
+    def _cells(self, order: torch.Tensor | None) -> dict[str, Any]:
+        return {}
+
+    def _reordered(self, name: str, values: torch.Tensor, order: torch.Tensor) -> torch.Tensor:
         if values.shape != order.shape:
             raise ValueError(
                 f"{type(self).__name__}: {name} must have shape {tuple(order.shape)} to match "
@@ -77,7 +105,7 @@ class Neighborhood(_Pairs):
         self.extent = _checked_extent(extent, own_centers, per_axis=neighbors is not None)
         if neighbors is None:
             radius = self.extent / 2
-            if isinstance(radius, torch.Tensor):
+            if isinstance(radius, torch.Tensor) and radius.ndim > 0:
                 radius = radius.detach().reshape(own_centers.shape[:-1])
             defaults: dict[str, Any] = {"index_dtype": "int32", "return_distances": False}
             neighbors = nf.radius_search(
@@ -156,7 +184,22 @@ class VoxelNeighborhood(_Pairs):
 
     @cached_property
     def _kernel_index_by_point(self) -> torch.Tensor:
-        return self._reordered("kernel_index", self.kernel_index)
+        return self._reordered("kernel_index", self.kernel_index, self._by_center.transposed()[1])
+
+    def _cells(self, order: torch.Tensor | None) -> dict[str, Any]:
+        if order is None:
+            return {"kernel_index": self.kernel_index}
+        if tracer_of(order) is None:
+            return {"kernel_index": self._kernel_index_by_point}
+        return {"kernel_index": self._reordered("kernel_index", self.kernel_index, order)}
+
+
+for _kind, _own in (
+    (Neighborhood, ["extent"]),
+    (VoxelNeighborhood, ["kernel_index", "kernel_size"]),
+):
+    _fields = ("points", "centers", "neighbors", *_own)
+    register_pytree(_kind, f"nearfield.torch.{_kind.__name__}", _fields, _kind._of)
 
 
 def _check_points(owner: str, points: torch.Tensor, centers: torch.Tensor | None) -> None:
@@ -181,6 +224,8 @@ def _positive(owner: str, name: str, value: Any) -> float:
 
 def _checked_extent(extent: Any, centers: torch.Tensor, per_axis: bool) -> float | torch.Tensor:
     """A number, or a matrix as the ops take it."""
+    if isinstance(extent, torch.Tensor) and extent.ndim == 0 and tracer_of(extent):
+        return extent  # The ops check it once it has a value.
     if not isinstance(extent, torch.Tensor) or extent.ndim == 0:
         return _positive("Neighborhood", "extent", extent)
     if extent.shape == centers.shape[:-1]:

@@ -1,0 +1,57 @@
+"""Makes pair vectors and distances differentiable, whatever kinds of array they come from."""
+
+from typing import Any
+
+import torch
+from torch.utils.dlpack import from_dlpack
+
+from nearfield._call import Array, Call, Splits
+from nearfield._pairs import PairList
+from nearfield._primitives.pairs import DISTANCES, PAIR_VECTORS
+from nearfield.torch._autograd import attach, differentiate
+
+
+def differentiable_pair_vectors(
+    call: Call, points: Array, queries: Array, box: Any, found: PairList, splits: Splits | None
+) -> Any:
+    layout = found._layout()
+    for name in ("_indices", "_splits", "_shifts"):
+        if getattr(layout, name) is not None:
+            setattr(layout, name, call.own_kind("neighbors", getattr(layout, name)))
+    if splits is not None and not isinstance(splits, torch.Tensor):
+        splits = call.copy(call.splits("query_splits", splits))
+    arguments = _as_tensors(call, points, queries, box)
+    return differentiate(PAIR_VECTORS, arguments | {"neighbors": layout, "query_splits": splits})
+
+
+def attach_distances(
+    call: Call, found: PairList, points: Array, queries: Array, box: Any, metric: str, squared: bool
+) -> None:
+    """Make the distances differentiable. That costs nothing until a gradient is asked for."""
+    arguments = _as_tensors(call, points, queries, box)
+    arguments |= {"neighbors": found._layout(), "metric": metric, "squared": squared}
+    found._distances = attach(DISTANCES, arguments, found._distances)
+
+
+def attach_copy(points: torch.Tensor, own: torch.Tensor) -> Any:
+    """Make a copy of the points pass its gradient on to them."""
+    return _Copy.apply(points, [own])
+
+
+def _as_tensors(call: Call, points: Array, queries: Array, box: Any) -> dict[str, Any]:
+    points, queries = (
+        x if isinstance(x, torch.Tensor) else from_dlpack(x) for x in (points, queries)
+    )
+    if box is not None and not isinstance(box, torch.Tensor):
+        box = torch.tensor(call.box(box).numpy())
+    return {"points": points, "queries": queries, "box": box}
+
+
+class _Copy(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, points: torch.Tensor, own: list[torch.Tensor]) -> torch.Tensor:
+        return own[0].detach()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> Any:
+        return gradients[0], None

@@ -1,0 +1,87 @@
+// The two functions that XLA calls, one for each platform.
+
+#include <array>
+#include <exception>
+
+#include "xla/context.h"
+#include "xla/ops.h"
+
+namespace nearfield::xla {
+namespace {
+
+void run_op(const Call& call) {
+  constexpr auto kOps = std::to_array<std::pair<std::string_view, void (*)(const Call&)>>({
+      {"knn", run_knn},
+      {"radius_search", run_radius_search},
+      {"ball_query", run_ball_query},
+      {"farthest_point_sample", run_farthest_point_sample},
+      {"make_neighbors", run_make_neighbors},
+      {"query_indices", run_query_indices},
+      {"transpose", run_transpose},
+      {"gather", run_gather},
+      {"interpolate", run_interpolate},
+      {"spread_rows", run_spread_rows},
+      {"dot_rows", run_dot_rows},
+      {"pair_vectors", run_pair_vectors},
+      {"continuous_conv", run_continuous_conv},
+      {"sparse_conv", run_sparse_conv},
+  });
+  const std::string_view op = call.word("op");
+  for (const auto& [name, run] : kOps) {
+    if (!op.starts_with(name)) continue;
+    run(call);
+    return;
+  }
+  throw ValueError(text("XLA's call has an unknown op, ", op));
+}
+
+/// XLA asks when a handler is registered. No traits are claimed: a call may wait and allocates, so
+/// it must stay out of XLA's CUDA graphs.
+bool answers_metadata_request(const XLA_FFI_CallFrame& frame) {
+  auto* extension = frame.extension_start;
+  if (extension == nullptr || extension->type != XLA_FFI_Extension_Metadata) return false;
+  XLA_FFI_Metadata& metadata = *reinterpret_cast<XLA_FFI_Metadata_Extension*>(extension)->metadata;
+  metadata.api_version = {};
+  metadata.api_version.struct_size = XLA_FFI_Api_Version_STRUCT_SIZE;
+  metadata.api_version.major_version = XLA_FFI_API_MAJOR;
+  metadata.api_version.minor_version = XLA_FFI_API_MINOR;
+  metadata.traits = 0;
+  metadata.state_type_id = {};
+  return true;
+}
+
+XLA_FFI_Error* failure(const XLA_FFI_CallFrame& frame, XLA_FFI_Error_Code code,
+                       const std::exception& error) {
+  XLA_FFI_Error_Create_Args args{};
+  args.struct_size = XLA_FFI_Error_Create_Args_STRUCT_SIZE;
+  args.message = error.what();
+  args.errc = code;
+  return frame.api->XLA_FFI_Error_Create(&args);
+}
+
+XLA_FFI_Error* handle(const XLA_FFI_CallFrame& frame, DeviceType platform) noexcept {
+  if (answers_metadata_request(frame)) return nullptr;
+  try {
+    run_op({frame, platform == DeviceType::cuda ? cuda_context(frame) : Context::cpu()});
+    return nullptr;
+  } catch (const MemoryError& error) {
+    return failure(frame, XLA_FFI_Error_Code_RESOURCE_EXHAUSTED, error);
+  } catch (const DeviceError& error) {
+    return failure(frame, XLA_FFI_Error_Code_INTERNAL, error);
+  } catch (const Error& error) {
+    return failure(frame, XLA_FFI_Error_Code_INVALID_ARGUMENT, error);
+  } catch (const std::exception& error) {
+    return failure(frame, XLA_FFI_Error_Code_UNKNOWN, error);
+  }
+}
+
+}  // namespace
+}  // namespace nearfield::xla
+
+extern "C" NF_API XLA_FFI_Error* nearfield_xla_cpu(XLA_FFI_CallFrame* frame) {
+  return nearfield::xla::handle(*frame, nearfield::DeviceType::cpu);
+}
+
+extern "C" NF_API XLA_FFI_Error* nearfield_xla_cuda(XLA_FFI_CallFrame* frame) {
+  return nearfield::xla::handle(*frame, nearfield::DeviceType::cuda);
+}
