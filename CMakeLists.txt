@@ -6,7 +6,7 @@ set(NEARFIELD_SYCL AUTO CACHE STRING "Build the SYCL plugin: AUTO, ON or OFF")
 option(NEARFIELD_PYTHON "Build the Python module" OFF)
 option(NEARFIELD_TESTS "Build the C++ tests" OFF)
 option(NEARFIELD_WERROR "Treat warnings as errors" OFF)
-option(NEARFIELD_SANITIZE "Check host code for bad addresses and undefined behaviour" OFF)
+set(NEARFIELD_SANITIZE "" CACHE STRING "For -fsanitize on host code: address,undefined or thread")
 option(NEARFIELD_SYCL_SANITIZE "Check SYCL kernels for bad addresses" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -29,6 +29,7 @@ add_library(
   src/core/device.cpp
   src/core/dlpack.cpp
   src/core/dtype.cpp
+  src/core/interruption.cpp
   src/core/plugin.cpp
   src/core/tensor.cpp
   src/ops/boxes.cpp

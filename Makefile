@@ -28,8 +28,8 @@ DEFINES += CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccach
 endif
 CXX_FILES = $(shell git ls-files -co --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
-.PHONY: build sycl run test bench lint format wheel clean sanitize sycl-sanitize sycl-aot qemu
-.PHONY: torch-versions
+.PHONY: build sycl run test bench lint format manual wheel clean
+.PHONY: sanitize asan tsan sycl-sanitize sycl-aot qemu aarch64 torch-versions
 .NOTPARALLEL:
 
 build: .venv/has-build
@@ -63,18 +63,32 @@ format: .venv/has-lint
 	"$(BIN)/ruff" check --fix-only
 	"$(BIN)/ruff" format
 
+manual: .venv/has-manual
+	"$(BIN)/mkdocs" build
+
 # The slower checks. Each has a build tree of its own.
 
 # $(call check_build,NAME,FLAGS) builds the library and its C++ tests in build/NAME.
 check_build = "$(BIN)/cmake" -S . -B build/$1 -G Ninja --log-level=WARNING \
   $(addprefix -D,$(DEFINES) $(TEST_DEFINES)) -DNEARFIELD_CUDA=OFF $2 && "$(BIN)/cmake" --build build/$1
 
-sanitize: .venv/has-build $(GTEST)
-	$(call check_build,$@,-DNEARFIELD_SYCL=OFF -DNEARFIELD_SANITIZE=ON)
+sanitize: asan tsan sycl-sanitize
+
+# Leaves the checked library in .venv, until the next build. Python itself frees nothing at exit.
+ASAN_LIBRARIES = $(foreach name,libasan.so libstdc++.so,$(shell $(CXX) -print-file-name=$(name)))
+asan: .venv/has-test $(GTEST)
+	$(MAKE) build BUILD=build/$@ CUDA=OFF SYCL=OFF \
+	  CMAKE_FLAGS="$(TEST_DEFINES) NEARFIELD_SANITIZE=address,undefined"
+	"$(BIN)/ctest" --test-dir build/$@ --output-on-failure
+	LD_PRELOAD="$(ASAN_LIBRARIES)" ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	  "$(BIN)/pytest" -n 2 --capture=sys -m 'not slow and not unsanitized' $(ARGS)
+
+tsan: .venv/has-build $(GTEST)
+	$(call check_build,$@,-DNEARFIELD_SYCL=OFF -DNEARFIELD_SANITIZE=thread)
 	"$(BIN)/ctest" --test-dir build/$@ --output-on-failure
 
 # Leaves the checked plugin in .venv, until the next build. Large clouds would take minutes each.
-sycl-sanitize: .venv/has-test
+sycl-sanitize: .venv/has-test sycl
 	$(MAKE) build BUILD=build/$@ CUDA=OFF SYCL=ON CMAKE_FLAGS=NEARFIELD_SYCL_SANITIZE=ON
 	NEARFIELD_REQUIRE_SYCL=1 "$(BIN)/pytest" -k 'sycl:0 and not large or device_is_there' $(ARGS)
 
@@ -90,6 +104,13 @@ qemu: .venv/has-build $(GTEST)
 	$(call check_build,$@,-DNEARFIELD_SYCL=OFF)
 	qemu-x86_64 -cpu Nehalem build/$@/tests/cpp/nearfield_tests --gtest_brief=1
 
+# Needs qemu-user, g++-aarch64-linux-gnu, and GoogleTest's sources (Debian: googletest).
+CROSS = -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+  -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
+aarch64: .venv/has-build .tools/has-gtest-aarch64
+	$(call check_build,$@,$(CROSS) -DNEARFIELD_SYCL=OFF -DGTest_ROOT=$(TOOLS)/gtest-aarch64)
+	qemu-aarch64 -L /usr/aarch64-linux-gnu build/$@/tests/cpp/nearfield_tests --gtest_brief=1
+
 # One wheel, under each version of PyTorch, with the tests that are marked as slow.
 TORCH_TESTS = $(addprefix tests/python/test_,$(addsuffix .py,conv_autograd frameworks \
   indexing_frameworks layers ragged search_frameworks torch_compile voxels))
@@ -101,8 +122,9 @@ torch-versions: .venv/has-build $(TORCH_VERSIONS:%=.tools/has-torch-%)
 	for version in $(TORCH_VERSIONS); do PYTHONPATH="$(CURDIR)/build/$@/site" \
 	  .tools/torch-$$version/bin/python -m pytest -m '' $(TORCH_TESTS) $(ARGS) || exit; done
 
-wheel: .venv/has-pip
-	"$(BIN)/pip" wheel --no-deps --wheel-dir dist .
+# An sdist, and the wheel that it builds.
+wheel: .venv/has-package
+	"$(BIN)/python" -m build
 
 clean:
 	rm -rf .venv .tools build dist
@@ -135,6 +157,12 @@ CONDA_INSTALL = "$(BIN)/python" scripts/conda_install.py
 # A version that is old enough to link with the C++ library of GCC 11.
 .tools/has-gtest: | .venv/has-conda
 	$(CONDA_INSTALL) .tools/gtest gtest=1.14.0
+	touch $@
+
+.tools/has-gtest-aarch64: | .venv/has-build
+	"$(BIN)/cmake" -S /usr/src/googletest -B build/gtest-aarch64 -G Ninja $(CROSS) -DBUILD_GMOCK=OFF \
+	  --install-prefix $(TOOLS)/gtest-aarch64
+	"$(BIN)/cmake" --build build/gtest-aarch64 --target install
 	touch $@
 
 # For checking that the CUDA plugin compiles, on a machine without the toolkit.

@@ -14,6 +14,7 @@
 //                                        ones. It may do nothing if the device's flag is zero
 //   read(pointer)                        one value from the device; waits
 //   Exec::atomic_min, Exec::atomic_max   on int64, in kernels
+//   Exec::allow_interruption()           for a body that may run long; on a CPU it may throw
 //   Exec::kSerialItems                   how many cheap items one body should take on, where it
 //                                        can share work between them
 // Its calls take effect in order. Kernels capture plain values and device pointers only.

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <utility>
 
+#include "core/interruption.h"
 #include "core/text.h"
 #include "nearfield/nearfield.h"
 
@@ -44,9 +45,13 @@ inline std::optional<TensorView> view_of(const Tensor* tensor) {
   return *tensor;
 }
 
-/// Runs an op while other Python threads go on.
+/// Runs Python's signal handlers, and throws what they raise.
+void handle_signals(const void* /*unused*/);
+
+/// Runs an op while other Python threads go on. Ctrl-C ends it.
 template <class Work>
 auto without_gil(Work work) {
+  const InterruptionScope scope(handle_signals);
   const nb::gil_scoped_release released;
   return work();
 }

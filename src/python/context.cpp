@@ -1,5 +1,7 @@
 // Contexts that take their memory from a framework.
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <memory>
 
@@ -40,6 +42,12 @@ Allocator python_allocator(nb::object allocate) {
 }
 
 }  // namespace
+
+void handle_signals(const void* /*unused*/) {
+  if (gettid() != getpid()) return;  // Only the main thread has handlers.
+  const nb::gil_scoped_acquire held;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
 
 Device device_named(std::string_view name) {
   if (!name.starts_with("xpu")) return parse_device(name);

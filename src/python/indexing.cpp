@@ -72,8 +72,9 @@ void bind_indexing(nb::module_& module) {
   module.def("index_set", [](const Context& ctx, const Tensor& x, const nb::list& items,
                              const Tensor& values, bool accumulate, bool check) {
     const Index index = to_index(items);
-    without_gil(
-        [&] { index_set(ctx, x, index, values, {.accumulate = accumulate, .check = check}); });
+    // Not `without_gil`: Ctrl-C would leave x half written.
+    const nb::gil_scoped_release released;
+    index_set(ctx, x, index, values, {.accumulate = accumulate, .check = check});
   });
 }
 

@@ -147,9 +147,10 @@ void bind_search(nb::module_& module) {
       .def(
           "__init__",
           [](SpatialIndex* self, const Context& ctx, const Tensor& points, const Tensor* splits) {
-            new (self) SpatialIndex(ctx, points, {.point_splits = view_of(splits)});
+            without_gil(
+                [&] { new (self) SpatialIndex(ctx, points, {.point_splits = view_of(splits)}); });
           },
-          "ctx"_a, "points"_a, "point_splits"_a.none(), nb::call_guard<nb::gil_scoped_release>())
+          "ctx"_a, "points"_a, "point_splits"_a.none())
       .def("points", [](const SpatialIndex& self) { return to_python(self.points()); })
       .def("point_splits", [](const SpatialIndex& self) { return to_python(self.point_splits()); })
       .def("nbytes", &SpatialIndex::nbytes);

@@ -107,7 +107,7 @@ void run_farthest_point_sample(const Call& call) {
                               .point_splits = call.optional_array("point_splits"),
                               .index_dtype = out.dtype(),
                               .check = call.flag("check"),
- .distinct = call.flag("distinct")});
+                              .distinct = call.flag("distinct")});
 }
 
 }  // namespace nearfield::xla

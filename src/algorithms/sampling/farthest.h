@@ -118,11 +118,12 @@ class ClaimTree {
 };
 
 /// Fills a cloud's row. `claims` is a ClaimTree, or has its three functions.
-template <class T, class Claims>
+template <class Exec, class T, class Claims>
 NF_INLINE void pick_in_turn(const SampleProblem<T>& problem,
                             const typename SampleProblem<T>::Job& job, Claims& claims) {
   int32_t count = 0;
   for (; count < job.m; ++count) {
+    Exec::allow_interruption();
     auto next = claims.best();
     if (next.claim.distance < 0) break;
     if (count == 0 && job.start >= 0) next = {{0, job.start}, claims.position_of(job.start)};
@@ -150,7 +151,7 @@ void sample_by_tree(Exec& exec, const SampleProblem<T>& problem) {
       "sample_clouds", problem.num_jobs,
       [=] NF_HD(int64_t cloud) {
         ClaimTree<T> claims(problem, tree, cloud, distances, nodes);
-        pick_in_turn(problem, problem.job(cloud), claims);
+        pick_in_turn<Exec>(problem, problem.job(cloud), claims);
       },
       1000 * problem.row_size);
 }

@@ -8,6 +8,7 @@
 #include "algorithms/portable.h"
 #include "algorithms/scratch.h"
 #include "backends/cpu/thread_pool.h"
+#include "core/interruption.h"
 
 namespace nearfield::cpu {
 
@@ -75,6 +76,8 @@ class Executor : public ExecutorBase {
   static T read(const T* value) {
     return *value;
   }
+
+  static void allow_interruption() { InterruptionScope::poll(); }
 
   static void atomic_min(int64_t* target, int64_t value) {
     const std::atomic_ref shared(*target);

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "core/float_mode.h"
+#include "core/interruption.h"
 
 namespace nearfield::cpu {
 namespace {
@@ -30,8 +31,29 @@ struct Job {
 
   void work(int worker) noexcept {
     [[maybe_unused]] const DefaultFloatMode mode;
+    attempt([&] {
+      for (int64_t number = next++; number < num_tasks; number = next++) {
+        InterruptionScope::poll();
+        task(number, worker);
+      }
+    });
+  }
+
+  /// As `work`, on one of the pool's threads, which gives up a long task once the job has failed.
+  void help(int worker) noexcept {
+    const InterruptionScope scope(
+        [](const void* job) {
+          if (static_cast<const Job*>(job)->failed.test()) throw std::exception();
+        },
+        this);
+    work(worker);
+  }
+
+  /// The first exception fails the job.
+  template <class Step>
+  void attempt(Step step) noexcept {
     try {
-      for (int64_t number = next++; number < num_tasks; number = next++) task(number, worker);
+      step();
     } catch (...) {
       next = num_tasks;
       if (!failed.test_and_set()) error = std::current_exception();
@@ -63,7 +85,12 @@ class Pool {
     lock.unlock();
     spin_briefly([&] { return job.helping == 0; });
     lock.lock();
-    finished_.wait(lock, [&] { return job.helping == 0; });
+    constexpr std::chrono::milliseconds kInterval(InterruptionScope::kIntervalMilliseconds);
+    while (!finished_.wait_for(lock, kInterval, [&] { return job.helping == 0; })) {
+      lock.unlock();
+      if (!job.failed.test()) job.attempt(InterruptionScope::poll);
+      lock.lock();
+    }
   }
 
  private:
@@ -84,7 +111,7 @@ class Pool {
       if (job.joined == job.num_threads) std::erase(open_, &job);
       ++job.helping;
       lock.unlock();
-      job.work(worker);
+      job.help(worker);
       lock.lock();
       std::erase(open_, &job);
       if (--job.helping == 0) finished_.notify_all();

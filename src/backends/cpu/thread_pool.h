@@ -22,8 +22,8 @@ class TaskRef {
 
 /// Runs the tasks 0 ... num_tasks - 1 on up to `num_threads` threads, the calling one included,
 /// with subnormals kept and rounding to nearest. `worker` is below `num_threads`, and no two tasks
-/// have the same one at a time. Rethrows the first exception. Any thread may call this, and so may
-/// the child of a fork.
+/// have the same one at a time. Rethrows the first exception, which may be that of the caller's
+/// InterruptionScope. Any thread may call this, and so may the child of a fork.
 void run_tasks(int num_threads, int64_t num_tasks, TaskRef task);
 
 }  // namespace nearfield::cpu

@@ -176,7 +176,7 @@ void sample_clouds(Executor& exec, const SampleProblem<T>& problem) {
     for (int64_t cloud = begin; cloud < end; ++cloud) {
       const auto job = problem.job(cloud);
       SimdClaimTree<T> claims(tree.view, job.cloud, memory.get() + (share * worker));
-      pick_in_turn(problem, job, claims);
+      pick_in_turn<Executor>(problem, job, claims);
     }
   });
 }

@@ -1,0 +1,33 @@
+site_name: nearfield
+site_dir: build/manual
+strict: true
+use_directory_urls: false
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  anchors: warn
+  omitted_files: warn
+markdown_extensions: [tables, fenced_code]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [python]
+          options:
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            merge_init_into_class: true
+            docstring_options: { warnings: false }
+            filters: ["!^_"]
+nav:
+  - index.md
+  - Python: python.md
+  - Ops: [search.md, convolution.md, indexing.md, voxels.md, features.md]
+  - Surveys: [files.md, cli.md]
+  - Other libraries: [migrating.md, frameworks.md]
+  - C++ and SYCL: [cpp.md, sycl.md]
+  - Reference: [api.md, limits.md, performance.md]
+  - Internals: [architecture.md, cpu-kernels.md, cuda-kernels.md]

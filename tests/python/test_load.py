@@ -1,0 +1,93 @@
+"""Too little memory, many calls, and data loaders."""
+
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+import torch
+from toolchain import needs_cuda, run
+
+import nearfield as nf
+
+pytestmark = pytest.mark.unsanitized
+
+
+def run_python(code):
+    return run(sys.executable, "-c", textwrap.dedent(code)).splitlines()
+
+
+def test_a_result_past_a_memory_cap_says_its_size_and_the_next_call_works():
+    message, count = run_python("""
+        import resource, numpy as np, nearfield as nf
+        nf.set_num_threads(2)
+        points = np.zeros((30_000, 3), np.float32)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**30, -1))
+        try:
+            nf.radius_search(points, radius=1)
+        except MemoryError as error:
+            print(error)
+        print(len(nf.radius_search(points[:100], radius=1).indices))
+    """)
+    assert message.startswith("radius_search: ")
+    assert "7200000000 bytes" in message
+    assert count == "10000"
+
+
+@needs_cuda
+def test_a_result_larger_than_the_gpu_says_its_size_and_the_next_call_works():
+    points = nf.asarray(np.zeros((400_000, 3), np.float32), device="cuda:0")
+    with pytest.raises(MemoryError, match="1280000000000 bytes"):
+        nf.radius_search(points, radius=1)
+    assert len(nf.radius_search(points[:100], radius=1).indices) == 10_000
+
+
+def test_100000_calls_with_errors_among_them_leak_nothing():
+    (growth,) = run_python("""
+        import contextlib, resource, numpy as np, nearfield as nf
+        points = np.random.default_rng(0).random((20, 3), np.float32)
+        filters = np.ones((2, 2, 2, 3, 2), np.float32)
+
+        def ten_calls():
+            found = nf.radius_search(points.copy(), radius=0.3)
+            nf.continuous_conv(points, filters, points, points, found, extent=0.6)
+            nf.gather(points, nf.SpatialIndex(points).knn(k=3).indices)
+            nf.voxelize(np.from_dlpack(nf.asarray(points)), 0.5)
+            with contextlib.suppress(ValueError):
+                nf.knn(points, points[:, :2], k=1)
+            with contextlib.suppress(IndexError):
+                nf.index_get(points, [20])
+            with contextlib.suppress(TypeError):
+                nf.ball_query(points, points.astype(int), radius=1, nsample=2)
+
+        def resident_after(rounds):
+            for _ in range(rounds):
+                ten_calls()
+            return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+
+        before = resident_after(500)
+        print(resident_after(10_000) - before)
+    """)
+    assert int(growth) < 10_000 * 32  # the least that malloc hands out, once a round
+
+
+class Neighbourhoods(torch.utils.data.Dataset):
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, seed):
+        points = torch.rand(20_000, 3, generator=torch.Generator().manual_seed(seed))
+        centers = points[nf.farthest_point_sample(points, 64)]
+        return nf.knn(points, centers, k=8).indices
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_data_loader_workers_get_the_same_answers(start):
+    data = Neighbourhoods()
+    expected = torch.stack([data[i] for i in range(len(data))])
+    loader = torch.utils.data.DataLoader(
+        data, num_workers=2, multiprocessing_context=start, timeout=120
+    )
+    assert torch.equal(torch.cat(list(loader)), expected)
