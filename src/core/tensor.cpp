@@ -1,6 +1,8 @@
 #include "nearfield/tensor.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <limits>
 
 #include "core/layout.h"
 #include "core/text.h"
@@ -19,6 +21,18 @@ Strides row_major(const Shape& shape) {
   return strides;
 }
 
+/// Whether the bytes between the first and the last element can be counted.
+bool can_be_addressed(const Shape& shape, const Strides& strides, int64_t itemsize) {
+  int64_t room = std::numeric_limits<int64_t>::max() / itemsize;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    int64_t span = 0;
+    if (__builtin_mul_overflow(shape[axis] - 1, strides[axis], &span)) return false;
+    if (span > room || span < -room) return false;
+    room -= std::abs(span);
+  }
+  return true;
+}
+
 }  // namespace
 
 TensorView::TensorView(void* data, Shape shape, Strides strides, DType dtype, Device device)
@@ -33,7 +47,8 @@ TensorView::TensorView(void* data, Shape shape, Strides strides, DType dtype, De
   }
   size_ = *bytes / dtype.itemsize;
   if (strides_.empty()) strides_ = row_major(shape_);
-  if (strides_.size() != shape_.size()) {
+  if (strides_.size() != shape_.size() ||
+      (size_ > 0 && !can_be_addressed(shape_, strides_, dtype.itemsize))) {
     throw ValueError(text("a tensor of shape ", shape_, " cannot have strides ", strides_));
   }
   if (size_ == 0) return;

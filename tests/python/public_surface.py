@@ -6,7 +6,7 @@ from pathlib import Path
 
 LISTING = Path(__file__).with_suffix(".txt")
 
-# What `nearfield.compat` mirrors is fixed by the originals, and tested against their specifications.
+# What `nearfield.compat` mirrors is fixed by the originals.
 MODULES = ["nearfield", "nearfield.compat", "nearfield.io", "nearfield.tiled", "nearfield.torch"]
 
 

@@ -12,7 +12,7 @@ from nearfield import compat
 
 CLIENT = """
 import nearfield.compat
-nearfield.compat.install("open3d", "pytorch3d", "pointnet2_ops")
+nearfield.compat.install("open3d", "pytorch3d", "pointnet2_ops", "torch_cluster")
 
 import numpy as np, torch
 import open3d as o3d
@@ -25,6 +25,7 @@ from pointnet2_ops.pointnet2_modules import PointnetSAModule
 from pytorch3d.loss import chamfer_distance
 from pytorch3d.ops.knn import knn_points
 import pytorch3d
+import torch_cluster
 
 points = torch.eye(3)
 assert len(FixedRadiusSearch()(points, points, 1.0).neighbors_index) == 3
@@ -35,6 +36,7 @@ assert search.knn_index()
 assert search.knn_search(o3d.core.Tensor.from_numpy(np.eye(3)), 2)[1].numpy().sum() == 6
 assert pointnet2_utils.furthest_point_sample(points[None], 2).tolist() == [[0, 2]]
 assert chamfer_distance(points[None], 2 * points[None])[0] == 2
+assert torch_cluster.knn(points, points, 1).tolist() == [[0, 1, 2]] * 2
 assert pytorch3d.ops.knn_points is knn_points
 assert pytorch3d.ops.knn.__name__ == "pytorch3d.ops.knn"
 assert pytorch3d.ops.other() == "the original's"
@@ -46,7 +48,8 @@ except AttributeError as error:
 
 
 def test_a_client_imports_the_originals(tmp_path):
-    """Beside a PyTorch3D of which the rest keeps working."""
+    """Beside a PyTorch3D of which the rest keeps working, and a PyG that does not load."""
+    (tmp_path / "torch_geometric.py").write_text("import torch; torch.removed_long_ago")
     (tmp_path / "pytorch3d" / "ops").mkdir(parents=True)
     (tmp_path / "pytorch3d" / "__init__.py").touch()
     (tmp_path / "pytorch3d" / "ops" / "__init__.py").write_text('other = lambda: "the original\'s"')

@@ -251,6 +251,27 @@ def test_damaged_las_headers(
         nf.io.read(path)
 
 
+@pytest.mark.parametrize("point_format", [6, 7, 8, 9, 10])
+def test_a_huge_last_layer_of_a_laz_chunk_is_refused(tmp_path: Path, point_format: int) -> None:
+    path = tmp_path / "cloud.laz"
+    laspy.convert(laspy.read(write(path, UTM)), point_format_id=point_format).write(path)
+    header = nf.io.read(path).las_header
+    sizes = header.offset_to_point_data + 8 + header.point_format.size + 4
+    patch(path, sizes + 4 * {6: 8, 7: 9, 8: 10, 9: 9, 10: 11}[point_format], "<I", 2**32 - 1)
+
+    with pytest.raises(ValueError, match="layers exceed their chunk"):
+        nf.io.read(path)
+
+
+def test_an_extra_dimension_of_no_bytes_is_refused(tmp_path: Path) -> None:
+    path = tmp_path / "cloud.las"
+    nf.io.write(path, SMALL, {"height": SMALL[:, 2]})
+    patch(path, path.read_bytes().index(b"height") - 2, "<H", 0)  # Its type and its options.
+
+    with pytest.raises(ValueError, match="extra dimension has no bytes"):
+        nf.io.read(path)
+
+
 def test_laz_of_several_chunks_reads_after_a_fork(tmp_path: Path, rng: np.random.Generator) -> None:
     script = (
         "import os, signal, sys, nearfield as nf; before = nf.io.read(sys.argv[1]).points\n"

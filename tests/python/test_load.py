@@ -66,7 +66,7 @@ def test_100000_calls_with_errors_among_them_leak_nothing():
                 ten_calls()
             return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
 
-        before = resident_after(500)
+        before = resident_after(2000)  # Python's own caches fill up first
         print(resident_after(10_000) - before)
     """)
     assert int(growth) < 10_000 * 32  # the least that malloc hands out, once a round

@@ -100,11 +100,16 @@ def _module(name: str) -> ModuleType:
     return sys.modules[name]
 
 
+def load(name: str) -> ModuleType | None:
+    """None if it is missing, or was made for another version of PyTorch or CUDA."""
+    with contextlib.suppress(AttributeError, ImportError, OSError, RuntimeError):
+        return importlib.import_module(name)
+    return None
+
+
 def _original(name: str) -> ModuleType:
     """The original if it loads, or else a stand-in."""
-    # These are how a build for another version of PyTorch or CUDA fails.
-    with contextlib.suppress(ImportError, OSError, RuntimeError):
-        importlib.import_module(name)
+    load(name)
     return _module(name)
 
 

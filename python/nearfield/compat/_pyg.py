@@ -1,13 +1,12 @@
 """From 2.8 on, PyG calls `torch.ops.pyg` in place of torch_cluster, if its flags allow."""
 
 import functools
-import importlib
-import importlib.util
 from typing import Any
 
 import torch
 
 from nearfield.compat import _clusters
+from nearfield.compat._install import load
 
 _SETS = "Tensor x, Tensor y, Tensor? ptr_x=None, Tensor? ptr_y=None"
 _ARGUMENTS = {
@@ -23,9 +22,7 @@ _ARGUMENTS = {
 @functools.cache
 def serve() -> None:
     """Ops that a real pyg-lib has are left to it."""
-    # First, since that loads pyg-lib.
-    found = importlib.util.find_spec("torch_geometric")
-    flags = importlib.import_module("torch_geometric.typing") if found else None
+    flags = load("torch_geometric.typing")  # First, since that loads pyg-lib.
     for name, arguments in _ARGUMENTS.items():
         if not hasattr(torch.ops.pyg, name):
             torch.library.define(f"pyg::{name}", f"({arguments}) -> Tensor")

@@ -22,6 +22,7 @@ from nearfield.io._limits import (
 _VLR_HEADER_BYTES = 54
 _EVLR_HEADER = struct.Struct("<2x16sHQ32x")
 _MAX_PARALLEL_CHUNK = 1_000_000  # The parallel decompressor allocates for whole chunks.
+_LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # By point format. Each extra byte is one more.
 
 
 def read(file: BinaryIO, size: int) -> Contents:
@@ -41,6 +42,8 @@ def _chunks(file: BinaryIO, size: int) -> Iterator[PointCloud]:
         header = laspy.LasHeader.read_from(file)
         if not ((np.abs([header.scales, header.offsets]) < 1e100).all() and header.scales.all()):
             raise ValueError("the header's scales and offsets are damaged")
+        if not all(field.num_bits for field in header.point_format.extra_dimensions):
+            raise ValueError("an extra dimension has no bytes")
         stream = Stream(file)
         _read_extended_records(file, header, length)
         if header.are_points_compressed and header.point_count:
@@ -134,6 +137,8 @@ def _decompressor(
     end = header.offset_to_point_data + 8 + sum(size for _, size in chunks)
     if end > length:
         raise ValueError("the compressed points are cut short or damaged")
+    if header.point_format.id in _LAYERS:
+        _check_layers(file, header, [size for _, size in chunks])
 
     file.seek(0)
     parallel = len(chunks) > 1 and max(points for points, _ in chunks) <= _MAX_PARALLEL_CHUNK
@@ -143,6 +148,17 @@ def _decompressor(
     # that is too high runs out of data instead of decoding the table as points.
     stream.end = end
     return reader
+
+
+def _check_layers(file: BinaryIO, header: laspy.LasHeader, chunk_sizes: list[int]) -> None:
+    """A chunk has its first point, a count, and its layers' sizes, for which lazrs allocates."""
+    layers = _LAYERS[header.point_format.id] + header.point_format.num_extra_bytes
+    start = header.offset_to_point_data + 8
+    for size in filter(None, chunk_sizes):
+        file.seek(start + header.point_format.size + 4)
+        if sum(struct.unpack(f"<{layers}I", file.read(4 * layers))) > size:
+            raise ValueError("the compressed points are damaged: layers exceed their chunk")
+        start += size
 
 
 def _chunk_table(
