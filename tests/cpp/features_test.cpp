@@ -64,12 +64,14 @@ TEST_P(GeometricFeatures, StoresNoPairsWithinARadius) {
     return std::shared_ptr<void>(memory.data(), [memory](void*) {});
   });
 
+  geometric_features(counting, points, {.radius = 1e-3, .features = {Feature::neighbors}});
+  const int64_t without_pairs = std::exchange(allocated, 0);
+
   const Features found =
       geometric_features(counting, points, {.radius = 2.0, .features = {Feature::neighbors}});
 
-  // The pairs would take 100 MB.
   EXPECT_EQ(get<int32_t>(found.at(Feature::neighbors)), std::vector<int32_t>(kSize, kSize));
-  EXPECT_LT(allocated, 4'000'000);
+  EXPECT_EQ(allocated, without_pairs);
 }
 
 }  // namespace

@@ -43,7 +43,9 @@ def read(
         cloud = _joined(contents.chunks)
 
     points = cloud.points
-    if shift is not None or (wanted == np.float32 and (shift := origin_for_float32(points)).any()):
+    if shift is None and wanted == np.float32 and (needed := origin_for_float32(points)).any():
+        shift = needed
+    if shift is not None:
         points = points - shift
     elif wanted is None and contents.declares_float32 and fits_float32(points):
         points = points.astype(np.float32)

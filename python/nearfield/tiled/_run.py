@@ -68,7 +68,7 @@ class Run:
         boxes = np.array([scan.box for scan in self.scans])
         self.box: Points = np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
         store.put("boxes", boxes)
-        store.put("counts", np.array([scan.count for scan in self.scans]))
+        store.put("counts", np.array([scan.size for scan in self.scans]))
         if not all(scan.has_float64 for scan in self.scans):
             middle = np.nan_to_num(self.box / 2).sum(axis=0)
             self.survey = replace(self.survey, origin=middle.round())
@@ -123,7 +123,7 @@ class Run:
             FileSummary(
                 str(tile.source),
                 str(tile.target),
-                self.scans[tile.number].count,
+                self.scans[tile.number].size,
                 self._written[tile.number].points if tile.number in self._written else None,
             )
             for tile in self.plan.inputs

@@ -24,7 +24,7 @@ _BLOCK = 250_000
 
 
 class Scanned(NamedTuple):
-    count: int
+    size: int
     finite: int
     box: Points  # [2, 3]: the corners around the finite points, inside out if there are none.
     device: str

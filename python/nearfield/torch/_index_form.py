@@ -18,12 +18,13 @@ class _Index(Kind):
     def flatten(self, tracer: Tracer, label: str, value: Any, first: Array) -> list[Any]:
         tokens, numbers, arrays = [], [], []
         for item in value if isinstance(value, tuple) else (value,):
-            if item is None or item is Ellipsis:
-                tokens.append("None" if item is None else "...")
-            elif isinstance(item, slice):
+            # First, since comparing a slice with None would fix its bounds in the graph.
+            if isinstance(item, slice):
                 bounds = item.start, item.stop, item.step
                 tokens.append(":".join(["" if bound is None else "#" for bound in bounds]))
                 numbers += [tracer.integer(label, bound) for bound in bounds if bound is not None]
+            elif item is None or item is Ellipsis:
+                tokens.append("None" if item is None else "...")
             elif isinstance(item, (torch.Tensor, np.ndarray)):
                 tokens.append("@")
                 arrays.append(tracer.array(label, item))

@@ -135,8 +135,9 @@ def _fit_fields(header: laspy.LasHeader, attributes: Columns) -> Columns:
             entry.options &= ~(entry.MIN_BIT_MASK | entry.MAX_BIT_MASK)
     if added and header.version < _EXTRA_BYTES_VERSION:
         header.version = _EXTRA_BYTES_VERSION
-        # Readers of older versions take the WKT if there is any. Now a flag has to say so.
-        header.global_encoding.wkt = bool(header.vlrs.get("WktCoordinateSystemVlr"))
+        # In older versions, a WKT is the CRS if there are no GeoTIFF keys. Now a flag says so.
+        wkt, keys = map(header.vlrs.get, ("WktCoordinateSystemVlr", "GeoKeyDirectoryVlr"))
+        header.global_encoding.wkt = bool(wkt and not keys)
     return columns | added
 
 
