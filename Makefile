@@ -44,7 +44,7 @@ run: build
 
 test: DEFINES += $(TEST_DEFINES)
 test: .venv/has-test $(GTEST) build
-	"$(BIN)/ctest" --test-dir $(BUILD) --output-on-failure
+	"$(BIN)/ctest" --test-dir $(BUILD) --output-on-failure --parallel 2
 	"$(BIN)/pytest" -n 2 $(ARGS)
 
 bench: .venv/has-test build

@@ -93,7 +93,7 @@ class VoxelCall {
 
   void take_axis(int axis) {
     const double size = grid_.size.at(axis) = on_axis("voxel_size", options_.voxel_size, axis);
-    if (!(size > 0 && std::isfinite(size) && std::isfinite(rounded(1 / size)))) {
+    if (!std::isfinite(size) || size <= 0 || !std::isfinite(rounded(1 / size))) {
       check_->fail("voxel_size must be positive, and finite with its inverse, got ", size);
     }
     const double origin = grid_.origin.at(axis) = on_axis("origin", options_.origin, axis);

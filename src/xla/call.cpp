@@ -122,7 +122,7 @@ Neighbors Call::neighbors() const {
   Neighbors list;
   list.indices = indices;
   list.splits = array("neighbors_splits");
-  list.shifts = shifts;
+  list.shifts = std::move(shifts);
   list.num_clouds = optional_integer("neighbors_clouds");
   // A negative bound stands for a list that was made while tracing, and is still to be checked.
   list.index_bound = bound < 0 ? make_neighbors(ctx_, indices, list.splits).index_bound : bound;

@@ -78,10 +78,10 @@ XLA_FFI_Error* handle(const XLA_FFI_CallFrame& frame, DeviceType platform) noexc
 }  // namespace
 }  // namespace nearfield::xla
 
-extern "C" NF_API XLA_FFI_Error* nearfield_xla_cpu(XLA_FFI_CallFrame* frame) {
+extern "C" NF_API XLA_FFI_Error* nearfield_xla_cpu(const XLA_FFI_CallFrame* frame) {
   return nearfield::xla::handle(*frame, nearfield::DeviceType::cpu);
 }
 
-extern "C" NF_API XLA_FFI_Error* nearfield_xla_cuda(XLA_FFI_CallFrame* frame) {
+extern "C" NF_API XLA_FFI_Error* nearfield_xla_cuda(const XLA_FFI_CallFrame* frame) {
   return nearfield::xla::handle(*frame, nearfield::DeviceType::cuda);
 }

@@ -163,7 +163,7 @@ def test_las_keeps_its_records_crs_scale_and_offset(tmp_path, shared, name):
     assert_array_equal(after["added"], added, strict=True)
     assert_array_equal(after.header.scales, before.header.scales)
     assert_array_equal(after.header.offsets, before.header.offsets)
-    assert after.header.global_encoding.wkt == (name != "simple.las")
+    assert after.header.global_encoding.wkt == before.header.global_encoding.wkt
     written = (tmp_path / "out.laz").read_bytes()
     for record in [*before.vlrs, *(before.evlrs or ())]:
         data = record.record_data_bytes()

@@ -51,7 +51,7 @@ void points_in_boxes_as(Exec& exec, const TensorView& cloud, const TensorView& r
   const int64_t num_boxes = out.counts.size();
   const Divisor per_cloud(rows.shape(-2));
   const Divisor num_words(larger<int64_t>(ceil_div(num_points, 64), 1));
-  const int64_t batch = clamped<int64_t>(kBatchWords / num_words.value(), 1, num_boxes);
+  const auto batch = clamped<int64_t>(kBatchWords / num_words.value(), 1, num_boxes);
   const auto memory = exec.template scratch<uint64_t>(batch * num_words.value());
   uint64_t* words = memory.get();
   const int64_t nsample = out.values.shape(-1);

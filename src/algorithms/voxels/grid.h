@@ -90,7 +90,7 @@ Scratch<T> origins_below_clouds(Exec& exec, const VoxelGrid<T>& grid, const Clou
   exec.for_each(
       "lowest_coordinates", ceil_div(points.size, kBlock),
       [=] NF_HD(int64_t block) {
-        const int64_t end = smaller<int64_t>((block + 1) * kBlock, points.size);
+        const auto end = smaller<int64_t>((block + 1) * kBlock, points.size);
         for (int64_t begin = block * kBlock; begin < end;) {
           const int64_t cloud = points.cloud_of(static_cast<int32_t>(begin));
           const int64_t stop = smaller(end, points.range_of(cloud).end);

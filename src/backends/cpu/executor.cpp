@@ -28,7 +28,9 @@ void Executor::sort_by_key(Scratch<Key>& keys, Scratch<int32_t>& values, int64_t
   if (count < 2 || bits == 0) return;
   // A stable sort has only one result, so its blocks may follow the number of threads.
   const auto block = clamped<int64_t>(ceil_div(count, int64_t{2} * num_threads_), 1 << 14, 1 << 18);
-  const int widest = clamped<int>(std::bit_width(static_cast<uint64_t>(count)), 6, 11);
+  // Short keys save a pass by wide digits. Long ones gain more if a pass's targets stay in cache.
+  const int widest =
+      clamped<int>(std::bit_width(static_cast<uint64_t>(count)), 6, sizeof(Key) == 4 ? 11 : 8);
   const int64_t digit_bits = ceil_div(bits, ceil_div(bits, widest));
   const int64_t radix = int64_t{1} << digit_bits;
   const int64_t num_blocks = ceil_div(count, block);

@@ -26,13 +26,14 @@ void simd_moments_of_nearest(Executor& exec, const FeatureArgs& args,
   const typename Selector<T>::Buffers buffers(exec, problem, rows, tasks.num_workers);
   tasks.run([&](int64_t begin, int64_t end, int worker) {
     TreeSelector<T, true> search(problem, tree.view, rows, buffers.get(rows, worker));
-    for (int64_t slot = begin; slot < end; ++slot) {
+    const auto describe = [&](int64_t slot) {
       const Site<T>& query = tree.view.queries[slot];
       prefetch(moments + query.index, sizeof(Moments<T>), sizeof(Moments<T>));
       const Selector<T>& found = search.find(problem.probe(query));
       moments[query.index] =
           moments_of_row(problem.points.coordinates, query, found.indices(), found.size());
-    }
+    };
+    search.for_slots({.begin = begin, .end = end}, [](const Site<T>&) { return true; }, describe);
   });
 }
 

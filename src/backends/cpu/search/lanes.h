@@ -50,20 +50,30 @@ struct SiteLanes {
   }
 };
 
-/// Stores how far each of the boxes is from a site, as `Box::distance` has it.
+template <class T>
+NF_INLINE Box<T> box_at(const Site<T>& site) {
+  return {.low = {site.x, site.y, site.z}, .high = {site.x, site.y, site.z}};
+}
+
+/// How far the boxes from `at` on are from another, as `Box::distance` has it.
+template <class T, class Corners>
+NF_INLINE Vec<T> distances_to_boxes(Metric metric, const Corners& low, const Corners& high, int at,
+                                    const Box<T>& other) {
+  std::array<Vec<T>, 3> gaps;
+  NF_UNROLL
+  for (int axis = 0; axis < 3; ++axis) {
+    const Vec<T> below = load(&low[axis][at]) - other.high[axis];
+    gaps[axis] = lane_max(lane_max(below, other.low[axis] - load(&high[axis][at])), Vec<T>{});
+  }
+  return distances_of<T>(metric, gaps[0], gaps[1], gaps[2]);
+}
+
+/// Stores how far each of the boxes is from a site.
 template <class T>
 NF_INLINE void box_distances(Metric metric, const BoxBlock<T>& block, const Site<T>& site, T* out) {
   NF_UNROLL
   for (int at = 0; at < BoxBlock<T>::kSize; at += kLanes<T>) {
-    std::array<Vec<T>, 3> gaps;
-    const std::array<T, 3> position{site.x, site.y, site.z};
-    NF_UNROLL
-    for (int axis = 0; axis < 3; ++axis) {
-      const Vec<T> below = load(&block.low[axis][at]) - position[axis];
-      gaps[axis] =
-          lane_max(lane_max(below, position[axis] - load(&block.high[axis][at])), Vec<T>{});
-    }
-    store(out + at, distances_of<T>(metric, gaps[0], gaps[1], gaps[2]));
+    store(out + at, distances_to_boxes(metric, block.low, block.high, at, box_at(site)));
   }
 }
 

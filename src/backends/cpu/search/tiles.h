@@ -152,7 +152,8 @@ using ScanTile = DistanceTile<T, 1, 32 / kLanes<T>>;
 template <class T, Metric kMetric, int kDim>
 int64_t scan_ball(const SearchProblem<T>& problem, const FixedRows<T>& rows, ScanBudget budget,
                   const T* blocks, int32_t query) {
-  constexpr int kWords = 8;
+  constexpr int64_t kLeastWords = 8;
+  constexpr int64_t kMostWords = 32;
   const Probe<T> probe = problem.probe(problem.queries.site(query));
   if (!is_finite(probe.site.x)) return 0;
   const std::array<T, 3> position{probe.site.x, probe.site.y, probe.site.z};
@@ -160,11 +161,15 @@ int64_t scan_ball(const SearchProblem<T>& problem, const FixedRows<T>& rows, Sca
   const int64_t dim = problem.points.dim;
   const int64_t end = probe.cutoff.end;
   int64_t found = 0;
-  for (int64_t first = int64_t{probe.begin} / 32 * 32; first < end; first += int64_t{32} * kWords) {
+  int64_t words = 0;
+  for (int64_t first = int64_t{probe.begin} / 32 * 32; first < end; first += 32 * words) {
     if (!budget.allows(first - probe.begin, found, rows.k)) return FixedRows<T>::kUnfinished;
-    std::array<LaneMask, kWords> hits;
+    // Each stretch ends in a branch that is missed, so they grow while the row is far from full.
+    const bool grows = budget.points == ScanBudget::kUnlimited && 2 * found < rows.k;
+    words = grows ? clamped(2 * words, kLeastWords, kMostWords) : kLeastWords;
+    std::array<LaneMask, kMostWords> hits;
     LaneMask occupied = 0;
-    for (int word = 0; word < smaller<int64_t>(ceil_div(end - first, 32), kWords); ++word) {
+    for (int word = 0; word < smaller(ceil_div(end - first, 32), words); ++word) {
       ScanTile<T> tile;
       tile.template compute<kMetric, kDim>(
           blocks + ((first + (int64_t{32} * word)) * dim),

@@ -10,6 +10,7 @@
 
 #include "backends/cpu/search/all_pairs.h"
 #include "backends/cpu/search/lanes.h"
+#include "backends/cpu/search/near_leaves.h"
 #include "backends/cpu/search/selector.h"
 
 NF_BEGIN_ISA
@@ -22,6 +23,25 @@ class TreeSelector {
   TreeSelector(const SearchProblem<T>& problem, const TreeView<T>& tree, const FixedRows<T>& rows,
                const Selector<T>& selector)
       : problem_(&problem), tree_(&tree), rows_(&rows), selector_(selector) {}
+
+  /// Calls `visit(slot)` for the slots whose query is `wanted`. It is to search for that query.
+  template <class Wanted, class Visit>
+  NF_INLINE void for_slots(Range slots, Wanted wanted, Visit visit) {
+    for (int64_t first = slots.begin; first < slots.end; first += kGroup) {
+      Box<T> region;
+      uint32_t left = 0;
+      for (int at = 0; at < smaller<int64_t>(kGroup, slots.end - first); ++at) {
+        const Site<T>& query = tree_->queries[first + at];
+        if (!wanted(query)) continue;
+        left |= 1U << at;
+        region.include(Box<T>::of(query));
+      }
+      near_.move_to(region);
+      is_in_group_ = std::popcount(left) >= kLeastGroup;
+      for (; left != 0; left &= left - 1) visit(first + std::countr_zero(left));
+    }
+    is_in_group_ = false;
+  }
 
   void fill_row(const Site<T>& query) {
     const Probe<T> probe = problem_->probe(query);
@@ -45,6 +65,8 @@ class TreeSelector {
   using Index = LaneInt<T>;
   using Distances = std::array<T, BoxBlock<T>::kSize>;
   static constexpr int kTries = 3;
+  static constexpr int kGroup = 16;
+  static constexpr int kLeastGroup = 4;
 
   [[nodiscard]] NF_INLINE Metric metric() const { return kPlain ? Metric::l2 : problem_->metric; }
 
@@ -54,8 +76,11 @@ class TreeSelector {
     if (!is_finite(probe_.site.x)) return;
     const int top = tree_->wide_top();
     const Range cloud{.begin = probe_.begin, .end = cutoff.end};
-    for (int level = 0; level <= top; level += 2)
-      nodes_[level / 2] = tree_->nodes_over(cloud, level);
+    if (cloud.begin != cloud_.begin || cloud.end != cloud_.end) {
+      cloud_ = cloud;
+      for (int level = 0; level <= top; level += 2)
+        nodes_[level / 2] = tree_->nodes_over(cloud, level);
+    }
 
     T limit = rows_->sort == Sort::index ? cutoff.limit : guess_;
     for (int tries = 0; tries < kTries && limit < kInfinity<T>; ++tries) {
@@ -63,7 +88,9 @@ class TreeSelector {
       selector_.start(
           {.limit = whole ? cutoff.limit : limit, .last_tie = cutoff.last_tie, .end = cutoff.end},
           false);
-      const bool complete = sweep(top, 0);
+      const bool is_listed =
+          kPlain && is_in_group_ && near_.cover(*tree_, cloud, selector_.cutoff().limit);
+      const bool complete = is_listed ? sweep_listed() : sweep(top, 0);
       if (!complete || whole || selector_.size() >= selector_.wanted()) {
         selector_.cut();
         if (complete) return learn();
@@ -141,6 +168,15 @@ class TreeSelector {
     return true;
   }
 
+  NF_INLINE bool sweep_listed() {
+    for (uint64_t left = near_.within(probe_.site, selector_.cutoff().limit); left != 0;
+         left &= left - 1) {
+      add_leaf(near_.leaf(std::countr_zero(left)));
+      if (selector_.is_full()) return false;
+    }
+    return true;
+  }
+
   void descend(int level, int64_t number) {  // NOLINT(misc-no-recursion)
     const BoxBlock<T>& block = tree_->block(level, number);
     Distances distances;
@@ -166,14 +202,17 @@ class TreeSelector {
     }
   }
 
+  NearLeaves<T> near_;
   Probe<T> probe_{};
   const SearchProblem<T>* problem_;
   const TreeView<T>* tree_;
   const FixedRows<T>* rows_;
   Selector<T> selector_;
-  std::array<Range, (TreeShape::kMaxLevels + 1) / 2> nodes_;  // of the probe's cloud
+  Range cloud_{};
+  std::array<Range, (TreeShape::kMaxLevels + 1) / 2> nodes_{};  // over that cloud
   T guess_ = kInfinity<T>;
   bool has_result_ = false;
+  bool is_in_group_ = false;
 };
 
 /// Rows lie in the caller's order, which may be random.
@@ -191,10 +230,12 @@ template <class T, bool kPlain>
 void select_slots(const SearchProblem<T>& problem, const TreeView<T>& tree,
                   const FixedRows<T>& rows, const Selector<T>& selector, Range slots) {
   TreeSelector<T, kPlain> search(problem, tree, rows, selector);
-  for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
-    if (slot + 2 < slots.end) prefetch_fixed_row(rows, tree.queries[slot + 2].index);
-    if (!rows.is_finished(tree.queries[slot].index)) search.fill_row(tree.queries[slot]);
-  }
+  search.for_slots(
+      slots, [&](const Site<T>& query) { return !rows.is_finished(query.index); },
+      [&](int64_t slot) {
+        if (slot + 2 < slots.end) prefetch_fixed_row(rows, tree.queries[slot + 2].index);
+        search.fill_row(tree.queries[slot]);
+      });
 }
 
 /// `select_by_tree` for up to three coordinates.

@@ -41,6 +41,15 @@ NF_INLINE Vec<T> broadcast(T value) {
   return value - Vec<T>{};  // adding zero is not free, because of -0
 }
 
+/// 0, 1, 2, ...
+template <class T>
+NF_INLINE Vec<T> lane_numbers() {
+  Vec<T> numbers{};
+  NF_UNROLL
+  for (int lane = 0; lane < kLanes<T>; ++lane) numbers[lane] = static_cast<T>(lane);
+  return numbers;
+}
+
 template <class V>
 NF_INLINE V lane_max(V a, V b) {
   return a > b ? a : b;
