@@ -4,8 +4,7 @@
 set(NEARFIELD_SYCL_FLAGS "" CACHE STRING "More flags for icpx, such as -fsycl-targets=...")
 separate_arguments(extra_flags UNIX_COMMAND "${NEARFIELD_SYCL_FLAGS}")
 if(NEARFIELD_SYCL_SANITIZE)
-  list(APPEND extra_flags -gline-tables-only -Xarch_device -fsanitize=address
-       -DNEARFIELD_SYCL_SANITIZE)
+  list(APPEND extra_flags -Xarch_device -fsanitize=address -DNEARFIELD_SYCL_SANITIZE)
 endif()
 
 # The plugin has to use the C++ library of the host compiler, not the newer one beside icpx.

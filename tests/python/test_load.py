@@ -1,7 +1,9 @@
-"""Too little memory, many calls, and data loaders."""
+"""Too little memory, many calls, many callers, and data loaders."""
 
+import gc
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -70,6 +72,45 @@ def test_100000_calls_with_errors_among_them_leak_nothing():
         print(resident_after(10_000) - before)
     """)
     assert int(growth) < 10_000 * 32  # the least that malloc hands out, once a round
+
+
+@needs_cuda
+def test_100000_calls_with_errors_among_them_leak_no_device_memory():
+    points = torch.rand(20, 3, device="cuda")
+    before = torch.cuda.memory_allocated()
+    for _ in range(25_000):
+        nf.radius_search(points, radius=0.3)
+        nf.gather(points, nf.knn(points, k=3).indices)
+        with pytest.raises(IndexError):
+            nf.index_get(points, [20])
+    gc.collect()
+    assert torch.cuda.memory_allocated() <= before
+
+
+@needs_cuda
+def test_eight_threads_on_streams_of_their_own(rng):
+    def search(points):
+        return nf.gather(points, nf.knn(points, k=8).indices).cpu()
+
+    def on_own_stream(points):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            return search(points.cuda())
+
+    clouds = torch.from_numpy(rng.random((32, 20_000, 3), np.float32))
+    with ThreadPoolExecutor(8) as pool:
+        for points, found in zip(clouds, pool.map(on_own_stream, clouds), strict=True):
+            assert torch.equal(found, search(points))
+
+
+@pytest.mark.slow
+def test_more_than_2_to_the_31_nearest_pairs(any_device):
+    info = nf.device_info(any_device.name)
+    if info["memory"] < 20 << 30 or not (info["is_gpu"] or any_device.name == "cpu"):
+        pytest.skip("needs 20 GiB, and tuned kernels")
+    points = np.arange(25_000_000, dtype=np.float64)[:, None]
+    found = nf.knn(any_device.put(points), k=100, index_dtype="int32", return_distances=False)
+    assert any_device.get(found.indices[0]).tolist() == list(range(100))
+    assert any_device.get(found.indices[-1]).tolist() == list(range(24_999_999, 24_999_899, -1))
 
 
 class Neighbourhoods(torch.utils.data.Dataset):
