@@ -10,6 +10,8 @@ from toolchain import CXX, ICPX, PACKAGE, ROOT, needs_icpx, run
 
 import nearfield as nf
 
+pytestmark = pytest.mark.unsanitized
+
 # The one that the build used is beside the interpreter, which need not be on the PATH.
 CMAKE = shutil.which("cmake", path=Path(sys.executable).parent) or "cmake"
 HEADERS = sorted(

@@ -5,6 +5,8 @@ import sys
 import pytest
 from toolchain import build_library, needs_icpx, run, torch_flags
 
+pytestmark = pytest.mark.unsanitized
+
 torch = pytest.importorskip("torch")
 
 NUM_CHECKS = 7
