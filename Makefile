@@ -90,7 +90,8 @@ tsan: .venv/has-build $(GTEST)
 # Leaves the checked plugin in .venv, until the next build. Large clouds would take minutes each.
 sycl-sanitize: .venv/has-test sycl
 	$(MAKE) build BUILD=build/$@ CUDA=OFF SYCL=ON CMAKE_FLAGS=NEARFIELD_SYCL_SANITIZE=ON
-	NEARFIELD_REQUIRE_SYCL=1 "$(BIN)/pytest" -k 'sycl:0 and not large or device_is_there' $(ARGS)
+	NEARFIELD_REQUIRE_SYCL=1 "$(BIN)/pytest" \
+	  -k 'sycl:0 and not (large or skewed or real_scans or rollout) or device_is_there' $(ARGS)
 
 # Compiles the kernels for an Arc GPU, which has no float64. Needs ocloc (Debian: intel-opencl-icd).
 # Debian 12's crashes on any kernel that DPC++ has optimised first, so that is left to it.
