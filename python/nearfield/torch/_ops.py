@@ -29,10 +29,10 @@ class _TorchTracer(Tracer):
         return isinstance(value, torch.Tensor)
 
     def constant(self, values: Any, dtype: str | None = None, like: Any = None) -> torch.Tensor:
-        device = "cpu" if like is None else like.device
         # Only `torch.tensor` leaves the sizes in a list symbolic.
         make = torch.tensor if isinstance(values, (list, tuple)) else torch.as_tensor
-        return make(values, dtype=getattr(torch, dtype) if dtype else None, device=device)
+        made = make(values, dtype=getattr(torch, dtype) if dtype else None, device="cpu")
+        return made if like is None else made.to(like.device)
 
     def detached(self, array: torch.Tensor) -> torch.Tensor:
         return array.detach()

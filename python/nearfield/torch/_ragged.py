@@ -18,6 +18,8 @@ from nearfield._ragged import ragged_sum, ragged_to_dense
 
 def rows_of(table: torch.Tensor, rows: torch.Tensor) -> Any:
     """Zeros for those out of range."""
+    if table.ndim <= 2:  # PyTorch 2.13 cannot compile a reshape of a gradient of unknown length.
+        return gather(table, rows, check=False)
     flat = gather(table.reshape(table.shape[0], math.prod(table.shape[1:])), rows, check=False)
     return flat.reshape(rows.shape[0], *table.shape[1:])
 
