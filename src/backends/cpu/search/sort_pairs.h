@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 #include "algorithms/search/row_order.h"
@@ -42,9 +43,12 @@ class PairSorter {
   }
 
   NF_INLINE static Vec<Index> plus_one_where(Vec<Index> holds, Vec<Index> values) {
+    // Unsigned, since the lanes past a part's end hold anything.
+    using Bits = Vec<std::make_unsigned_t<Index>>;
+    const auto bits = reinterpret_cast<Bits>(values);
     // A comparison gives -1, or with AVX-512 a mask for the addition.
-    if constexpr (kVectorBytes == 64) return holds ? values + 1 : values;
-    return values - holds;
+    if constexpr (kVectorBytes == 64) return reinterpret_cast<Vec<Index>>(holds ? bits + 1 : bits);
+    return reinterpret_cast<Vec<Index>>(bits - reinterpret_cast<Bits>(holds));
   }
 
   /// Which lanes come after the other pair.
