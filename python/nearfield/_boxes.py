@@ -17,7 +17,7 @@ def box_iou(a: Array, b: Array) -> Array:
     that are apart or have no area.
     """
     if tracer := tracer_of(a, b):
-        return tracer.call("box_iou", locals())
+        return tracer.call("box_iou", {"a": a, "b": b})
     call = Call("box_iou", "a", a)
     boxes = call.tensor("a", a, differentiable=True), call.tensor("b", b, differentiable=True)
     return call.result(_core.box_iou(call.context, *boxes))
@@ -36,7 +36,8 @@ def nms(boxes: Array, scores: Array, threshold: float, *, capacity: int | None =
             one, padded with -1.
     """
     if tracer := tracer_of(boxes, scores, threshold):
-        return tracer.call("nms", locals())
+        arguments = {"boxes": boxes, "scores": scores, "threshold": threshold, "capacity": capacity}
+        return tracer.call("nms", arguments)
     call = Call("nms", "boxes", boxes)
     return call.result(
         _core.nms(
@@ -62,7 +63,8 @@ def points_in_boxes(points: Array, boxes: Array, nsample: int) -> tuple[Array, A
         The int64 indices, [M, nsample], and how many of each row are not repeats, [M].
     """
     if tracer := tracer_of(points, boxes):
-        return tuple(tracer.call("points_in_boxes", locals()))
+        arguments = {"points": points, "boxes": boxes, "nsample": nsample}
+        return tuple(tracer.call("points_in_boxes", arguments))
     call = Call("points_in_boxes", "points", points)
     indices, counts = _core.points_in_boxes(
         call.context,

@@ -68,7 +68,26 @@ def continuous_conv(
     Returns:
         [M, Cout], in the dtype of the features.
     """
-    return convolve("continuous_conv", locals())
+    arguments = {
+        "features": features,
+        "filters": filters,
+        "points": points,
+        "out_points": out_points,
+        "neighbors": neighbors,
+        "extent": extent,
+        "coordinate_mapping": coordinate_mapping,
+        "interpolation": interpolation,
+        "align_corners": align_corners,
+        "normalize": normalize,
+        "offset": offset,
+        "inp_importance": inp_importance,
+        "out_importance": out_importance,
+        "neighbors_importance": neighbors_importance,
+        "window": window,
+        "allow_tf32": allow_tf32,
+        "check": check,
+    }
+    return convolve("continuous_conv", arguments)
 
 
 def continuous_conv_transpose(
@@ -100,7 +119,26 @@ def continuous_conv_transpose(
     With `neighbors.transpose()` and the filter's last two axes exchanged, it is the adjoint of
     `continuous_conv`.
     """
-    return convolve("continuous_conv_transpose", locals())
+    arguments = {
+        "features": features,
+        "filters": filters,
+        "points": points,
+        "out_points": out_points,
+        "neighbors": neighbors,
+        "extent": extent,
+        "coordinate_mapping": coordinate_mapping,
+        "interpolation": interpolation,
+        "align_corners": align_corners,
+        "normalize": normalize,
+        "offset": offset,
+        "inp_importance": inp_importance,
+        "out_importance": out_importance,
+        "neighbors_importance": neighbors_importance,
+        "window": window,
+        "allow_tf32": allow_tf32,
+        "check": check,
+    }
+    return convolve("continuous_conv_transpose", arguments)
 
 
 def sparse_conv(
@@ -138,7 +176,19 @@ def sparse_conv(
     Returns:
         [M, Cout], in the dtype of the features.
     """
-    return convolve("sparse_conv", locals())
+    arguments = {
+        "features": features,
+        "filters": filters,
+        "neighbors": neighbors,
+        "kernel_index": kernel_index,
+        "normalize": normalize,
+        "inp_importance": inp_importance,
+        "out_importance": out_importance,
+        "neighbors_importance": neighbors_importance,
+        "allow_tf32": allow_tf32,
+        "check": check,
+    }
+    return convolve("sparse_conv", arguments)
 
 
 def sparse_conv_transpose(
@@ -158,7 +208,19 @@ def sparse_conv_transpose(
 
     `neighbors` still has a row for each output.
     """
-    return convolve("sparse_conv_transpose", locals())
+    arguments = {
+        "features": features,
+        "filters": filters,
+        "neighbors": neighbors,
+        "kernel_index": kernel_index,
+        "normalize": normalize,
+        "inp_importance": inp_importance,
+        "out_importance": out_importance,
+        "neighbors_importance": neighbors_importance,
+        "allow_tf32": allow_tf32,
+        "check": check,
+    }
+    return convolve("sparse_conv_transpose", arguments)
 
 
 _SIGNATURES = {

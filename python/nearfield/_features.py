@@ -63,7 +63,21 @@ def geometric_features(
         names = feature_list(features)
         viewpoint = viewpoint_of(orient) if isinstance(orient, str) else orient
         found = tracer.call(
-            "geometric_features", {**locals(), "features": ",".join(names), "viewpoint": viewpoint}
+            "geometric_features",
+            {
+                "points": points,
+                "queries": queries,
+                "radius": radius,
+                "k": k,
+                "convention": convention,
+                "min_neighbors": min_neighbors,
+                "orient": orient,
+                "point_splits": point_splits,
+                "query_splits": query_splits,
+                "check": check,
+                "features": ",".join(names),
+                "viewpoint": viewpoint,
+            },
         )
         return dict(zip(names, found, strict=True))
     search = _Search("geometric_features", points, queries, None)

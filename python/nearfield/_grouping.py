@@ -27,7 +27,8 @@ def gather(features: Array, indices: Array, *, fill: complex = 0, check: bool = 
             If false, it counts as -1.
     """
     if tracer := tracer_of(features, indices):
-        return tracer.call("gather", locals())
+        arguments = {"features": features, "indices": indices, "fill": fill, "check": check}
+        return tracer.call("gather", arguments)
     call = Call("gather", "features", features)
     if call.carries_gradient(features=features):
         indices = call.own_kind("indices", indices)
@@ -64,7 +65,8 @@ def interpolate(features: Array, indices: Array, weights: Array, *, check: bool 
         check: As in `gather`.
     """
     if tracer := tracer_of(features, indices, weights):
-        return tracer.call("interpolate", locals())
+        arguments = {"features": features, "indices": indices, "weights": weights, "check": check}
+        return tracer.call("interpolate", arguments)
     call = Call("interpolate", "features", features)
     if call.carries_gradient(features=features, weights=weights):
         indices, weights = call.own_kind("indices", indices), call.own_kind("weights", weights)
@@ -110,7 +112,14 @@ def pair_vectors(
     queries = points if queries is None else queries
     query_splits = neighbors._query_splits if query_splits is None else query_splits
     if tracer := tracer_of(points, queries, box, query_splits, neighbors._indices):
-        return tracer.call("pair_vectors", locals())
+        arguments = {
+            "points": points,
+            "queries": queries,
+            "neighbors": neighbors,
+            "box": box,
+            "query_splits": query_splits,
+        }
+        return tracer.call("pair_vectors", arguments)
     call = Call("pair_vectors", "points", points)
     if call.carries_gradient(points=points, queries=queries, box=box):
         from nearfield.torch._pair_autograd import differentiable_pair_vectors

@@ -33,7 +33,7 @@ def nonzero(x: Array, *, capacity: int | None = None) -> Any:
         0-d array.
     """
     if tracer := tracer_of(x):
-        return tracer.call("nonzero", locals())
+        return tracer.call("nonzero", {"x": x, "capacity": capacity})
     call = Call("nonzero", "x", x)
     tensor = call.tensor("x", x)
     if capacity is None:
@@ -55,7 +55,7 @@ def index_get(x: Array, index: Any, *, check: bool = True) -> Array:
             such an entry gives zeros.
     """
     if tracer := tracer_of(x):
-        return tracer.call("index_get", locals())
+        return tracer.call("index_get", {"x": x, "index": index, "check": check})
     call = Call("index_get", "x", x)
     items = _parse("index_get", index)
     if call.needs_gradient:
@@ -85,7 +85,14 @@ def index_set(
             such an entry is skipped.
     """
     if tracer := tracer_of(x):
-        tracer.call("index_set", locals())
+        arguments = {
+            "x": x,
+            "index": index,
+            "values": values,
+            "accumulate": accumulate,
+            "check": check,
+        }
+        tracer.call("index_set", arguments)
         return
     call = Call("index_set", "x", x)
     stand_in = call.begin_write("x")

@@ -20,7 +20,7 @@ def ragged_sum(values: Array, splits: Splits, *, check: bool = True) -> Array:
         [R, ...], in the dtype of the values. An empty row gives zero.
     """
     if tracer := tracer_of(values, splits):
-        return tracer.call("ragged_sum", locals())
+        return tracer.call("ragged_sum", {"values": values, "splits": splits, "check": check})
     call = Call("ragged_sum", "values", values)
     rows = call.splits("splits", splits)
     sums = call.result(
@@ -39,7 +39,14 @@ def ragged_to_dense(
     The values have any dtype. The rest is as in `ragged_sum`.
     """
     if tracer := tracer_of(values, splits):
-        return tracer.call("ragged_to_dense", locals())
+        arguments = {
+            "values": values,
+            "splits": splits,
+            "width": width,
+            "fill": fill,
+            "check": check,
+        }
+        return tracer.call("ragged_to_dense", arguments)
     call = Call("ragged_to_dense", "values", values)
     rows = call.splits("splits", splits)
     dense = call.result(

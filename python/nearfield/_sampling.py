@@ -38,7 +38,16 @@ def farthest_point_sample(
             other libraries.
     """
     if tracer := tracer_of(points, m, start, point_splits):
-        return tracer.call("farthest_point_sample", locals())
+        arguments = {
+            "points": points,
+            "m": m,
+            "start": start,
+            "point_splits": point_splits,
+            "index_dtype": index_dtype,
+            "check": check,
+            "distinct": distinct,
+        }
+        return tracer.call("farthest_point_sample", arguments)
     call = Call("farthest_point_sample", "points", points)
     return call.result(
         _core.farthest_point_sample(

@@ -147,7 +147,28 @@ def radius_search(
             overrun.
     """
     if tracer := tracer_of(points, queries, radius, point_splits, query_splits, box):
-        return tracer.call("radius_search", locals())  # type: ignore[no-any-return]
+        arguments = {
+            "points": points,
+            "queries": queries,
+            "radius": radius,
+            "max_neighbors": max_neighbors,
+            "sort": sort,
+            "capacity": capacity,
+            "half": half,
+            "strict": strict,
+            "point_splits": point_splits,
+            "query_splits": query_splits,
+            "index_dtype": index_dtype,
+            "metric": metric,
+            "squared": squared,
+            "return_distances": return_distances,
+            "exclude_self": exclude_self,
+            "exclude_coincident": exclude_coincident,
+            "box": box,
+            "periodic": periodic,
+            "check": check,
+        }
+        return tracer.call("radius_search", arguments)  # type: ignore[no-any-return]
     search = _Search("radius_search", points, queries, box)
     call = search.call
     shared = _shared(
@@ -209,7 +230,24 @@ def knn(
     The other arguments, and the distances, are those of `radius_search`.
     """
     if tracer := tracer_of(points, queries, max_radius, point_splits, query_splits, box):
-        return tracer.call("knn", locals())  # type: ignore[no-any-return]
+        arguments = {
+            "points": points,
+            "queries": queries,
+            "k": k,
+            "max_radius": max_radius,
+            "point_splits": point_splits,
+            "query_splits": query_splits,
+            "index_dtype": index_dtype,
+            "metric": metric,
+            "squared": squared,
+            "return_distances": return_distances,
+            "exclude_self": exclude_self,
+            "exclude_coincident": exclude_coincident,
+            "box": box,
+            "periodic": periodic,
+            "check": check,
+        }
+        return tracer.call("knn", arguments)  # type: ignore[no-any-return]
     search = _Search("knn", points, queries, box)
     call = search.call
     shared = _shared(
@@ -270,7 +308,22 @@ def ball_query(
     if pad not in ("first", -1):
         raise ValueError(f"ball_query: pad must be 'first' or -1, got {pad!r}")
     if tracer := tracer_of(points, centers, radius, point_splits, query_splits):
-        found = tracer.call("ball_query", {**locals(), "pad_with_first": pad == "first"})
+        arguments = {
+            "points": points,
+            "centers": centers,
+            "radius": radius,
+            "nsample": nsample,
+            "return_counts": return_counts,
+            "point_splits": point_splits,
+            "query_splits": query_splits,
+            "index_dtype": index_dtype,
+            "metric": metric,
+            "exclude_self": exclude_self,
+            "exclude_coincident": exclude_coincident,
+            "check": check,
+            "pad_with_first": pad == "first",
+        }
+        found = tracer.call("ball_query", arguments)
         return tuple(found) if return_counts else found[0]
     call = Call("ball_query", "points", points)
     indices, counts = _core.ball_query(

@@ -24,7 +24,8 @@ def trilinear_corners(
             false, corners outside get -1, so that the grid counts as surrounded by zeros.
     """
     if tracer := tracer_of(points):
-        return tuple(tracer.call("trilinear_corners", locals()))
+        arguments = {"points": points, "size": size, "check": check}
+        return tuple(tracer.call("trilinear_corners", arguments))
     call = Call("trilinear_corners", "points", points)
     nodes = call.integers("size", size)
     if isinstance(nodes, list) and len(nodes) != 3:

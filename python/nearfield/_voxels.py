@@ -89,7 +89,20 @@ def voxelize(
         )
     if tracer := tracer_of(points, voxel_size, origin, point_splits):
         low, high = (None, None) if bounds is None else bounds
-        return tracer.call("voxelize", {**locals(), "low": low, "high": high})  # type: ignore[no-any-return]
+        arguments = {
+            "points": points,
+            "voxel_size": voxel_size,
+            "origin": origin,
+            "point_splits": point_splits,
+            "max_points": max_points,
+            "max_voxels": max_voxels,
+            "capacity": capacity,
+            "index_dtype": index_dtype,
+            "check": check,
+            "low": low,
+            "high": high,
+        }
+        return tracer.call("voxelize", arguments)  # type: ignore[no-any-return]
     call = Call("voxelize", "points", points)
     arrays = _core.voxelize(
         call.context,
@@ -131,7 +144,16 @@ def voxel_pool(
     The other arguments are those of `voxelize`.
     """
     if tracer := tracer_of(points, features, voxel_size, origin, point_splits):
-        return tracer.call("voxel_pool", locals())  # type: ignore[no-any-return]
+        arguments = {
+            "points": points,
+            "voxel_size": voxel_size,
+            "features": features,
+            "position": position,
+            "reduce": reduce,
+            "origin": origin,
+            "point_splits": point_splits,
+        }
+        return tracer.call("voxel_pool", arguments)  # type: ignore[no-any-return]
     voxels, new_points, new_features, nearest, largest = pool(
         points, voxel_size, features, position, reduce, origin, point_splits
     )
@@ -189,7 +211,15 @@ def grid_subsample(
     The other arguments are those of `voxelize`.
     """
     if tracer := tracer_of(points, features, labels, voxel_size, point_splits):
-        return tracer.call("grid_subsample", locals())  # type: ignore[no-any-return]
+        arguments = {
+            "points": points,
+            "voxel_size": voxel_size,
+            "features": features,
+            "labels": labels,
+            "point_splits": point_splits,
+            "max_voxels": max_voxels,
+        }
+        return tracer.call("grid_subsample", arguments)  # type: ignore[no-any-return]
     call = Call("grid_subsample", "points", points)
     arrays, *pooled = _core.grid_subsample(
         call.context,

@@ -50,9 +50,11 @@ def test_knn_is_exact_in_either_width(rng, x64):
     points = rng.random((50, 3), np.float64 if x64 else np.float32)
     with jax.enable_x64(x64):
         found = jax.jit(lambda x: nf.knn(x, k=5))(points)
-        listed = jax.jit(lambda x: nf.radius_search(x, radius=0.3, capacity=99))(points)
+        listed = jax.jit(lambda x: nf.radius_search(x, radius=0.3, sort="index", capacity=99))(
+            points
+        )
     assert_equal(traced_cases.parts(found), search_reference.knn(points, k=5))
-    plain = nf.radius_search(points, radius=0.3, capacity=99)
+    plain = nf.radius_search(points, radius=0.3, sort="index", capacity=99)
     assert_equal(traced_cases.parts(listed), traced_cases.parts(plain))
     assert found.indices.dtype == listed.splits.dtype == (np.int64 if x64 else np.int32)
 

@@ -19,7 +19,7 @@ class Tracer:
         self.primitives = {primitive.name: primitive for primitive in primitives}
 
     def call(self, op: str, arguments: Arguments) -> Any:
-        """`arguments` holds at least the op's parameters."""
+        """`arguments` holds at least the op's parameters. PyTorch 2.11 cannot follow `locals()`."""
         if op not in self.primitives:
             raise NotImplementedError(
                 f"{op}: {self.framework} cannot trace this op; call it on concrete arrays"
