@@ -25,4 +25,13 @@ NF_INLINE int pop_bit(uint64_t& word) {
   return bit;
 }
 
+/// Puts two zeros above each of the low 21 bits.
+NF_INLINE uint64_t spread_21_bits(uint64_t bits) {
+  bits = (bits | (bits << 32)) & 0x001f00000000ffffU;
+  bits = (bits | (bits << 16)) & 0x001f0000ff0000ffU;
+  bits = (bits | (bits << 8)) & 0x100f00f00f00f00fU;
+  bits = (bits | (bits << 4)) & 0x10c30c30c30c30c3U;
+  return (bits | (bits << 2)) & 0x1249249249249249U;
+}
+
 }  // namespace nearfield

@@ -10,8 +10,11 @@
 //   zero(data, bytes)
 //   prefix_sums(counts, sums, count)     the count + 1 exclusive sums of int64; may be in place
 //   sort_by_key(keys, values, count, bits)   stable, on the low bits of uint32 or uint64 keys
-//   sort_by_key_if(flag, keys, ...)      the same for uint64 keys, where values rise among equal
-//                                        ones. It may do nothing if the device's flag is zero
+//   sort_segments(size, keys, ...)       the same for uint64 keys within each `size` of them. The
+//                                        bits above `bits` hold the number of that segment
+//   sort_runs(longest, keys, ...)        for uint64 keys that are out of order only within runs of
+//                                        up to `*longest`, on the device. Values rise among equal
+//                                        keys. A run may be left in a few sorted pieces
 //   read(pointer)                        one value from the device; waits
 //   Exec::atomic_min, Exec::atomic_max   on int64, in kernels
 //   Exec::allow_interruption()           for a body that may run long; on a CPU it may throw

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -52,6 +53,12 @@ class ExecutorBase {
     used_ += bytes;
     room_ -= bytes;
     return {block_, static_cast<T*>(data)};
+  }
+
+ protected:
+  /// The bits above those of a segment's keys, for a back end that sorts all segments as one.
+  static int segment_bits(int64_t size, int64_t count) {
+    return count > size ? static_cast<int>(std::bit_width<uint64_t>((count - 1) / size)) : 0;
   }
 
  private:

@@ -29,10 +29,12 @@ struct ChainRuleArgs {
 };
 
 struct ConvPasses {
-  /// There are fewer than 2^31 pairs, and `rows` holds the row of each or -1. Rows and points are
-  /// divided evenly among the clouds. `out.splits` has an entry for each point, and one more.
-  void (*transpose_list)(const Context&, const TensorView& indices, const TensorView& rows,
-                         int64_t num_rows, int64_t num_clouds, const TransposedList& out);
+  /// There are fewer than 2^31 pairs. Rows and points are divided evenly among the clouds.
+  /// `out.splits` has an entry for each point, and one more. With a float32 `cargo` for each pair,
+  /// `out.order` is float32 too, and gets those in place of the slots.
+  void (*transpose_list)(const Context&, const TensorView& indices, const TensorView& splits,
+                         int64_t num_clouds, const std::optional<Tensor>& cargo,
+                         const TransposedList& out);
 
   /// The first slot in use whose `kernel_index` names no cell, or else P. Waits.
   int64_t (*find_bad_cell)(const Context&, const ConvArgs&);
@@ -61,6 +63,12 @@ struct ConvPasses {
   void (*sum_by_point)(const Context&, const TensorView& pairs, const TensorView& splits,
                        const std::optional<Tensor>& order, const std::optional<Tensor>& points,
                        const std::optional<Tensor>& importance);
+
+  /// May be null. Convolves into `out`, and takes `filter_gradient` from the same sums over the
+  /// pairs. Returns false, having done nothing, where it would not beat the two passes.
+  bool (*conv_with_filter_gradient)(const Context&, const ConvArgs&, const TensorView& out,
+                                    const TensorView& out_gradient,
+                                    const TensorView& filter_gradient) = nullptr;
 };
 
 }  // namespace nearfield

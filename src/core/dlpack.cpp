@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "core/dlpack_device.h"
 #include "core/text.h"
@@ -48,6 +49,16 @@ DLDataType export_dtype(DType dtype) {
   return {.code = known->code, .bits = static_cast<uint8_t>(dtype.itemsize * 8), .lanes = 1};
 }
 
+/// CuPy up to 14 divides a negative stride in bytes by the item size as an unsigned number.
+int64_t import_stride(int64_t stride, DType dtype) {
+  constexpr int64_t kLongestStep = int64_t{1} << 48;
+  const auto itemsize = static_cast<uint64_t>(dtype.itemsize);
+  const auto bytes = static_cast<int64_t>(static_cast<uint64_t>(stride) * itemsize);
+  const bool wrapped = bytes < 0 && bytes > -kLongestStep &&
+                       std::cmp_equal(static_cast<uint64_t>(bytes) / itemsize, stride);
+  return wrapped ? bytes / dtype.itemsize : stride;
+}
+
 TensorView import_view(const DLTensor& tensor, bool read_only) {
   if (tensor.ndim < 0 || tensor.ndim > kMaxDims || (tensor.ndim > 0 && tensor.shape == nullptr)) {
     throw ValueError(text("a DLPack tensor must have a shape of at most ", kMaxDims,
@@ -60,6 +71,7 @@ TensorView import_view(const DLTensor& tensor, bool read_only) {
   Shape shape(tensor.shape, tensor.shape + tensor.ndim);
   Strides strides;
   if (tensor.strides != nullptr) strides.assign(tensor.strides, tensor.strides + tensor.ndim);
+  for (int64_t& stride : strides) stride = import_stride(stride, dtype);
   void* data =
       tensor.data != nullptr ? static_cast<char*>(tensor.data) + tensor.byte_offset : nullptr;
   if (read_only) {

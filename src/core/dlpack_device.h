@@ -19,7 +19,7 @@ inline DLDevice to_dlpack(Device device) {
 inline Device device_from_dlpack(int type, int id) {
   // Page-locked memory, which data loaders hand out, is ordinary memory to the CPU.
   if (type == kDLCPU || type == kDLCUDAHost) return Device::cpu();
-  if (type == kDLCUDA && id >= 0) return Device::cuda(id);
+  if ((type == kDLCUDA || type == kDLCUDAManaged) && id >= 0) return Device::cuda(id);
   if (type == kDLOneAPI && id >= 0) return Device::sycl(id);
   throw ValueError(text("DLPack device (", type, ", ", id, ") is not CPU, CUDA or oneAPI memory"));
 }

@@ -37,6 +37,10 @@ struct ConvArgs {
   /// Offsets point from the input to the output, and extents belong to the inputs. `normalize` is
   /// never set with it.
   bool transposed = false;
+
+  [[nodiscard]] int64_t num_cells() const {
+    return filters.shape(0) * filters.shape(1) * filters.shape(2);
+  }
 };
 
 /// A rule for the values in a tensor.

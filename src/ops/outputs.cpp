@@ -19,14 +19,14 @@ struct Extent {
   uintptr_t end;
 };
 
+}  // namespace
+
 bool may_overlap(const TensorView& a, const TensorView& b) {
   if (a.size() == 0 || b.size() == 0 || a.device() != b.device()) return false;
   const Extent first(a);
   const Extent second(b);
   return first.begin < second.end && second.begin < first.end;
 }
-
-}  // namespace
 
 void OutputChecks::require_on_any_device(const char* name, const TensorView& out,
                                          const Shape& shape, DType dtype) {

@@ -25,6 +25,9 @@ const TensorView* tensor_in(const std::variant<Choices...>& argument) {
   return std::get_if<TensorView>(&argument);
 }
 
+/// Whether the ranges of addresses meet.
+bool may_overlap(const TensorView& a, const TensorView& b);
+
 /// The caller's buffer, or a new one if that is null.
 inline Tensor output(const Context& ctx, const TensorView* given, const Shape& shape, DType dtype) {
   return given != nullptr ? Tensor(*given, nullptr) : ctx.empty(shape, dtype);

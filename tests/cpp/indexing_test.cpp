@@ -47,6 +47,7 @@ TEST_P(Indexing, NonzeroIntoTheCallersMemory) {
   EXPECT_EQ(get<int64_t>(indices), (Numbers{0, 1, 1, 1, 0, 1}));
   EXPECT_EQ(get<int64_t>(count), Numbers{5});
   EXPECT_THROW(nonzero_into(context(), numbers({1}), indices, count), ValueError);
+  EXPECT_THROW(nonzero_into(context(), indices, indices, count), ValueError);
 }
 
 TEST_P(Indexing, MovesRecords) {

@@ -6,6 +6,7 @@
 #include "algorithms/conv/filter_gradient.h"
 #include "algorithms/conv/pair_responses.h"
 #include "algorithms/conv/transpose_list.h"
+#include "algorithms/inspect.h"
 #include "core/conv_passes.h"
 
 namespace nearfield {
@@ -15,17 +16,11 @@ int64_t portable_find_bad_cell(const Context& ctx, const ConvArgs& args) {
   Exec exec(ctx);
   const IndexArray indices = IndexArray::of(args.indices);
   const IndexArray cells = IndexArray::of(args.kernel_index.value_or(Tensor()));
-  const int64_t num_pairs = args.indices.size();
-  const int64_t num_cells = args.filters.shape(0) * args.filters.shape(1) * args.filters.shape(2);
-  const auto finding = exec.template scratch<int64_t>(1);
-  int64_t* first_bad = finding.get();
-  exec.for_each("presume_good", 1, [=] NF_HD(int64_t) { *first_bad = num_pairs; });
-  exec.for_each("find_bad_cell", num_pairs, [=] NF_HD(int64_t pair) {
+  const int64_t num_cells = args.num_cells();
+  return find_first(exec, "find_bad_cell", args.indices.size(), [=] NF_HD(int64_t pair) {
     const int64_t cell = cells.get(pair);
-    if ((cell < 0 || cell >= num_cells) && indices.get(pair) >= 0)
-      Exec::atomic_min(first_bad, pair);
+    return (cell < 0 || cell >= num_cells) && indices.get(pair) >= 0;
   });
-  return exec.read(first_bad);
 }
 
 template <class Exec>

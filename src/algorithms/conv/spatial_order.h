@@ -2,18 +2,11 @@
 
 #include <cstdint>
 
+#include "algorithms/bits.h"
 #include "algorithms/conv/problem.h"
 #include "algorithms/scratch.h"
 
 namespace nearfield {
-
-/// Moves the low 8 bits to every third place.
-NF_INLINE uint32_t spread_bits(uint32_t bits) {
-  bits &= 0xffU;
-  bits = (bits | (bits << 8)) & 0x00f00fU;
-  bits = (bits | (bits << 4)) & 0x0c30c3U;
-  return (bits | (bits << 2)) & 0x249249U;
-}
 
 /// The outputs in an order in which those that follow each other share neighbours, whose features
 /// then stay in cache: Morton order of cells of half the first extent. The cells repeat every 256,
@@ -32,7 +25,8 @@ Scratch<int32_t> spatial_order(Exec& exec, const ConvGeometry<T, P>& geometry) {
         const P scale = std::fabs(geometry.scale_of(0).x);
         const auto cell = [&](P coordinate) {
           const auto at = static_cast<int64_t>(clamped(coordinate * scale, P{-0x1p60}, P{0x1p60}));
-          return spread_bits(static_cast<uint32_t>(coordinate < 0 ? at - 1 : at));
+          return static_cast<uint32_t>(
+              spread_21_bits(static_cast<uint8_t>(coordinate < 0 ? at - 1 : at)));
         };
         const uint32_t code =
             cell(row.centre.x) | (cell(row.centre.y) << 1) | (cell(row.centre.z) << 2);

@@ -8,6 +8,7 @@
 
 #include "algorithms/indexing/sorted_positions.h"
 #include "algorithms/indexing/transfer.h"
+#include "algorithms/inspect.h"
 #include "algorithms/portable.h"
 #include "nearfield/context.h"
 
@@ -17,14 +18,8 @@ template <class Exec>
 int64_t find_bad_entry(const Context& ctx, const IndexColumn& index) {
   Exec exec(ctx);
   const Column column = Column::of(index, 0);
-  const int64_t size = index.entries.size();
-  const auto memory = exec.template scratch<int64_t>(1);
-  int64_t* most_left = memory.get();
-  exec.zero(most_left, sizeof *most_left);
-  exec.for_each("find_bad_entry", size, [=] NF_HD(int64_t at) {
-    if (!column.holds(column.pick(at))) Exec::atomic_max(most_left, size - at);
-  });
-  return size - exec.read(most_left);
+  return find_first(exec, "find_bad_entry", index.entries.size(),
+                    [=] NF_HD(int64_t at) { return !column.holds(column.pick(at)); });
 }
 
 /// Waits for the answer.

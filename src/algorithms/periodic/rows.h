@@ -114,6 +114,7 @@ struct ImageRows {
     exec.for_each(
         "count_images", problem.queries.size,
         [=] NF_HD(int64_t slot) {
+          Exec::allow_interruption();
           ImageWalk<T, kDim> walk(problem, view, view.queries[slot].index);
           int64_t found = 0;
           for_each_image(walk, [&](const Image<T, kDim>&) { ++found; });
@@ -127,7 +128,10 @@ struct ImageRows {
                    const Rows<T>& rows) {
     exec.for_each(
         "fill_images", problem.queries.size,
-        [=] NF_HD(int64_t slot) { fill_image_row(problem, view, rows, view.queries[slot].index); },
+        [=] NF_HD(int64_t slot) {
+          Exec::allow_interruption();
+          fill_image_row(problem, view, rows, view.queries[slot].index);
+        },
         3000);
   }
 };

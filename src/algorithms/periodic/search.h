@@ -154,6 +154,7 @@ void select_images(Exec& exec, const SelectArgs& args, const BoxArgs& box,
   exec.for_each(
       "select_images", problem.queries.size,
       [=] NF_HD(int64_t slot) {
+        Exec::allow_interruption();
         const int32_t query = view.queries[slot].index;
         if (!select_image_row(problem, view, rows, query)) Exec::atomic_max(too_many, query + 1);
       },

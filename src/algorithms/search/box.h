@@ -19,6 +19,11 @@ struct Box {
     return {.low = {site.x, site.y, site.z}, .high = {site.x, site.y, site.z}, .first = site.index};
   }
 
+  /// Only for distances: it has no index.
+  NF_INLINE static Box at(const Site<T>& site) {
+    return {.low = {site.x, site.y, site.z}, .high = {site.x, site.y, site.z}};
+  }
+
   NF_INLINE void include(const Box& other) {
     for (int axis = 0; axis < 3; ++axis) {
       low[axis] = smaller(other.low[axis], low[axis]);
@@ -37,7 +42,7 @@ struct Box {
 
   /// At most the distance to any point inside.
   [[nodiscard]] NF_INLINE T distance(Metric metric, const Site<T>& site) const {
-    return distance(metric, Box{.low = {site.x, site.y, site.z}, .high = {site.x, site.y, site.z}});
+    return distance(metric, at(site));
   }
 
   [[nodiscard]] NF_INLINE bool holds_only(const Site<T>& site) const {

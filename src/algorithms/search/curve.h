@@ -6,20 +6,12 @@
 #include <bit>
 #include <cstdint>
 
+#include "algorithms/bits.h"
 #include "algorithms/scratch.h"
 #include "algorithms/search/clouds.h"
 #include "algorithms/search/metric.h"
 
 namespace nearfield {
-
-/// Puts two zeros above each of the low 21 bits.
-NF_INLINE uint64_t spread_21_bits(uint64_t bits) {
-  bits = (bits | (bits << 32)) & 0x001f00000000ffffU;
-  bits = (bits | (bits << 16)) & 0x001f0000ff0000ffU;
-  bits = (bits | (bits << 8)) & 0x100f00f00f00f00fU;
-  bits = (bits | (bits << 4)) & 0x10c30c30c30c30c3U;
-  return (bits | (bits << 2)) & 0x1249249249249249U;
-}
 
 /// Orders space by cubic shells around a centre, each twice as wide as the last, and by a Hilbert
 /// curve within each (J. Skilling, Programming the Hilbert curve, 2004). Unlike a curve through the
@@ -29,7 +21,6 @@ template <int kCount>
 class CurveKeys {
  public:
   static constexpr int kShellBits = 7;
-  static constexpr int kMaxBits = 19;
 
   /// A shell is 2^bits cells wide.
   NF_INLINE explicit CurveKeys(int bits) : bits_(bits) {}
@@ -111,25 +102,23 @@ NF_HD Site<T> rough_centre(const Clouds<T>& clouds, Range cloud) {
 }
 
 /// A cluster that is small and far from the centre falls into one cell, in which points have no
-/// order. If there is such a crowd, every full cell gets a curve of its own around one of its
-/// points.
+/// order. So every full cell gets a curve of its own around one of its points.
 template <class T, class Exec>
 void order_crowded_cells(Exec& exec, const Clouds<T>& clouds, const uint64_t* key,
                          Scratch<int32_t>& order) {
-  constexpr int64_t kFull = 256;
+  constexpr int64_t kFull = 128;
+  // Up to here, the worst crowd costs little more than looking for one.
+  if (clouds.largest_cloud() <= 8192) return;
   const int64_t size = clouds.size;
-  // Smaller crowds cost less than the second sort, and all of them together less than size^1.5.
-  const auto crowd = larger<int64_t>(static_cast<int64_t>(4 * std::sqrt(size)), 16 * kFull);
-  if (clouds.largest_cloud() <= 2 * crowd) return;
   const int position_bits = std::bit_width<uint64_t>(size);
   const int bits = (64 - position_bits - CurveKeys<1>::kShellBits) / 3;
   const int curve_bits = CurveKeys<1>::kShellBits + (3 * bits);
   auto finer_keys = exec.template scratch<uint64_t>(size);
-  const auto flag = exec.template scratch<int64_t>(1);
+  const auto crowd = exec.template scratch<int64_t>(1);
   uint64_t* finer = finer_keys.get();
-  int64_t* is_crowded = flag.get();
+  int64_t* largest_crowd = crowd.get();
   const int32_t* index = order.get();
-  exec.zero(is_crowded, sizeof(int64_t));
+  exec.zero(largest_crowd, sizeof(int64_t));
   exec.for_each(
       "crowded_cells", size,
       [=] NF_HD(int64_t at) {
@@ -139,9 +128,12 @@ void order_crowded_cells(Exec& exec, const Clouds<T>& clouds, const uint64_t* ke
         };
         finer[at] = static_cast<uint64_t>(at) << curve_bits;
         // In a full cell, each point has another at least half that many places away.
-        if (!shares(at - (kFull / 2)) && !shares(at + (kFull / 2))) return;
-        const auto begin = first_where<int64_t>(0, at, shares);
-        const int64_t end = first_where(at, size, [&](int64_t other) { return !shares(other); });
+        int64_t reach = kFull / 2;
+        while (shares(at - reach) || shares(at + reach)) reach *= 2;
+        if (reach < kFull) return;
+        const int64_t begin = first_where(at - reach, at, shares);
+        const int64_t end =
+            first_where(at, at + reach, [&](int64_t other) { return !shares(other); });
         if (end - begin < kFull) return;
         CurveKeys<1> curve(bits);
         const Site<T> site = clouds.site(index[at]);
@@ -151,10 +143,10 @@ void order_crowded_cells(Exec& exec, const Clouds<T>& clouds, const uint64_t* ke
         finer[at] = (static_cast<uint64_t>(begin) << curve_bits) | curve.key(0);
         const bool differs =
             distance_of(Metric::l1, site.x - centre.x, site.y - centre.y, site.z - centre.z) > 0;
-        if (differs && end - begin > crowd) Exec::atomic_max(is_crowded, 1);
+        if (differs) Exec::atomic_max(largest_crowd, end - begin);
       },
       3);
-  exec.sort_by_key_if(is_crowded, finer_keys, order, size, position_bits + curve_bits);
+  exec.sort_runs(largest_crowd, finer_keys, order, size, position_bits + curve_bits);
 }
 
 /// The points cloud by cloud, and along the curve within each. Equal points keep their order.
@@ -169,12 +161,12 @@ Scratch<int32_t> curve_order(Exec& exec, const Clouds<T>& clouds) {
       [=] NF_HD(int64_t cloud) { centre[cloud] = rough_centre(clouds, clouds.range_of(cloud)); },
       100);
 
-  // Enough cells to tell the points apart even if they lie on a line.
-  const int bits =
-      clamped<int>(std::bit_width<uint32_t>(clouds.largest_cloud()), 8, Keys::kMaxBits);
-  const int curve_bits = Keys::kShellBits + (3 * bits);
+  // Enough cells to tell the points of a surface apart. More would only add passes to the sort.
+  const int size_bits = std::bit_width<uint32_t>(clouds.largest_cloud());
   const int cloud_bits = std::bit_width<uint64_t>(larger<int64_t>(clouds.num_clouds - 1, 0));
-  const bool one_sort = cloud_bits > 0 && curve_bits + cloud_bits <= 64;
+  const int bits =
+      smaller(larger((size_bits + 3) / 2, 8), (64 - Keys::kShellBits - cloud_bits) / 3);
+  const int curve_bits = Keys::kShellBits + (3 * bits);
   auto keys = exec.template scratch<uint64_t>(clouds.size);
   auto order = exec.template scratch<int32_t>(clouds.size);
   uint64_t* key = keys.get();
@@ -189,21 +181,18 @@ Scratch<int32_t> curve_order(Exec& exec, const Clouds<T>& clouds) {
           const int64_t cloud = clouds.cloud_of(first + i);
           curve.set(i, clouds.site(first + i), centre[cloud]);
           index[first + i] = first + i;
-          key[first + i] = one_sort ? static_cast<uint64_t>(cloud) << curve_bits : 0;
+          key[first + i] = static_cast<uint64_t>(cloud) << curve_bits;
         }
         curve.turn();
         for (int i = 0; i < count; ++i) key[first + i] |= curve.key(i);
       },
       30 * kCount);
-  exec.sort_by_key(keys, order, clouds.size, curve_bits + (one_sort ? cloud_bits : 0));
+  if (clouds.splits == nullptr) {
+    exec.sort_segments(clouds.cloud_size, keys, order, clouds.size, curve_bits);
+  } else {
+    exec.sort_by_key(keys, order, clouds.size, curve_bits + cloud_bits);
+  }
   order_crowded_cells(exec, clouds, keys.get(), order);
-  if (one_sort || cloud_bits == 0) return order;
-
-  key = keys.get();
-  index = order.get();
-  exec.for_each(
-      "cloud_keys", clouds.size, [=] NF_HD(int64_t i) { key[i] = clouds.cloud_of(index[i]); }, 10);
-  exec.sort_by_key(keys, order, clouds.size, cloud_bits);
   return order;
 }
 

@@ -67,10 +67,11 @@ class Executor : public ExecutorBase {
   template <class Key>
   void sort_by_key(Scratch<Key>& keys, Scratch<int32_t>& values, int64_t count, int bits);
 
-  void sort_by_key_if(const int64_t* flag, Scratch<uint64_t>& keys, Scratch<int32_t>& values,
-                      int64_t count, int bits) {
-    if (*flag != 0) sort_by_key(keys, values, count, bits);
-  }
+  void sort_segments(int64_t size, Scratch<uint64_t>& keys, Scratch<int32_t>& values, int64_t count,
+                     int bits);
+
+  void sort_runs(const int64_t* longest, Scratch<uint64_t>& keys, Scratch<int32_t>& values,
+                 int64_t count, int bits);
 
   template <class T>
   static T read(const T* value) {

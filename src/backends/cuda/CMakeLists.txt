@@ -5,6 +5,7 @@ add_library(
   backend.cpp
   conv/continuous_conv.cu
   conv/filter_gradient.cu
+  conv/kept_cells.cu
   conv/pair_responses.cu
   conv/portable_passes.cu
   executor.cu
@@ -15,7 +16,8 @@ add_library(
   sampling/farthest.cu
   search/radius_search.cu
   search/select.cu
-  sort_if.cu)
+  sort_pieces.cu
+  upload.cu)
 nearfield_set_up(nearfield_cuda)
 # The static runtime lets the plugin load beside any framework's own.
 target_link_libraries(nearfield_cuda PRIVATE nearfield CUDA::cudart_static)

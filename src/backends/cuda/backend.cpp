@@ -70,6 +70,12 @@ class CudaBackend final : public Backend {
 
   void upload(const Context& ctx, void* device, const void* host, int64_t bytes) const override {
     const DeviceGuard guard(ctx.device().index);
+    cudaStreamCaptureStatus capture{};
+    check_cuda(cudaStreamIsCapturing(stream_of(ctx), &capture), "upload");
+    if (capture != cudaStreamCaptureStatusNone) {
+      upload_by_value(ctx, device, host, bytes);
+      return;
+    }
     check_cuda(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, stream_of(ctx)),
                "upload");
     // Pageable memory has been staged by now, but page-locked memory is read later.

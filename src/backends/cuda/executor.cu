@@ -1,4 +1,4 @@
-// The only file that includes CUB, which is slow to compile.
+// The executor's uses of CUB's device-wide algorithms, which are slow to compile.
 
 #include "backends/cuda/executor.cuh"
 

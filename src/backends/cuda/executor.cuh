@@ -62,15 +62,23 @@ class Executor : public ExecutorBase {
     check_cuda(cudaGetLastError(), name);
   }
 
-  /// For kernels whose blocks wait for each other, and so all have to run at once.
+  /// For kernels whose blocks wait for each other. Returns false, and does nothing, if they cannot
+  /// all run at once, as on a stream that has only a part of the device.
   template <class... Parameters>
-  void launch_together(const char* name, void (*kernel)(Parameters...), LaunchShape shape,
-                       std::remove_const_t<Parameters>... arguments) const {
+  [[nodiscard]] bool launch_together(const char* name, void (*kernel)(Parameters...),
+                                     LaunchShape shape,
+                                     std::remove_const_t<Parameters>... arguments) const {
+    if (attribute(cudaDevAttrCooperativeLaunch) == 0) return false;
     allow_shared(name, kernel, shape.shared_bytes);
     void* addresses[]{&arguments...};
-    check_cuda(cudaLaunchCooperativeKernel(kernel, shape.blocks, shape.threads, addresses,
-                                           shape.shared_bytes, stream()),
-               name);
+    const cudaError_t status = cudaLaunchCooperativeKernel(kernel, shape.blocks, shape.threads,
+                                                           addresses, shape.shared_bytes, stream());
+    if (status == cudaErrorCooperativeLaunchTooLarge) {
+      cudaGetLastError();
+      return false;
+    }
+    check_cuda(status, name);
+    return true;
   }
 
   /// How many of its blocks a multiprocessor runs at once.
@@ -100,8 +108,11 @@ class Executor : public ExecutorBase {
   template <class Key>
   void sort_by_key(Scratch<Key>& keys, Scratch<int32_t>& values, int64_t count, int bits);
 
-  void sort_by_key_if(const int64_t* flag, Scratch<uint64_t>& keys, Scratch<int32_t>& values,
-                      int64_t count, int bits);
+  void sort_segments(int64_t size, Scratch<uint64_t>& keys, Scratch<int32_t>& values, int64_t count,
+                     int bits);
+
+  void sort_runs(const int64_t* longest, Scratch<uint64_t>& keys, Scratch<int32_t>& values,
+                 int64_t count, int bits);
 
   template <class T>
   T read(const T* value) const {

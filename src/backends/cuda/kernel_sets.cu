@@ -39,6 +39,7 @@ std::vector<KernelSet> supported_kernel_sets(int device) {
   OpTable& wide = add("sm_90");
   wide.continuous_conv = tuned_continuous_conv<true>;
   wide.conv.filter_gradient = tuned_filter_gradient<true>;
+  wide.conv.conv_with_filter_gradient = tuned_conv_with_filter_gradient;
   return sets;
 }
 

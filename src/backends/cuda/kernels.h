@@ -13,6 +13,9 @@ std::vector<KernelSet> supported_kernel_sets(int device);
 const OpTable& portable_table();
 ConvPasses portable_conv_table();
 
+/// As arguments of kernels. A graph keeps those, where for a copy it would keep the host's address.
+void upload_by_value(const Context& ctx, void* device, const void* host, int64_t bytes);
+
 Neighbors tuned_radius_search(const Context& ctx, const RadiusSearchArgs& args);
 
 void tuned_knn(const Context& ctx, const SelectArgs& args);
@@ -30,6 +33,11 @@ void tuned_continuous_conv(const Context& ctx, const ConvArgs& args, const Tenso
 template <bool kWideChunks>
 void tuned_filter_gradient(const Context& ctx, const ConvArgs& args, const TensorView& out_gradient,
                            const TensorView& out);
+
+/// With wide chunks.
+bool tuned_conv_with_filter_gradient(const Context& ctx, const ConvArgs& args,
+                                     const TensorView& out, const TensorView& out_gradient,
+                                     const TensorView& filter_gradient);
 
 void tuned_pair_responses(const Context& ctx, const ConvArgs& args, const TensorView& out_gradient,
                           const TensorView& out);

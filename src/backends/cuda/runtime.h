@@ -31,7 +31,8 @@ class DeviceGuard {
   DeviceGuard(const DeviceGuard&) = delete;
   DeviceGuard& operator=(const DeviceGuard&) = delete;
   ~DeviceGuard() {
-    if (previous_ != device_) cudaSetDevice(previous_);
+    // Another process may hold that device. The next launch is not to be blamed for it.
+    if (previous_ != device_ && cudaSetDevice(previous_) != cudaSuccess) cudaGetLastError();
   }
 
  private:

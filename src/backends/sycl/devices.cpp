@@ -24,9 +24,6 @@ bool float64_switched_off() {
 DeviceLimits limits_of(const sycl::device& device) {
   const size_t max_group_size = device.get_info<info::max_work_group_size>();
   return {.group_size = static_cast<int>(std::bit_floor(std::min<size_t>(max_group_size, 256))),
-          .max_group_size = static_cast<int>(max_group_size),
-          .sub_group_sizes = device.get_info<info::sub_group_sizes>(),
-          .compute_units = static_cast<int>(device.get_info<info::max_compute_units>()),
           .local_bytes = static_cast<int64_t>(device.get_info<info::local_mem_size>()),
           .global_bytes = static_cast<int64_t>(device.get_info<info::global_mem_size>()),
           .float64 = device.has(sycl::aspect::fp64) && !float64_switched_off()};

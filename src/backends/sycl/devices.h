@@ -13,9 +13,6 @@ namespace nearfield::xpu {
 /// launches take theirs from here.
 struct DeviceLimits {
   int group_size;  ///< A work-group size that suits most kernels: a power of two, at most 256.
-  int max_group_size;
-  std::vector<size_t> sub_group_sizes;
-  int compute_units;
   int64_t local_bytes;
   int64_t global_bytes;
   bool float64;

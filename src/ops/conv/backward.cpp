@@ -1,5 +1,6 @@
 // The gradients of all four convolutions, put together from the passes of core/conv_passes.h.
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -19,6 +20,9 @@ struct Slot {
 
   [[nodiscard]] const TensorView* buffer() const { return tensor_in(*wanted); }
   [[nodiscard]] bool is_wanted() const { return buffer() != nullptr || std::get<bool>(*wanted); }
+  [[nodiscard]] bool comes_from_pairs() const {
+    return field != &ConvGradients::features && field != &ConvGradients::filters;
+  }
 };
 
 /// Those that are wanted, checked.
@@ -106,12 +110,26 @@ void pair_gradients(const Context& ctx, PackedConv& packed, const Tensor& out_gr
                       importance(others));
 }
 
+/// Whether the back end has taken the gradient of the filters along with that of the features.
+bool both_gradients(const Context& ctx, PackedConv& packed, const ConvArgs& back,
+                    const Tensor& of_features, const Tensor& of_filters) {
+  const auto pass = ops_for(ctx).conv.conv_with_filter_gradient;
+  if (pass == nullptr) return false;
+  const Tensor swapped = ctx.empty(back.filters.shape(), of_filters.dtype());
+  if (!pass(ctx, back, of_features, packed.args(GroupedBy::output).features, swapped)) return false;
+  deliver(ctx, swap_channels(swapped), of_filters);
+  return true;
+}
+
 void compute(const Context& ctx, PackedConv& packed, const Tensor& out_gradient,
              const ConvGradients& out) {
+  bool has_both = false;
   if (out.features) {
-    ops_for(ctx).continuous_conv(ctx, adjoint(ctx, packed, out_gradient), *out.features);
+    const ConvArgs back = adjoint(ctx, packed, out_gradient);
+    has_both = out.filters && both_gradients(ctx, packed, back, *out.features, *out.filters);
+    if (!has_both) ops_for(ctx).continuous_conv(ctx, back, *out.features);
   }
-  if (out.filters) filter_gradient(ctx, packed, out_gradient, *out.filters);
+  if (out.filters && !has_both) filter_gradient(ctx, packed, out_gradient, *out.filters);
   pair_gradients(ctx, packed, out_gradient, out);
 }
 
@@ -127,7 +145,7 @@ ConvGradients backward(const Context& ctx, const ConvCall& call, const TensorVie
   const std::vector<Slot> slots = wanted_slots(check, call, out_gradient, wanted);
 
   return check.run([&] {
-    PackedConv packed(check, call);
+    PackedConv packed(check, call, std::ranges::any_of(slots, &Slot::comes_from_pairs));
     ConvGradients results;
     ConvGradients sums;
     std::vector<std::pair<Tensor, Tensor>> conversions;

@@ -25,8 +25,8 @@ Tensor with_three_axes(const Tensor& filters) {
 
 }  // namespace
 
-PackedConv::PackedConv(const Checker& check, const ConvCall& call)
-    : check_(&check), unnormalized_(call.options) {
+PackedConv::PackedConv(const Checker& check, const ConvCall& call, bool keeps_order)
+    : check_(&check), unnormalized_(call.options), keeps_order_(keeps_order) {
   const Context& ctx = check.context();
   const DType sums = compute_dtype(call.features->dtype());
   unnormalized_.normalize = false;
@@ -90,9 +90,7 @@ void PackedConv::pack_kernel_index(const ConvCall& call) {
   const int64_t slot = ops_for(ctx).conv.find_bad_cell(ctx, by_output_);
   if (slot == cells.size()) return;
   const Tensor bad = copy_to_cpu(ctx, prepare(ctx, index_view(cells, {slot}), int64));
-  const Tensor& filters = by_output_.filters;
-  check_->fail<IndexError>("kernel_index must name one of the ",
-                           filters.shape(0) * filters.shape(1) * filters.shape(2),
+  check_->fail<IndexError>("kernel_index must name one of the ", by_output_.num_cells(),
                            " cells of filters, got ", *bad.data<int64_t>(), " at position ", slot);
 }
 
@@ -104,16 +102,20 @@ bool PackedConv::trivial() const {
 ConvArgs PackedConv::group_by_input() {
   const Context& ctx = check_->context();
   ConvArgs args = by_output_;
+  // Going through the sort costs the importances less than being looked up at random after it.
+  std::optional<Tensor> cargo;
   TransposedList list;
   if (const Transposition* given = args.options->transposition) {
     list = {.indices = prepare(ctx, given->neighbors.indices, given->neighbors.indices.dtype()),
             .splits = prepare(ctx, given->neighbors.splits, int64),
             .order = prepare(ctx, given->order, given->order.dtype())};
   } else {
-    list =
-        transpose_list(*check_, args.indices, args.splits, args.num_points, args.num_clouds, int32);
+    if (!keeps_order_ && !args.kernel_index && dtype() == float32)
+      cargo = args.neighbors_importance;
+    list = transpose_list(*check_, args.indices, args.splits, args.num_points, args.num_clouds,
+                          int32, cargo);
   }
-  order_ = list.order;
+  if (keeps_order_) order_ = list.order;
   args.num_points = args.splits.size() - 1;
   args.indices = list.indices;
   args.splits = list.splits;
@@ -121,7 +123,8 @@ ConvArgs PackedConv::group_by_input() {
   std::swap(args.points, args.out_points);
   std::swap(args.inp_importance, args.out_importance);
   for (std::optional<Tensor>* per_pair : {&args.neighbors_importance, &args.kernel_index}) {
-    if (*per_pair) *per_pair = index_get(ctx, **per_pair, {list.order}, {.check = false});
+    if (*per_pair)
+      *per_pair = cargo ? list.order : index_get(ctx, **per_pair, {list.order}, {.check = false});
   }
   return args;
 }

@@ -14,8 +14,9 @@ enum class GroupedBy : uint8_t { output, input };
 
 class PackedConv {
  public:
-  /// Checks the values of the call's tensors, if it asks for that.
-  PackedConv(const Checker& check, const ConvCall& call);
+  /// Checks the values of the call's tensors, if it asks for that. Only one that `keeps_order` may
+  /// be asked for it.
+  PackedConv(const Checker& check, const ConvCall& call, bool keeps_order = false);
   PackedConv(const PackedConv&) = delete;
   PackedConv& operator=(const PackedConv&) = delete;
 
@@ -52,6 +53,7 @@ class PackedConv {
   std::optional<ConvArgs> by_input_;
   std::optional<Tensor> order_;
   std::optional<Tensor> normalized_importance_;
+  bool keeps_order_;
 };
 
 /// A view of `tensor` with its last two axes exchanged.

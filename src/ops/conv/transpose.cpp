@@ -12,18 +12,16 @@ namespace nearfield {
 
 TransposedList transpose_list(const Checker& check, const TensorView& indices,
                               const TensorView& splits, int64_t num_points, int64_t num_clouds,
-                              DType index_dtype) {
+                              DType index_dtype, const std::optional<Tensor>& cargo) {
   if (indices.size() > INT32_MAX) {
     check.fail("neighbors must have fewer than 2^31 pairs to be transposed, got ", indices.size());
   }
   const Context& ctx = check.context();
   TransposedList list{.indices = ctx.empty(indices.shape(), index_dtype),
                       .splits = ctx.empty({num_points + 1}, int64),
-                      .order = ctx.empty(indices.shape(), index_dtype)};
-  const Tensor rows = ctx.empty(indices.shape(), int32);
-  ops_for(ctx).query_indices(ctx, splits, rows);
-  ops_for(ctx).conv.transpose_list(ctx, indices, rows, splits.size() - 1,
-                                   std::max<int64_t>(num_clouds, 1), list);
+                      .order = ctx.empty(indices.shape(), cargo ? float32 : index_dtype)};
+  ops_for(ctx).conv.transpose_list(ctx, indices, splits, std::max<int64_t>(num_clouds, 1), cargo,
+                                   list);
   return list;
 }
 

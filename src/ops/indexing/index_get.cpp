@@ -6,6 +6,7 @@
 #include "nearfield/indexing.h"
 #include "ops/indexing/operands.h"
 #include "ops/indexing/selection.h"
+#include "ops/outputs.h"
 
 namespace nearfield {
 namespace {
@@ -32,7 +33,7 @@ void index_get_into(const Context& ctx, const TensorView& x, const Index& index,
   const Checker check("index_get", ctx);
   check.run([&] {
     const Selection selection = select(check, x, index);
-    check_output(check, "out", out, selection.base.shape(), x.dtype());
+    OutputChecks(check, {}).require("out", out, selection.base.shape(), x.dtype());
     // The kernel's own check would come too late to leave `out` untouched.
     if (options.check) check_entries(check, selection);
     if (out.size() == 0) return;

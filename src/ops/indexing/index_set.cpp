@@ -9,6 +9,7 @@
 #include "nearfield/indexing.h"
 #include "ops/indexing/operands.h"
 #include "ops/indexing/selection.h"
+#include "ops/outputs.h"
 
 namespace nearfield {
 namespace {

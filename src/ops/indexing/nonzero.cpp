@@ -1,8 +1,8 @@
 #include "core/backend.h"
 #include "core/checker.h"
 #include "nearfield/indexing.h"
-#include "ops/indexing/operands.h"
 #include "ops/indexing/selection.h"
+#include "ops/outputs.h"
 
 namespace nearfield {
 namespace {
@@ -39,8 +39,9 @@ void nonzero_into(const Context& ctx, const TensorView& x, const TensorView& ind
   check_input(check, x);
   Dim capacity{.name = "capacity"};
   check.shape("indices", indices, {x.ndim(), capacity});
-  check_output(check, "indices", indices, indices.shape(), int64);
-  check_output(check, "count", count, {}, int64);
+  OutputChecks buffers(check, {{.name = "x", .tensor = &x}});
+  buffers.require("indices", indices, indices.shape(), int64);
+  buffers.require("count", count, {}, int64);
   const NonzeroOutputs outputs{.indices = indices, .count = count};
   check.run([&] { ops_for(ctx).nonzero(ctx, x, &outputs); });
 }

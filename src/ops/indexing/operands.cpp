@@ -9,17 +9,6 @@
 namespace nearfield {
 namespace {
 
-std::pair<uintptr_t, uintptr_t> address_range(const TensorView& tensor) {
-  const int64_t itemsize = tensor.dtype().itemsize;
-  auto begin = reinterpret_cast<uintptr_t>(tensor.data());
-  uintptr_t end = begin + itemsize;
-  for (int axis = 0; axis < tensor.ndim(); ++axis) {
-    const int64_t reach = (tensor.shape(axis) - 1) * tensor.strides()[axis] * itemsize;
-    (reach < 0 ? begin : end) += reach;
-  }
-  return {begin, end};
-}
-
 /// False for whatever slicing and transposing make of a row-major array.
 bool may_overlap_itself(const TensorView& tensor) {
   if (tensor.is_contiguous()) return false;
@@ -57,13 +46,6 @@ TensorView without_repeats(const TensorView& tensor) {
   return restride(tensor, 0, std::move(shape), tensor.strides());
 }
 
-bool may_overlap(const TensorView& a, const TensorView& b) {
-  if (a.device() != b.device() || a.size() == 0 || b.size() == 0) return false;
-  const auto [a_begin, a_end] = address_range(a);
-  const auto [b_begin, b_end] = address_range(b);
-  return a_begin < b_end && b_begin < a_end;
-}
-
 void check_reachable(const Checker& check, const char* name, const TensorView& tensor) {
   if (tensor.device() != Device::cpu()) check.device(name, tensor);
 }
@@ -74,21 +56,6 @@ void check_writable(const Checker& check, const char* name, const TensorView& te
     check.fail(name, " must not have elements that share memory, got shape ", tensor.shape(),
                " with strides ", tensor.strides());
   }
-}
-
-void check_output(const Checker& check, const char* name, const TensorView& tensor,
-                  const Shape& shape, DType dtype) {
-  check.device(name, tensor);
-  if (tensor.shape() != shape) {
-    check.fail(name, " must have shape ", shape, ", got ", tensor.shape());
-  }
-  if (tensor.dtype() != dtype) {
-    check.fail<TypeError>(name, " must have dtype ", dtype, ", got ", tensor.dtype());
-  }
-  if (!tensor.is_contiguous()) {
-    check.fail(name, " must be row-major, got strides ", tensor.strides());
-  }
-  check_writable(check, name, tensor);
 }
 
 }  // namespace nearfield

@@ -15,17 +15,10 @@ TensorView restride(const TensorView& tensor, int64_t offset, Shape shape, Strid
 /// With length 1 for each axis that only repeats, so that a copy does not spell out the repeats.
 TensorView without_repeats(const TensorView& tensor);
 
-/// Whether the ranges of addresses meet.
-bool may_overlap(const TensorView& a, const TensorView& b);
-
 /// Requires the context's device or the CPU.
 void check_reachable(const Checker& check, const char* name, const TensorView& tensor);
 
 /// Requires writable memory in which no two elements can coincide.
 void check_writable(const Checker& check, const char* name, const TensorView& tensor);
-
-/// Requires a writable row-major tensor of this shape and dtype on the context's device.
-void check_output(const Checker& check, const char* name, const TensorView& tensor,
-                  const Shape& shape, DType dtype);
 
 }  // namespace nearfield

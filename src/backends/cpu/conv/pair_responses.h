@@ -17,17 +17,6 @@
 NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
 
-template <class T, int kCount>
-NF_INLINE T sum_of_lanes(VectorOf<T, kCount> values) {
-  if constexpr (kCount <= 2) {
-    return kCount == 1 ? values[0] : values[0] + values[kCount - 1];
-  } else {
-    std::array<VectorOf<T, kCount / 2>, 2> halves;
-    std::memcpy(halves.data(), &values, sizeof values);
-    return sum_of_lanes<T, kCount / 2>(halves[0] + halves[1]);
-  }
-}
-
 /// Adds to each corner's `share` the product of its cell with one slice of the pair's features.
 template <class T, int kWidth = ConvPlan<T>::kMaxWidth>
 void multiply_corners(const ScatterSource<T>& shared, int width, Taps<T>& taps, Range range,

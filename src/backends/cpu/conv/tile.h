@@ -139,7 +139,7 @@ inline int64_t rows_per_task(int64_t num_rows) {
 /// Larger filters are mostly cells that an output does not touch.
 inline bool fits_a_tile(const ConvArgs& args) {
   constexpr int64_t kMaxCells = 4096;
-  return args.filters.shape(0) * args.filters.shape(1) * args.filters.shape(2) <= kMaxCells;
+  return args.num_cells() <= kMaxCells;
 }
 
 }  // namespace nearfield::cpu::NF_ISA

@@ -37,14 +37,6 @@ void simd_moments_of_nearest(Executor& exec, const FeatureArgs& args,
   });
 }
 
-template <class T, int kStep = kLanes<T> / 2>
-NF_INLINE T sum_of_lanes(Vec<T> values) {
-  values +=
-      shuffle<T, partner_lane<kStep>>(values, values, std::make_integer_sequence<int, kLanes<T>>{});
-  if constexpr (kStep > 1) return sum_of_lanes<T, kStep / 2>(values);
-  return values[0];
-}
-
 /// Adds the candidates that the probe keeps. The others count as an offset of zero.
 template <class T>
 void add_candidates(const Candidates<T>& block, const Probe<T>& probe, Moments<T>& moments) {

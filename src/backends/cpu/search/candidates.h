@@ -10,6 +10,43 @@
 NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
 
+/// A vector of sites, which keep their order if `kGroup` is all lanes. Shuffles are cheapest within
+/// 16 bytes, which is enough where a site is no larger.
+template <class T, int kGroup = sizeof(T) == 4 ? 4 : kLanes<T>>
+struct SiteLanes {
+  Vec<T> x, y, z;
+  Vec<LaneInt<T>> index;
+
+  NF_INLINE static SiteLanes of(const Site<T>* sites) {
+    const T* fields = &sites->x;
+    const Vec<T> a = load(fields);
+    const Vec<T> b = load(fields + kLanes<T>);
+    const Vec<T> c = load(fields + (2 * kLanes<T>));
+    const Vec<T> d = load(fields + (3 * kLanes<T>));
+    const Vec<T> xz_low = pick<0>(a, b);
+    const Vec<T> xz_high = pick<0>(c, d);
+    const Vec<T> yi_low = pick<1>(a, b);
+    const Vec<T> yi_high = pick<1>(c, d);
+    const auto padded_index = reinterpret_cast<Vec<LaneInt<T>>>(pick<1>(yi_low, yi_high));
+    return {.x = pick<0>(xz_low, xz_high),
+            .y = pick<0>(yi_low, yi_high),
+            .z = pick<1>(xz_low, xz_high),
+            .index = padded_index & static_cast<LaneInt<T>>(0xffffffffU)};
+  }
+
+  /// Which of the sites is in a lane.
+  static constexpr int site_in(int lane) {
+    constexpr int kGroups = kLanes<T> / kGroup;
+    return (lane % kGroup * kGroups) + (lane / kGroup);
+  }
+
+ private:
+  template <int kFirst>
+  NF_INLINE static Vec<T> pick(Vec<T> a, Vec<T> b) {
+    return every_other<kFirst, T, kGroup>(a, b);
+  }
+};
+
 /// Sites with an array for each field, small enough for the first-level cache.
 template <class T>
 struct Candidates {
@@ -32,20 +69,11 @@ struct Candidates {
 
   /// Appends up to a vector of sites. It reads a whole one.
   NF_INLINE void append(const Site<T>* sites, int count) {
-    const T* fields = &sites->x;
-    const Vec<T> a = load(fields);
-    const Vec<T> b = load(fields + kLanes<T>);
-    const Vec<T> c = load(fields + (2 * kLanes<T>));
-    const Vec<T> d = load(fields + (3 * kLanes<T>));
-    const Vec<T> xz_low = every_other<0, T>(a, b);
-    const Vec<T> xz_high = every_other<0, T>(c, d);
-    const Vec<T> yi_low = every_other<1, T>(a, b);
-    const Vec<T> yi_high = every_other<1, T>(c, d);
-    const auto padded_index = reinterpret_cast<Vec<Index>>(every_other<1, T>(yi_low, yi_high));
-    store(x + size, every_other<0, T>(xz_low, xz_high));
-    store(y + size, every_other<0, T>(yi_low, yi_high));
-    store(z + size, every_other<1, T>(xz_low, xz_high));
-    store(index + size, padded_index & static_cast<Index>(0xffffffffU));
+    const auto lanes = SiteLanes<T, kLanes<T>>::of(sites);
+    store(x + size, lanes.x);
+    store(y + size, lanes.y);
+    store(z + size, lanes.z);
+    store(index + size, lanes.index);
     size += count;
   }
 

@@ -16,11 +16,11 @@ namespace nearfield::cpu::NF_ISA {
 template <class T>
 class NearLeaves {
  public:
-  /// Forgets the list. The next queries lie in `region`.
-  void move_to(const Box<T>& region) {
+  /// Forgets the list. The next `count` queries lie in `region`.
+  void move_to(const Box<T>& region, int count) {
     region_ = region;
     limit_ = -1;
-    is_hopeless_ = false;
+    is_hopeless_ = count < kLeastQueries;
   }
 
   /// Whether the list holds, or could be made to hold, the cloud's leaves within the limit.
@@ -38,7 +38,7 @@ class NearLeaves {
   [[nodiscard]] NF_INLINE uint64_t within(const Site<T>& site, T limit) const {
     uint64_t near = 0;
     for (int at = 0; at < size_; at += kLanes<T>) {
-      const Vec<T> distances = distances_to_boxes<T>(Metric::l2, low_, high_, at, box_at(site));
+      const Vec<T> distances = distances_to_boxes<T>(Metric::l2, low_, high_, at, Box<T>::at(site));
       near |= uint64_t{at_most(distances, broadcast(limit))} << at;
     }
     return near & ((uint64_t{1} << size_) - 1);
@@ -48,6 +48,7 @@ class NearLeaves {
 
  private:
   static constexpr int kCapacity = 63;
+  static constexpr int kLeastQueries = 4;
   /// Of the limit, so that a somewhat sparser query can use the list too.
   static constexpr T kHeadroom = 1.5;
 

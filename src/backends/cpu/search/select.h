@@ -5,6 +5,7 @@
 #include "algorithms/search/ball_query.h"
 #include "backends/cpu/executor.h"
 #include "backends/cpu/kernel_sets.h"
+#include "backends/cpu/search/sieve.h"
 #include "backends/cpu/search/tiles.h"
 #include "backends/cpu/search/tree_select.h"
 
@@ -32,7 +33,11 @@ struct SimdBalls {
   template <class T>
   static void scan(Executor& exec, const SearchProblem<T>& problem, const FixedRows<T>& rows,
                    ScanBudget budget) {
-    simd_scan_balls(exec, problem, rows, budget);
+    if (budget.points == ScanBudget::kUnlimited && Sieve<T>::suits(problem)) {
+      sieve_balls(exec, problem, rows);
+    } else {
+      simd_scan_balls(exec, problem, rows, budget);
+    }
   }
 
   template <class T>

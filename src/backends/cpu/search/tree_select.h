@@ -36,11 +36,10 @@ class TreeSelector {
         left |= 1U << at;
         region.include(Box<T>::of(query));
       }
-      near_.move_to(region);
-      is_in_group_ = std::popcount(left) >= kLeastGroup;
+      near_.move_to(region, std::popcount(left));
       for (; left != 0; left &= left - 1) visit(first + std::countr_zero(left));
     }
-    is_in_group_ = false;
+    near_.move_to({}, 0);
   }
 
   void fill_row(const Site<T>& query) {
@@ -66,7 +65,6 @@ class TreeSelector {
   using Distances = std::array<T, BoxBlock<T>::kSize>;
   static constexpr int kTries = 3;
   static constexpr int kGroup = 16;
-  static constexpr int kLeastGroup = 4;
 
   [[nodiscard]] NF_INLINE Metric metric() const { return kPlain ? Metric::l2 : problem_->metric; }
 
@@ -88,8 +86,7 @@ class TreeSelector {
       selector_.start(
           {.limit = whole ? cutoff.limit : limit, .last_tie = cutoff.last_tie, .end = cutoff.end},
           false);
-      const bool is_listed =
-          kPlain && is_in_group_ && near_.cover(*tree_, cloud, selector_.cutoff().limit);
+      const bool is_listed = kPlain && near_.cover(*tree_, cloud, selector_.cutoff().limit);
       const bool complete = is_listed ? sweep_listed() : sweep(top, 0);
       if (!complete || whole || selector_.size() >= selector_.wanted()) {
         selector_.cut();
@@ -212,7 +209,6 @@ class TreeSelector {
   std::array<Range, (TreeShape::kMaxLevels + 1) / 2> nodes_{};  // over that cloud
   T guess_ = kInfinity<T>;
   bool has_result_ = false;
-  bool is_in_group_ = false;
 };
 
 /// Rows lie in the caller's order, which may be random.

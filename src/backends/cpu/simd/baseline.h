@@ -38,7 +38,7 @@ NF_INLINE V square_root(V values) {
   return values;
 }
 
-/// The lanes in which a comparison holds.
+/// The negative lanes, such as those in which a comparison holds.
 template <class V>
 NF_INLINE LaneMask mask_of(V holds) {
 #ifdef __SSE2__
@@ -47,7 +47,7 @@ NF_INLINE LaneMask mask_of(V holds) {
 #else
   LaneMask mask = 0;
   for (size_t lane = 0; lane < sizeof(V) / sizeof(holds[0]); ++lane) {
-    mask |= static_cast<LaneMask>(holds[lane]) & (1U << lane);
+    mask |= LaneMask{holds[lane] < 0} << lane;
   }
   return mask;
 #endif

@@ -3,6 +3,7 @@
 // Vectors for the instruction set that the translation unit asks for. A kernel header includes all
 // that it needs, and then puts its code between NF_BEGIN_ISA and NF_END_ISA, in namespace NF_ISA.
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -96,6 +97,17 @@ NF_INLINE Vec<T> max_in_all_lanes(Vec<T> values) {
   values = lane_max(values, shuffle<T, partner_lane<kStep>>(values, values, kAll));
   if constexpr (kStep > 1) return max_in_all_lanes<T, kStep / 2>(values);
   return values;
+}
+
+template <class T, int kCount = kLanes<T>>
+NF_INLINE T sum_of_lanes(VectorOf<T, kCount> values) {
+  if constexpr (kCount <= 2) {
+    return kCount == 1 ? values[0] : values[0] + values[kCount - 1];
+  } else {
+    std::array<VectorOf<T, kCount / 2>, 2> halves;
+    std::memcpy(halves.data(), &values, sizeof values);
+    return sum_of_lanes<T, kCount / 2>(halves[0] + halves[1]);
+  }
 }
 
 /// Starts loading the cache lines of up to `limit` bytes of the array.

@@ -20,9 +20,7 @@ struct Convolution {
   [[nodiscard]] bool nearest() const {
     return geometry.interpolation == Interpolation::nearest_neighbor;
   }
-  [[nodiscard]] int num_cells() const {
-    return geometry.size.x * geometry.size.y * geometry.size.z;
-  }
+  [[nodiscard]] int num_cells() const { return static_cast<int>(args.num_cells()); }
   [[nodiscard]] int num_points() const { return static_cast<int>(args.num_points); }
   [[nodiscard]] int response_strips() const {
     return static_cast<int>(ceil_div(num_cells(), kSlabQuads));
@@ -50,15 +48,45 @@ void pack_filter(Executor& exec, const FusedConv& conv, Slab* slabs, int64_t num
              });
 }
 
-/// Launches the fused kernel for all output channels, as many at a time as `max_strips` hold.
+using WideTile = Tile<32, 24, 2, 12, 1>;
+
 template <class Tile>
-void launch_fused(Executor& exec, FusedConv conv, int64_t max_strips, bool allow_tf32) {
+int64_t blocks_in_wave(const Executor& exec) {
+  return int64_t{Tile::kBlocksPerSm} * exec.attribute(cudaDevAttrMultiProcessorCount);
+}
+
+/// Returns the number of rows in all tiles, empty ones included.
+template <class Tile, bool kKeepsCells>
+int64_t launch_tiles(Executor& exec, FusedConv conv, unsigned groups, bool allow_tf32) {
   // Whole waves of blocks.
   const int64_t num_tiles = ceil_div(conv.outputs.size, Tile::kRows);
-  const int64_t wave = int64_t{Tile::kBlocksPerSm} * exec.attribute(cudaDevAttrMultiProcessorCount);
+  const int64_t wave = blocks_in_wave<Tile>(exec);
   const auto blocks =
       static_cast<unsigned>(smaller(num_tiles, wave * ceil_div(num_tiles, wave * Tile::kWarps)));
   conv.num_rounds = static_cast<int>(ceil_div(num_tiles, blocks));
+  exec.launch("fused_conv",
+              allow_tf32 ? fused_conv_kernel<Tile, false, kKeepsCells>
+                         : fused_conv_kernel<Tile, true, kKeepsCells>,
+              {{blocks, groups}, Tile::kThreads, Tile::kSharedBytes}, conv);
+  return int64_t{conv.num_rounds} * blocks * Tile::kRows;
+}
+
+/// Takes as many outputs at a time as the gradient has room for.
+void launch_keeping(Executor& exec, FusedConv conv, unsigned groups, bool allow_tf32,
+                    KeptGradient& gradient) {
+  static_assert(KeptGradient::kMostWaves <= WideTile::kWarps);
+  conv.kept = gradient.cells();
+  for (int32_t left = conv.outputs.size; left > 0; left -= conv.outputs.size) {
+    conv.outputs.size = static_cast<int32_t>(smaller<int64_t>(left, conv.kept.capacity));
+    gradient.add(launch_tiles<WideTile, true>(exec, conv, groups, allow_tf32));
+    conv.outputs.skipped += conv.outputs.size;
+  }
+}
+
+/// Launches the fused kernel for all output channels, as many at a time as `max_strips` hold.
+template <class Tile>
+void launch_fused(Executor& exec, FusedConv conv, int64_t max_strips, bool allow_tf32,
+                  KeptGradient* gradient) {
   const auto slabs = exec.scratch<Slab>(max_strips * conv.num_chunks * Tile::kSlabs);
   conv.slabs = slabs.get();
 
@@ -72,15 +100,19 @@ void launch_fused(Executor& exec, FusedConv conv, int64_t max_strips, bool allow
     const int block_strips = conv.num_panels * conv.panel_width;
     const auto groups = static_cast<unsigned>(left / block_strips);
     pack_filter<Tile>(exec, conv, slabs.get(), int64_t{groups} * block_strips);
-    exec.launch("fused_conv",
-                allow_tf32 ? fused_conv_kernel<Tile, false> : fused_conv_kernel<Tile, true>,
-                {{blocks, groups}, Tile::kThreads, Tile::kSharedBytes}, conv);
+    if (gradient != nullptr && conv.first_strip == 0) {
+      launch_keeping(exec, conv, groups, allow_tf32, *gradient);
+    } else {
+      launch_tiles<Tile, false>(exec, conv, groups, allow_tf32);
+    }
     conv.first_strip += static_cast<int>(groups) * block_strips;
   }
 }
 
+/// A `gradient` needs the WideTile.
 template <class Tile, class P>
-void gather_then_multiply(Executor& exec, const Convolution<P>& job) {
+void gather_then_multiply(Executor& exec, const Convolution<P>& job,
+                          KeptGradient* gradient = nullptr) {
   using Shape = Chunk<Tile::kChannels>;
   const auto& [args, geometry, operands] = job;
   const Chunking chunking = Chunking::of(geometry.size);
@@ -98,7 +130,7 @@ void gather_then_multiply(Executor& exec, const Convolution<P>& job) {
        .aligned = rows_are_aligned(operands.features, operands.in_channels, Shape::kLaneChannels),
        .chunking = chunking,
        .num_chunks = num_chunks},
-      max_strips, args.options->allow_tf32);
+      max_strips, args.options->allow_tf32, gradient);
 }
 
 template <class P>
@@ -141,8 +173,8 @@ void multiply_then_gather(Executor& exec, const Convolution<P>& job) {
 }
 
 template <class P>
-void convolve(const Context& ctx, const ConvArgs& args, const TensorView& out, bool wide_chunks) {
-  Executor exec(ctx);
+void convolve_at(Executor& exec, const ConvArgs& args, const TensorView& out, bool wide_chunks,
+                 KeptGradient* gradient) {
   const auto geometry = ConvGeometry<float, P>::of(args);
   const auto normalizers = row_normalizers(exec, args, geometry);
   const Convolution<P> job{args, geometry, ConvOperands<float>::of(args, normalizers.get(), out)};
@@ -159,21 +191,36 @@ void convolve(const Context& ctx, const ConvArgs& args, const TensorView& out, b
   } else if (channels <= 16 || !wide_chunks) {
     gather_then_multiply<Tile<16, 16, 2, 8, 2>>(exec, job);
   } else {
-    gather_then_multiply<Tile<32, 24, 2, 12, 1>>(exec, job);
+    gather_then_multiply<WideTile>(exec, job, gradient);
   }
+}
+
+void convolve(Executor& exec, const ConvArgs& args, const TensorView& out, bool wide_chunks,
+              KeptGradient* gradient) {
+  args.points.dtype() == float64 ? convolve_at<double>(exec, args, out, wide_chunks, gradient)
+                                 : convolve_at<float>(exec, args, out, wide_chunks, gradient);
 }
 
 }  // namespace
 
 template <bool kWideChunks>
 void tuned_continuous_conv(const Context& ctx, const ConvArgs& args, const TensorView& out) {
-  if (args.features.dtype() == float64 || args.features.size() == 0) {
-    portable_table().continuous_conv(ctx, args, out);
-  } else if (args.points.dtype() == float64) {
-    convolve<double>(ctx, args, out, kWideChunks);
-  } else {
-    convolve<float>(ctx, args, out, kWideChunks);
-  }
+  if (args.features.dtype() == float64) return portable_table().continuous_conv(ctx, args, out);
+  Executor exec(ctx);
+  convolve(exec, args, out, kWideChunks, nullptr);
+}
+
+bool tuned_conv_with_filter_gradient(const Context& ctx, const ConvArgs& args,
+                                     const TensorView& out, const TensorView& out_gradient,
+                                     const TensorView& filter_gradient) {
+  Executor exec(ctx);
+  const int64_t wave_rows = blocks_in_wave<WideTile>(exec) * WideTile::kRows;
+  if (args.features.dtype() == float64 || !KeptGradient::suits(args, out_gradient, wave_rows))
+    return false;
+  KeptGradient gradient(exec, args, out_gradient, wave_rows);
+  convolve(exec, args, out, true, &gradient);
+  gradient.finish(filter_gradient.data<float>());
+  return true;
 }
 
 template void tuned_continuous_conv<false>(const Context&, const ConvArgs&, const TensorView&);

@@ -6,32 +6,6 @@
 namespace nearfield::gpu {
 namespace {
 
-/// Adds up the blocks' parts of `num_jobs` jobs, into the layout of the filter.
-template <class Tile>
-void sum_parts(Executor& exec, const FusedGradient& job, int num_jobs, int num_parts, float* out) {
-  constexpr int kSize = Tile::kSums * Tile::kThreads;
-  exec.for_each("sum_parts", int64_t{num_jobs} * kSize, [=] __device__(int64_t i) {
-    const float4* parts = job.parts + (i / kSize * num_parts * kSize) + (i % kSize);
-    float4 total{};
-#pragma unroll 8
-    for (int part = 0; part < num_parts; ++part) total += parts[int64_t{part} * kSize];
-    const float values[4]{total.x, total.y, total.z, total.w};
-    const int number = job.first_job + static_cast<int>(i / kSize);
-    const auto chunk = Chunk<Tile::kChannels>::at(job.chunking, number / job.num_panels);
-    const auto thread = static_cast<int>(i % Tile::kThreads);
-    const auto sum = static_cast<int>(i % kSize / Tile::kThreads);
-#pragma unroll
-    for (int v = 0; v < 4; ++v) {
-      const int64_t row =
-          chunk.filter_row(Tile::element_of(thread, sum) + (v % 2 * 4), job.in_channels);
-      const int channel =
-          (number % job.num_panels * Tile::kOuts) + Tile::out_of(thread, sum) + (v / 2);
-      if (row >= 0 && channel < job.out_channels)
-        out[(row * job.out_channels) + channel] = values[v];
-    }
-  });
-}
-
 template <class Tile>
 void launch_gradient(Executor& exec, FusedGradient job, bool allow_tf32, float* out) {
   using Shape = Chunk<Tile::kChannels>;

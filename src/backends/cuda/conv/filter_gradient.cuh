@@ -67,6 +67,28 @@ struct FusedGradient {
   float4* parts;  ///< [blockIdx.y, blockIdx.x, kSums, kThreads]
 };
 
+/// Calls `add(sum, gradients, cells)` for each product of one square of elements. A lane has four
+/// elements of the rows `quad_lane()` and that + 4, and `gradients(half, square)` gives four
+/// channels of either.
+template <class Tile, bool kPrecise, class Gradients, class Add>
+__device__ void multiply_eight_rows(float4 near, float4 far, Gradients gradients, Add add) {
+  using Right = RightFragment<kPrecise>;
+  const Right cells[4]{Right(near.x, far.x), Right(near.y, far.y), Right(near.z, far.z),
+                       Right(near.w, far.w)};
+#pragma unroll
+  for (int o = 0; o < Tile::kOutSquares; ++o) {
+    const float4 a = gradients(0, o);
+    const float4 b = gradients(1, o);
+#pragma unroll
+    for (int pair = 0; pair < 2; ++pair) {
+      using Left = LeftFragment<kPrecise>;
+      const Left outs = pair == 0 ? Left(a.x, a.y, b.x, b.y) : Left(a.z, a.w, b.z, b.w);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) add(Tile::sum_at(0, o, pair, i), outs, cells[i]);
+    }
+  }
+}
+
 /// Adds gradients x cells, summed over the tile's rows.
 template <class Tile, bool kPrecise>
 __device__ void multiply_rows(const typename Tile::Shared& shared, int warp,
@@ -76,27 +98,14 @@ __device__ void multiply_rows(const typename Tile::Shared& shared, int warp,
 #pragma unroll
     for (int e = 0; e < Tile::kElementSquares; ++e) {
       const int quad = (((warp * Tile::kElementSquares) + e) * 8) + quad_id();
-      const float4 near = shared.cells[row][quad];
-      const float4 far = shared.cells[row + 4][quad];
-      using Right = RightFragment<kPrecise>;
-      const Right cells[4]{Right(near.x, far.x), Right(near.y, far.y), Right(near.z, far.z),
-                           Right(near.w, far.w)};
-#pragma unroll
-      for (int o = 0; o < Tile::kOutSquares; ++o) {
-        const float4 a = shared.gradients[row][(8 * o) + quad_id()];
-        const float4 b = shared.gradients[row + 4][(8 * o) + quad_id()];
-#pragma unroll
-        for (int pair = 0; pair < 2; ++pair) {
-          using Left = LeftFragment<kPrecise>;
-          const Left outs = pair == 0 ? Left(a.x, a.y, b.x, b.y) : Left(a.z, a.w, b.z, b.w);
-#pragma unroll
-          for (int i = 0; i < 4; ++i) {
+      multiply_eight_rows<Tile, kPrecise>(
+          shared.cells[row][quad], shared.cells[row + 4][quad],
+          [&](int half, int o) { return shared.gradients[row + (4 * half)][(8 * o) + quad_id()]; },
+          [&](int at, const auto& outs, const auto& cells) {
             float4 product{};
-            multiply_add(product, outs, cells[i]);
-            sums[Tile::sum_at(e, o, pair, i)] += product;
-          }
-        }
-      }
+            multiply_add(product, outs, cells);
+            sums[Tile::sum_at(e, 0, 0, 0) + at] += product;
+          });
     }
   }
 }
@@ -168,6 +177,32 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocksPerSm)
       sums[i] = {};
     }
   }
+}
+
+/// Adds up the blocks' parts of `num_jobs` jobs, into the layout of the filter.
+template <class Tile>
+void sum_parts(Executor& exec, const FusedGradient& job, int num_jobs, int num_parts, float* out) {
+  constexpr int kSize = Tile::kSums * Tile::kThreads;
+  exec.for_each("sum_parts", int64_t{num_jobs} * kSize, [=] __device__(int64_t i) {
+    const float4* parts = job.parts + (i / kSize * num_parts * kSize) + (i % kSize);
+    float4 total{};
+#pragma unroll 8
+    for (int part = 0; part < num_parts; ++part) total += parts[int64_t{part} * kSize];
+    const float values[4]{total.x, total.y, total.z, total.w};
+    const int number = job.first_job + static_cast<int>(i / kSize);
+    const auto chunk = Chunk<Tile::kChannels>::at(job.chunking, number / job.num_panels);
+    const auto thread = static_cast<int>(i % Tile::kThreads);
+    const auto sum = static_cast<int>(i % kSize / Tile::kThreads);
+#pragma unroll
+    for (int v = 0; v < 4; ++v) {
+      const int64_t row =
+          chunk.filter_row(Tile::element_of(thread, sum) + (v % 2 * 4), job.in_channels);
+      const int channel =
+          (number % job.num_panels * Tile::kOuts) + Tile::out_of(thread, sum) + (v / 2);
+      if (row >= 0 && channel < job.out_channels)
+        out[(row * job.out_channels) + channel] = values[v];
+    }
+  });
 }
 
 }  // namespace nearfield::gpu

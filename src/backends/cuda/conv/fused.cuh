@@ -9,6 +9,7 @@
 
 #include "backends/cuda/conv/filter_product.cuh"
 #include "backends/cuda/conv/gather_cells.cuh"
+#include "backends/cuda/conv/kept_cells.cuh"
 #include "backends/cuda/conv/tile_rows.cuh"
 
 namespace nearfield::gpu {
@@ -47,6 +48,7 @@ struct FusedConv {
   int first_strip;  ///< The one that `slabs` starts with.
   int panel_width;  ///< In strips.
   int num_panels;   ///< Per block.
+  KeptCells kept;
 };
 
 /// One warp's part in the product of a chunk.
@@ -145,7 +147,7 @@ class TileTotals {
 };
 
 /// A block works through several tiles, and each of its warps looks up the outputs of one.
-template <class Tile, bool kPrecise>
+template <class Tile, bool kPrecise, bool kKeepsCells>
 __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocksPerSm)
     fused_conv_kernel(const __grid_constant__ FusedConv conv) {
   extern __shared__ float4 workspace[];
@@ -174,10 +176,11 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocksPerSm)
       for (int row = warp; row < Tile::kRows; row += Tile::kWarps) {
         const bool last = row + Tile::kWarps >= Tile::kRows;
         Range left = tiles[tile].pairs(row);
+        unsigned row_planes = 0;
         bool add = false;
         do {
           const PlaneEnds ends = gatherer.stage(arriving, batch);
-          planes |= gatherer.planes(ends);
+          row_planes |= gatherer.planes(ends);
           left.begin += arriving.count();
           arriving =
               ArrivingTaps(conv.taps, left.size() > 0 ? left
@@ -186,6 +189,12 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocksPerSm)
           gatherer.gather(batch, ends, add, workspace + (row * Tile::kCellPitch));
           add = true;
         } while (left.size() > 0);
+        planes |= row_planes;
+        if (kKeepsCells && blockIdx.y == 0) {
+          conv.kept.store(number, (((tile * gridDim.x) + blockIdx.x) * Tile::kRows) + row,
+                          {tiles[tile].outputs[row], row_planes},
+                          workspace + (row * Tile::kCellPitch));
+        }
       }
 
       const Slice slice{.slabs = conv.slabs + ((block_strip + (panel * conv.panel_width)) * pitch) +

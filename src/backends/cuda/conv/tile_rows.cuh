@@ -13,6 +13,7 @@ struct OutputList {
   int32_t size;
   const int64_t* splits;
   int64_t num_pairs;
+  int32_t skipped = 0;  ///< The `size` outputs are those after so many.
 
   /// Which of them go into one of this block's tiles. The blocks take a full tile each, round after
   /// round, and share evenly what is left for the last.
@@ -41,7 +42,8 @@ struct TileRows {
     const int64_t slot = slots.begin + lane_id();
     int32_t output = -1;
     if (slot < slots.end) {
-      output = list.order != nullptr ? list.order[slot] : static_cast<int32_t>(slot);
+      const auto at = static_cast<int32_t>(list.skipped + slot);
+      output = list.order != nullptr ? list.order[at] : at;
     }
     const Range own = output < 0 ? Range{} : split_range(list.splits, output, list.num_pairs);
     const int key = (static_cast<int>(smaller<int64_t>(own.size(), 1 << 20)) * kRows) + lane_id();

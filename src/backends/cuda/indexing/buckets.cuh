@@ -34,14 +34,20 @@ struct Buckets {
   int count;
   int row_words;
 
+  /// Of up to three words, close together, and picked by one plain list.
+  static bool has_short_rows(const Transfer& transfer) {
+    const PickedRows& rows = transfer.rows;
+    return rows.num_columns == 1 && rows.num_axes == 1 && rows.columns[0].varying_axes == 1 &&
+           transfer.unit_bytes >= 4 && transfer.row_bytes <= 12 &&
+           std::abs(rows.columns[0].byte_stride) <= 16;
+  }
+
   static bool pay(const Transfer& transfer, int64_t cache_bytes) {
     const PickedRows& rows = transfer.rows;
     const Column& column = rows.columns[0];
-    const int64_t stride = std::abs(column.byte_stride);
-    return rows.num_columns == 1 && rows.num_axes == 1 && column.varying_axes == 1 &&
-           transfer.unit_bytes >= 4 && transfer.row_bytes <= 12 && stride <= 16 &&
-           column.length * stride > cache_bytes && column.length <= kMaxKeys &&
-           rows.count >= column.length / 4 && rows.count <= column.length;
+    return has_short_rows(transfer) && column.length * std::abs(column.byte_stride) > cache_bytes &&
+           column.length <= kMaxKeys && rows.count >= column.length / 4 &&
+           rows.count <= column.length;
   }
 
   explicit Buckets(const Transfer& transfer)

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <mutex>
+#include <vector>
 
 #include "backends/cuda/executor.cuh"
 
@@ -38,17 +40,36 @@ class Mailbox {
   }
 
  private:
+  /// The slots of threads that have ended. Freeing one would break another thread's capture.
+  struct Spares {
+    std::mutex mutex;
+    std::vector<void*> slots;
+  };
+
+  static Spares& spares() {
+    static auto* all = new Spares;
+    return *all;
+  }
+
   static int64_t* thread_slot() {
-    thread_local const std::unique_ptr<void, decltype(&cudaFreeHost)> memory(allocate(),
-                                                                             cudaFreeHost);
+    thread_local const std::unique_ptr<void, void (*)(void*)> memory(take(), [](void* slot) {
+      const std::scoped_lock lock(spares().mutex);
+      spares().slots.push_back(slot);
+    });
     return static_cast<int64_t*>(memory.get());
   }
 
-  static void* allocate() {
-    void* memory = nullptr;
-    check_cuda(cudaHostAlloc(&memory, sizeof(int64_t), cudaHostAllocPortable | cudaHostAllocMapped),
-               "cudaHostAlloc");
-    return memory;
+  static void* take() {
+    const std::scoped_lock lock(spares().mutex);
+    void* slot = nullptr;
+    if (spares().slots.empty()) {
+      check_cuda(cudaHostAlloc(&slot, sizeof(int64_t), cudaHostAllocPortable | cudaHostAllocMapped),
+                 "cudaHostAlloc");
+    } else {
+      slot = spares().slots.back();
+      spares().slots.pop_back();
+    }
+    return slot;
   }
 
   int64_t* slot_;

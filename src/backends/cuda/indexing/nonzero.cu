@@ -88,16 +88,17 @@ __global__ void __launch_bounds__(kScanThreads) sum_counts(const Marks marks, in
   constexpr int kShare = 8;
   int64_t done = 0;
   for (int64_t first = 0; first < marks.num_tiles; first += kScanThreads * kShare) {
-    const int64_t begin = first + threadIdx.x * kShare;
+    const int64_t begin = first + warp_id() * kWarpSize * kShare + lane_id();
     int counts[kShare];
     int sum = 0;
 #pragma unroll
     for (int i = 0; i < kShare; ++i) {
-      counts[i] = begin + i < marks.num_tiles ? static_cast<int>(marks.starts[begin + i]) : 0;
+      const int64_t tile = begin + i * kWarpSize;
+      counts[i] = tile < marks.num_tiles ? static_cast<int>(marks.starts[tile]) : 0;
       sum += counts[i];
     }
     int total = 0;
-    int64_t start = done + block_prefix<kScanThreads>(sum, total);
+    int64_t start = done + __shfl_sync(kAllLanes, block_prefix<kScanThreads>(sum, total), 0);
     done += total;
     if (threadIdx.x == 0 && first + kScanThreads * kShare >= marks.num_tiles &&
         mailbox != nullptr) {
@@ -105,8 +106,10 @@ __global__ void __launch_bounds__(kScanThreads) sum_counts(const Marks marks, in
     }
 #pragma unroll
     for (int i = 0; i < kShare; ++i) {
-      if (begin + i < marks.num_tiles) marks.starts[begin + i] = start;
-      start += counts[i];
+      const int64_t tile = begin + i * kWarpSize;
+      const uint32_t through = warp_prefix_sum(counts[i]);
+      if (tile < marks.num_tiles) marks.starts[tile] = start + through - counts[i];
+      start += __shfl_sync(kAllLanes, through, kWarpSize - 1);
     }
     __syncthreads();
   }

@@ -1,7 +1,9 @@
+#include <array>
 #include <optional>
 
 #include "algorithms/indexing/tiles.h"
 #include "backends/cuda/executor.cuh"
+#include "backends/cuda/indexing/banded_get.cuh"
 #include "backends/cuda/indexing/buckets.cuh"
 #include "backends/cuda/indexing/kernels.h"
 #include "backends/cuda/indexing/mailbox.cuh"
@@ -84,6 +86,38 @@ RowTiles tiles_of(const Transfer& transfer) {
   return {transfer, batch * clamped<int64_t>(units / batch / kEnoughTiles, 1, narrow ? 4 : 1)};
 }
 
+/// Whether all entries are in range. Nothing if the index is too orderly, or there is no room.
+std::optional<bool> get_by_bands(Executor& exec, const Transfer& transfer) {
+  Bands bands(transfer.rows);
+  const Mailbox scattered;
+  exec.launch("probe_scatter", probe_scatter, {1, Bands::kThreads}, bands, scattered.slot());
+  if (scattered.on_arrival(exec) == 0) return {};
+  const int64_t tiles = bands.num_tiles();
+  const int64_t rows = tiles * Bands::kTileRows;
+  Scratch<uint16_t> memory;
+  try {
+    memory = exec.scratch<uint16_t>((3 * rows) + (tiles * (Bands::kMaxCount + 1)));
+  } catch (const MemoryError&) {
+    return {};
+  }
+  bands.keys = reinterpret_cast<uint32_t*>(memory.get());
+  bands.ranks = memory.get() + (2 * rows);
+  bands.starts = memory.get() + (3 * rows);
+
+  const Mailbox bad;
+  const LaunchShape per_tile{static_cast<unsigned>(tiles), Bands::kThreads};
+  const dim3 per_band(blocks_for(tiles, Bands::kThreads / kWarpSize), bands.count);
+  const int64_t words = transfer.row_bytes / 4;
+  auto* out = reinterpret_cast<uint32_t*>(transfer.other);
+  exec.launch("order_by_band", order_by_band, per_tile, bands, bad.slot());
+  exec.launch("fetch_band", std::array{fetch_band<1>, fetch_band<2>, fetch_band<3>}[words - 1],
+              {per_band, Bands::kThreads}, bands, transfer.base, out);
+  exec.launch("restore_order",
+              std::array{restore_order<1>, restore_order<2>, restore_order<3>}[words - 1], per_tile,
+              bands, out);
+  return bad.after_stream(exec) == Mailbox::kEmpty;
+}
+
 void launch_set(const Executor& exec, const Transfer& transfer, const uint32_t* clash,
                 int64_t* mailbox) {
   const RowTiles tiles = tiles_of(transfer);
@@ -142,7 +176,11 @@ bool tuned_get_rows(const Context& ctx, const Selection& selection, const Tensor
                     bool check) {
   const Transfer transfer(selection, out);
   if (!RowTiles::cover(transfer)) return portable_table().get_rows(ctx, selection, out, check);
-  const Executor exec(ctx);
+  Executor exec(ctx);
+  // Looking at the index takes a wait, which only a call with checks may.
+  if (check && Bands::pay(transfer, exec.attribute(cudaDevAttrL2CacheSize))) {
+    if (const std::optional<bool> in_range = get_by_bands(exec, transfer)) return *in_range;
+  }
   const RowTiles tiles = tiles_of(transfer);
   std::optional<Mailbox> bad;
   if (check) bad.emplace();

@@ -25,8 +25,9 @@ bool sample_small(Executor& exec, const SampleProblem<T>& problem, int64_t large
   return true;
 }
 
+/// Returns whether the device could run it.
 template <class T>
-void sample_in_rounds(Executor& exec, const SampleProblem<T>& problem, int64_t largest) {
+bool sample_in_rounds(Executor& exec, const SampleProblem<T>& problem, int64_t largest) {
   constexpr int kSharedBytes = sizeof(typename Rounds<T>::Shared);
   const auto sites = tree_sites(exec, problem.points, TreeOrder::curve);
   const int resident =
@@ -47,22 +48,23 @@ void sample_in_rounds(Executor& exec, const SampleProblem<T>& problem, int64_t l
   exec.zero(arrivals.get(), num_teams * sizeof(uint32_t));
   const RoundMemory<T> memory{sites.get(), distances.get(), boxes.get(), claims.get(),
                               teams.get(), arrivals.get(),  num_teams};
-  exec.launch_together("sample_rounds", sample_rounds_kernel<T>,
-                       {static_cast<unsigned>(num_teams * team_size), kRoundThreads, kSharedBytes},
-                       problem, memory);
+  return exec.launch_together(
+      "sample_rounds", sample_rounds_kernel<T>,
+      {static_cast<unsigned>(num_teams * team_size), kRoundThreads, kSharedBytes}, problem, memory);
 }
 
 template <class T>
-void sample(Executor& exec, const SampleProblem<T>& problem, int64_t largest) {
+bool sample(Executor& exec, const SampleProblem<T>& problem, int64_t largest) {
   if (problem.points.dim > 3) {
     const auto distances = exec.scratch<T>(problem.points.size);
     exec.launch("sample_wide", sample_wide_kernel<T>,
                 {static_cast<unsigned>(problem.num_jobs), 1024}, problem, distances.get());
-  } else if (!sample_small<4>(exec, problem, largest, 256) &&
-             !sample_small<8>(exec, problem, largest, 512) &&
-             !sample_small<64 / sizeof(T)>(exec, problem, largest, 512)) {
-    sample_in_rounds(exec, problem, largest);
+    return true;
   }
+  return sample_small<4>(exec, problem, largest, 256) ||
+         sample_small<8>(exec, problem, largest, 512) ||
+         sample_small<64 / sizeof(T)>(exec, problem, largest, 512) ||
+         sample_in_rounds(exec, problem, largest);
 }
 
 }  // namespace
@@ -70,9 +72,10 @@ void sample(Executor& exec, const SampleProblem<T>& problem, int64_t largest) {
 void tuned_farthest_point_sample(const Context& ctx, const SampleArgs& args,
                                  const TensorView& out) {
   Executor exec(ctx);
-  with_coordinate_type(args.points, [&]<class T>(T) {
-    sample(exec, SampleProblem<T>::of(args, out), args.largest_cloud);
+  const bool done = with_coordinate_type(args.points, [&]<class T>(T) {
+    return sample(exec, SampleProblem<T>::of(args, out), args.largest_cloud);
   });
+  if (!done) portable_table().farthest_point_sample(ctx, args, out);
 }
 
 }  // namespace nearfield::gpu

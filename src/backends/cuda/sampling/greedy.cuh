@@ -1,6 +1,6 @@
 #pragma once
 
-// A block picks among points that it holds in registers, with one barrier a pick.
+// A block picks among points that it holds in registers, with two barriers for several picks.
 
 #include <cstdint>
 #include <type_traits>
@@ -23,72 +23,50 @@ __device__ Claim<T> warp_best(const Claim<T>& claim) {
   return {distance, warp_min(claim.distance == distance ? claim.index : kLargest<int32_t>)};
 }
 
-/// Finds the best of the threads' claims. Each is a distance and a slot, whose index is only looked
-/// up to break a tie.
-template <class T>
-class BlockBest {
- public:
-  struct alignas(2 * sizeof(T)) Entry {
-    T distance;
-    int32_t slot;
-  };
-  /// Two sets, so that a thread may write the next while another still reads the last.
-  using Shared = Entry[2][kWarpSize];
-
-  __device__ explicit BlockBest(Shared& shared) : shared_(shared) {}
-
-  /// No two slots have the same index.
-  template <class IndexOf>
-  __device__ Entry operator()(const Entry& own, IndexOf index_of) {
-    Entry* entries = shared_[turn_ ^= 1];
-    const unsigned winner = best_lane(own, true, index_of);
-    if (((winner >> lane_id()) & 1U) != 0) entries[threadIdx.x / kWarpSize] = own;
-    __syncthreads();
-    const bool present = lane_id() < static_cast<int>(blockDim.x / kWarpSize);
-    return entries[31 - __clz(best_lane(entries[present ? lane_id() : 0], present, index_of))];
-  }
-
- private:
-  /// As a mask.
-  template <class IndexOf>
-  __device__ static unsigned best_lane(const Entry& entry, bool present, IndexOf index_of) {
-    const bool tied = warp_farthest(entry.distance) == entry.distance && present;
-    const unsigned lanes = __ballot_sync(kAllLanes, tied);
-    if ((lanes & (lanes - 1)) == 0) return lanes;
-    const int32_t index = tied ? index_of(entry.slot) : kLargest<int32_t>;
-    return __ballot_sync(kAllLanes, warp_min(index) == index && tied);
-  }
-
-  Shared& shared_;
-  int turn_ = 0;
-};
-
 /// What fills a slot without a point.
 template <class T>
 __device__ Site<T> no_site(int32_t slot) {
   return {kNaN<T>, kNaN<T>, kNaN<T>, kLargest<int32_t> - slot};
 }
 
-/// Picks until `bound` beats the best claim, up to `limit` times, and returns how often. A thread
-/// has the slots `threadIdx.x + i * blockDim.x` of `sites`, in rising order of index, and their
-/// `distances`. Thread 0 calls `emit(count, slot)`. The first pick is `first_slot`, unless that is
-/// -1.
-template <class T, int kHeld, class Emit>
-__device__ int32_t pick_greedily(const Site<T>* sites, T (&distances)[kHeld], Claim<T> bound,
-                                 int32_t limit, int32_t first_slot, Emit emit) {
-  __shared__ typename BlockBest<T>::Shared entries;
-  BlockBest<T> block_best(entries);
-  const auto own = static_cast<int32_t>(threadIdx.x);
-  const auto step = static_cast<int32_t>(blockDim.x);
-  Site<T> held[kHeld];
-#pragma unroll
-  for (int i = 0; i < kHeld; ++i) held[i] = sites[own + (i * step)];
+/// Stays as it is if the site is not finite.
+template <class T>
+__device__ T lowered(T distance, const Site<T>& site, const Site<T>& pick) {
+  return std::fmin(distance,
+                   distance_of(Metric::l2, site.x - pick.x, site.y - pick.y, site.z - pick.z));
+}
 
-  int32_t count = 0;
-  for (; count < limit; ++count) {
-    typename BlockBest<T>::Entry bests[kHeld];
+/// A claim, by the slot of its point.
+template <class T>
+struct alignas(2 * sizeof(T)) Offer {
+  T distance;
+  int32_t slot;
+};
+
+/// A thread's points: the slots `threadIdx.x + i * blockDim.x`, in rising order of index.
+template <class T, int kHeld>
+struct HeldPoints {
+  Site<T> sites[kHeld];
+  T distances[kHeld];
+
+  __device__ static int32_t slot(int i) { return threadIdx.x + (i * blockDim.x); }
+
+  __device__ void lower(const Site<T>& pick) {
 #pragma unroll
-    for (int i = 0; i < kHeld; ++i) bests[i] = {distances[i], own + (i * step)};
+    for (int i = 0; i < kHeld; ++i) distances[i] = lowered(distances[i], sites[i], pick);
+  }
+
+  __device__ void spend(int32_t picked) {
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      if (picked == slot(i)) distances[i] = Claim<T>::kSpent;
+    }
+  }
+
+  [[nodiscard]] __device__ Offer<T> best() const {
+    Offer<T> bests[kHeld];
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) bests[i] = {distances[i], slot(i)};
 #pragma unroll
     for (int gap = 1; gap < kHeld; gap *= 2) {
 #pragma unroll
@@ -97,23 +75,113 @@ __device__ int32_t pick_greedily(const Site<T>* sites, T (&distances)[kHeld], Cl
           bests[i] = bests[i + gap];
       }
     }
-    const auto best = block_best(bests[0], [&](int32_t slot) { return sites[slot].index; });
-    const int32_t slot = count == 0 && first_slot >= 0 ? first_slot : best.slot;
-    const Site<T> picked = sites[slot];
-    if (bound.beats({best.distance, picked.index})) break;
-#pragma unroll
-    for (int i = 0; i < kHeld; ++i) {
-      distances[i] =
-          std::fmin(distances[i], distance_of(Metric::l2, held[i].x - picked.x,
-                                              held[i].y - picked.y, held[i].z - picked.z));
+    return bests[0];
+  }
+};
+
+/// Writes the warp's `count` best claims to `offers`, and the one after them to `next`. No two
+/// slots have the same index.
+template <class T, int kHeld>
+__device__ void make_offers(HeldPoints<T, kHeld> left, const Site<T>* sites, int count,
+                            Offer<T>* offers, Offer<T>* next) {
+  for (int made = 0;; ++made) {
+    const Offer<T> own = left.best();
+    bool wins = warp_farthest(own.distance) == own.distance;
+    if (const unsigned tied = __ballot_sync(kAllLanes, wins); (tied & (tied - 1)) != 0) {
+      const int32_t index = wins ? sites[own.slot].index : kLargest<int32_t>;
+      wins = warp_min(index) == index && wins;
     }
-    if ((slot & (step - 1)) == own) {
+    if (wins) *(made < count ? offers + made : next) = own;
+    if (made == count) return;
+    left.spend(wins ? own.slot : -1);
+  }
+}
+
+/// The offers that beat one, and those of them that would lower it. A bit for each.
+struct alignas(8) Rivals {
+  unsigned better, lowering;
+};
+
+/// Without its index. The lane counts modulo 32.
+template <class T>
+__device__ Site<T> site_of_lane(const Site<T>& site, int lane) {
+  return {__shfl_sync(kAllLanes, site.x, lane), __shfl_sync(kAllLanes, site.y, lane),
+          __shfl_sync(kAllLanes, site.z, lane), 0};
+}
+
+/// Picks until `bound` beats the best claim, up to `limit` times, and returns how often. Some
+/// thread calls `emit(count, slot)` for each. The first pick is `first_slot`, unless that is -1.
+///
+/// The warps offer their best few claims, and then each looks at all offers, a lane to one. An
+/// offer is free if picking no better one would lower it. The free ones are picked at once, as far
+/// as they beat all claims that were not offered, and what may be left of those that are not free.
+template <class T, int kHeld, class Emit>
+__device__ int32_t pick_greedily(const Site<T>* sites, HeldPoints<T, kHeld>& held, Claim<T> bound,
+                                 int32_t limit, int32_t first_slot, Emit emit) {
+  constexpr int kMostOffers = 4;
+  __shared__ Offer<T> offers[kWarpSize];
+  __shared__ Offer<T> withheld[kWarpSize];
+  __shared__ Rivals all_rivals[kWarpSize];
+  const int warp = warp_id();
+  const int lane = lane_id();
+  const auto num_warps = static_cast<int>(blockDim.x / kWarpSize);
+  const int per_warp = smaller(kWarpSize / num_warps, int{kMostOffers});
+
+  int32_t count = 0;
+  if (first_slot >= 0 && limit > 0) {
+    held.lower(sites[first_slot]);
+    held.spend(first_slot);
+    if (threadIdx.x == 0) emit(0, first_slot);
+    count = 1;
+  }
+  const int first_own = warp * per_warp;
+  const bool present = lane < num_warps * per_warp;
+  while (count < limit) {
+    make_offers(held, sites, per_warp, offers + first_own, withheld + warp);
+    __syncthreads();
+    const Offer<T> offer = present ? offers[lane] : Offer<T>{Claim<T>::kSpent, 0};
+    const Site<T> site = sites[offer.slot];
+    const Claim<T> claim{offer.distance, site.index};
+    const Offer<T> next = withheld[lane & (num_warps - 1)];
+    Claim<T> least{next.distance, sites[next.slot].index};
+    least.include(bound);
 #pragma unroll
-      for (int i = 0; i < kHeld; ++i) {
-        if (slot == own + (i * step)) distances[i] = Claim<T>::kSpent;
-      }
+    for (int i = 0; i < kMostOffers; ++i) {
+      if (i == per_warp) break;
+      const Offer<T> own = offers[first_own + i];
+      const Site<T> own_site = sites[own.slot];
+      const bool better = claim.beats({own.distance, own_site.index});
+      const bool lowers = lowered(own.distance, own_site, site) < own.distance;
+      const Rivals rivals{__ballot_sync(kAllLanes, better),
+                          __ballot_sync(kAllLanes, better & lowers)};
+      if (lane == 0) all_rivals[first_own + i] = rivals;
     }
-    if (own == 0) emit(count, slot);
+    __syncthreads();
+
+    const Rivals rivals = present ? all_rivals[lane] : Rivals{0, 0};
+    const bool is_free = rivals.lowering == 0;
+    const unsigned sure = rivals.lowering & __ballot_sync(kAllLanes, is_free);
+    const Site<T> rival = site_of_lane(site, 31 - __clz(static_cast<int>(sure)));
+    if (!is_free)
+      least.include(
+          {sure != 0 ? lowered(claim.distance, site, rival) : claim.distance, claim.index});
+    const bool due = !warp_best(least).beats(claim) && is_free;
+    const int32_t at = __popc(rivals.better & __ballot_sync(kAllLanes, due));
+    const bool is_picked = due && at < limit - count;
+    const unsigned picked = __ballot_sync(kAllLanes, is_picked);
+    if (picked == 0) break;
+    if (warp == 0 && is_picked) emit(count + at, offer.slot);
+    count += __popc(picked);
+
+    Site<T> coming = site_of_lane(site, 31 - __clz(static_cast<int>(picked)));
+    for (unsigned left = picked; left != 0;) {
+      const Site<T> pick = coming;
+      left ^= 1U << (31 - __clz(static_cast<int>(left)));
+      coming = site_of_lane(site, 31 - __clz(static_cast<int>(left)));
+      held.lower(pick);
+    }
+    const int32_t spent = is_picked ? offer.slot : -1;
+    for (int i = 0; i < per_warp; ++i) held.spend(__shfl_sync(kAllLanes, spent, first_own + i));
   }
   return count;
 }
@@ -125,27 +193,27 @@ __global__ void __launch_bounds__(512)
   Site<T>* sites = dynamic_shared<Site<T>>();
   const auto job = problem.job(blockIdx.x);
   const auto begin = static_cast<int32_t>(job.cloud.begin);
-  T distances[kHeld];
+  HeldPoints<T, kHeld> held;
 #pragma unroll
   for (int i = 0; i < kHeld; ++i) {
-    const auto slot = static_cast<int32_t>(threadIdx.x + (i * blockDim.x));
-    sites[slot] = slot < job.cloud.size() ? problem.points.site(begin + slot) : no_site<T>(slot);
-    sites[slot].index = slot;
-    distances[i] = Claim<T>::first_distance(sites[slot]);
+    const int32_t slot = held.slot(i);
+    held.sites[i] = slot < job.cloud.size() ? problem.points.site(begin + slot) : no_site<T>(slot);
+    held.sites[i].index = slot;
+    held.distances[i] = Claim<T>::first_distance(held.sites[i]);
+    sites[slot] = held.sites[i];
   }
   __syncthreads();
   const int32_t count =
-      pick_greedily(sites, distances, Claim<T>{0}, job.m, job.start >= 0 ? job.start - begin : -1,
+      pick_greedily(sites, held, Claim<T>{0}, job.m, job.start >= 0 ? job.start - begin : -1,
                     [&](int32_t at, int32_t slot) { problem.write(job, at, begin + slot); });
   problem.pad(job, count + threadIdx.x, blockDim.x);
 }
 
-/// A block to each cloud with many coordinates. Each pick goes through all points.
+/// A block of 32 warps to each cloud with many coordinates. Each pick goes through all points.
 template <class T>
 __global__ void __launch_bounds__(1024)
     sample_wide_kernel(const __grid_constant__ SampleProblem<T> problem, T* distances) {
-  __shared__ typename BlockBest<T>::Shared entries;
-  BlockBest<T> block_best(entries);
+  __shared__ Offer<T> boards[2][kWarpSize];
   const auto job = problem.job(blockIdx.x);
   const auto first = static_cast<int32_t>(job.cloud.begin + threadIdx.x);
   Site<T> picked{};
@@ -162,9 +230,13 @@ __global__ void __launch_bounds__(1024)
       }
       own.include({distances[at], site.index});
     }
-    const auto best = block_best({own.distance, own.index}, [](int32_t index) { return index; });
+    Offer<T>* offers = boards[count % 2];
+    own = warp_best(own);
+    if (lane_id() == 0) offers[threadIdx.x / kWarpSize] = {own.distance, own.index};
+    __syncthreads();
+    const Claim<T> best = warp_best(Claim<T>{offers[lane_id()].distance, offers[lane_id()].slot});
     if (best.distance < 0) break;
-    picked = problem.points.site(count == 0 && job.start >= 0 ? job.start : best.slot);
+    picked = problem.points.site(count == 0 && job.start >= 0 ? job.start : best.index);
     if (threadIdx.x == 0) problem.write(job, count, picked.index);
   }
   problem.pad(job, count + threadIdx.x, blockDim.x);

@@ -110,9 +110,8 @@ class Rounds {
     const int32_t found = count_ < job_.m ? gather_candidates() : 0;
     int32_t count = 0;
     if (found > 0) {
-      T distances[kRoundHeld];
-      load_candidates(found, distances);
-      count = pick_greedily(shared_.sites, distances, shared_.bound, job_.m - count_, -1,
+      HeldPoints<T, kRoundHeld> held = load_candidates(found);
+      count = pick_greedily(shared_.sites, held, shared_.bound, job_.m - count_, -1,
                             [&](int32_t at, int32_t slot) { shared_.list[at] = slot; });
       __syncthreads();
     }
@@ -183,10 +182,8 @@ class Rounds {
     __device__ void lower(const Site<T>& pick, int32_t position) {
 #pragma unroll
       for (int i = 0; i < kLanePoints; ++i) {
-        const T now =
-            distance_of(Metric::l2, sites[i].x - pick.x, sites[i].y - pick.y, sites[i].z - pick.z);
         distances.values[i] =
-            first + i == position ? Claim<T>::kSpent : std::fmin(distances.values[i], now);
+            first + i == position ? Claim<T>::kSpent : lowered(distances.values[i], sites[i], pick);
       }
     }
 
@@ -281,7 +278,8 @@ class Rounds {
   }
 
   /// Puts them as `pick_greedily` needs them.
-  __device__ void load_candidates(int32_t found, T (&distances)[kRoundHeld]) {
+  __device__ HeldPoints<T, kRoundHeld> load_candidates(int32_t found) {
+    HeldPoints<T, kRoundHeld> points;
     struct Held {
       Site<T> site;
       T distance;
@@ -307,9 +305,11 @@ class Rounds {
       }
       shared_.sites[threadIdx.x + (i * kRoundThreads)] = held[i].site;
       shared_.positions[threadIdx.x + (i * kRoundThreads)] = held[i].position;
-      distances[i] = held[i].distance;
+      points.sites[i] = held[i].site;
+      points.distances[i] = held[i].distance;
     }
     __syncthreads();
+    return points;
   }
 
   const SampleProblem<T>& problem_;

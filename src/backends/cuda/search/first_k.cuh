@@ -12,18 +12,34 @@
 
 namespace nearfield::gpu {
 
-/// A pair as an integer that sorts like it.
-template <class T, Sort kOrder>
+/// A pair as a number that sorts like it.
+template <class T, Sort kOrder, bool kAsDouble>
 struct PairKey {
   using Wide = std::conditional_t<sizeof(T) == 4, uint64_t, unsigned __int128>;
-  using Type = std::conditional_t<kOrder == Sort::index, uint32_t, Wide>;
+  using Bits = std::conditional_t<kOrder == Sort::index, uint32_t, Wide>;
+  /// Doubles without a sign sort like their bits, and compare in one instruction instead of two.
+  using Type = std::conditional_t<kAsDouble, double, Bits>;
 
   __device__ static Type of(T distance, int32_t index) {
-    return static_cast<Type>((Wide{bits_of(distance)} << 32) | static_cast<uint32_t>(index));
+    return bits_as<Type>(
+        static_cast<Bits>((Wide{bits_of(distance)} << 32) | static_cast<uint32_t>(index)));
+  }
+
+  /// The same key. It shows the compiler that of 128 bits, the top 32 need no register.
+  __device__ static Type trimmed(Type key) {
+    if constexpr (sizeof(Type) == 16) key &= none();
+    return key;
+  }
+
+  /// Comes after all pairs, and has the index -1.
+  __device__ static Type none() {
+    if constexpr (kAsDouble) return kLargest<double>;
+    if constexpr (!kAsDouble) return static_cast<Bits>(~Wide{0} >> (sizeof(T) == 4 ? 0 : 32));
   }
 
   __device__ static Pair<T> pair(Type key) {
-    return {from_bits<T>(static_cast<uint64_t>(Wide{key} >> 32)), static_cast<int32_t>(key)};
+    const Wide bits = bits_as<Bits>(key);
+    return {from_bits<T>(static_cast<uint64_t>(bits >> 32)), static_cast<int32_t>(bits)};
   }
 };
 
@@ -35,11 +51,10 @@ struct Columns {
 
 /// `kSlots` is a power of two, from 8 and from the number of columns on. `kLater` is for the passes
 /// after the first.
-template <class T, Sort kOrder, int kSlots, bool kLater>
+template <class T, Sort kOrder, int kSlots, bool kLater, bool kAsDouble = false>
 class FirstK {
-  using Keys = PairKey<T, kOrder>;
+  using Keys = PairKey<T, kOrder, kAsDouble>;
   using Key = typename Keys::Type;
-  static constexpr Key kNone = ~Key{0};
   static constexpr int kStride = kWarpSize + 1;
 
  public:
@@ -64,7 +79,7 @@ class FirstK {
     }
     // Filling the spare slots with the lowest key leaves the k-th pair in the last register.
 #pragma unroll
-    for (int i = 0; i < kSlots; ++i) kept_[i] = i < spare_ ? 0 : kNone;
+    for (int i = 0; i < kSlots; ++i) kept_[i] = i < spare_ ? 0 : Keys::none();
   }
 
   __device__ void offer(bool hit, T distance, int32_t index) {
@@ -86,7 +101,7 @@ class FirstK {
     for (int first = 0; first < kSlots; first += kPiece) {
       __syncwarp();
 #pragma unroll
-      for (int i = 0; i < kPiece; ++i) queue_[i * kStride] = kept_[first + i];
+      for (int i = 0; i < kPiece; ++i) queue_[i * kStride] = Keys::trimmed(kept_[first + i]);
       __syncwarp();
       const int slot = lane_id() % kPiece;
       const int column = first + slot - spare_;
@@ -105,8 +120,11 @@ class FirstK {
 
  private:
   __device__ static void order(Key& low, Key& high) {
-    const Key first = smaller(low, high);
-    high = low < high ? high : low;
+    low = Keys::trimmed(low);
+    high = Keys::trimmed(high);
+    const bool in_order = low < high;
+    const Key first = in_order ? low : high;
+    high = in_order ? high : low;
     low = first;
   }
 
@@ -115,8 +133,8 @@ class FirstK {
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       const int at = queued_ - ((i + 1) * kStride);
-      batch[i] = at >= 0 ? queue_[at] : kNone;
-      if (static_cast<int32_t>(batch[i]) == probe.excluded) batch[i] = kNone;
+      batch[i] = at >= 0 ? queue_[at] : Keys::none();
+      if (Keys::pair(batch[i]).index == probe.excluded) batch[i] = Keys::none();
     }
     queued_ = larger(queued_ - (kBatch * kStride), 0);
 
@@ -128,8 +146,7 @@ class FirstK {
 
     // The smaller of each pair, taken from opposite ends, rise and then fall: a bitonic sequence.
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i)
-      kept_[kSlots - 1 - i] = smaller(kept_[kSlots - 1 - i], batch[i]);
+    for (int i = 0; i < kBatch; ++i) order(kept_[kSlots - 1 - i], batch[i]);
 #pragma unroll
     for (int gap = kSlots / 2; gap > 0; gap /= 2) {
 #pragma unroll

@@ -78,9 +78,9 @@ Neighbors search(const Context& ctx, const RadiusSearchArgs& args) {
   const int64_t num_sites =
       int64_t{problem.points.size} + (problem.self ? 0 : problem.queries.size);
   exec.reserve((num_sites * int64_t{sizeof(Site<T>) + 28}) + (32 << 10));
-  const Grid<T> grid =
-      fits_small_grid(exec, problem) ? build_small_grid(exec, problem) : build_grid(exec, problem);
-  return search_rows<WarpRows>(exec, args, problem, grid.view);
+  std::optional<Grid<T>> grid = build_small_grid(exec, problem);
+  if (!grid) grid.emplace(build_grid(exec, problem));
+  return search_rows<WarpRows>(exec, args, problem, grid->view);
 }
 
 }  // namespace

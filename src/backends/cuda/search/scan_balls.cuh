@@ -1,7 +1,7 @@
 #pragma once
 
 // The scan of a ball query. A warp loads 128 points into registers, and holds each of its queries
-// against them. A ballot then places the hits in the order of their indices.
+// against them. That leaves four words of hits for a query, which four lanes then write out.
 
 #include <cstdint>
 
@@ -21,25 +21,31 @@ __global__ void __launch_bounds__(kScanWarps* kWarpSize)
                       int queries_per_warp) {
   constexpr int kHeld = 4;
   __shared__ Probe<T> all_probes[kScanWarps][kScanQueries];
+  static_assert(kHeld * kScanQueries == kWarpSize);
+  __shared__ uint4 all_hits[kScanWarps][kScanQueries];
   const int warp = warp_id();
   const int lane = lane_id();
   Probe<T>* probes = all_probes[warp];
   const int64_t first_query = (int64_t{blockIdx.x} * kScanWarps + warp) * queries_per_warp;
-  const bool present = lane < queries_per_warp && first_query + lane < problem.queries.size;
+  const int own_query = lane / kHeld;
+  const int own_word = lane % kHeld;
+  const bool present =
+      own_query < queries_per_warp && first_query + own_query < problem.queries.size;
   int32_t own_begin = -1;
   if (present) {
-    probes[lane] = problem.probe(problem.queries.site(static_cast<int32_t>(first_query + lane)));
-    if (is_finite(probes[lane].site.x) && probes[lane].begin < probes[lane].cutoff.end) {
-      own_begin = probes[lane].begin;
-    }
+    const Probe<T> probe =
+        problem.probe(problem.queries.site(static_cast<int32_t>(first_query + own_query)));
+    if (own_word == 0) probes[own_query] = probe;
+    if (is_finite(probe.site.x) && probe.begin < probe.cutoff.end) own_begin = probe.begin;
   }
   __syncwarp();
   const auto k = static_cast<int32_t>(smaller<int64_t>(rows.k, kLargest<int32_t>));
-  int32_t own_found = 0;
+  Index* row = static_cast<Index*>(rows.indices.data) + ((first_query + own_query) * rows.k);
+  int32_t found = 0;
 
   // Cloud by cloud, of which there is mostly one.
   for (unsigned waiting = __ballot_sync(kAllLanes, own_begin >= 0); waiting != 0;) {
-    const Probe<T>& leader = probes[__ffs(static_cast<int>(waiting)) - 1];
+    const Probe<T>& leader = probes[(__ffs(static_cast<int>(waiting)) - 1) / kHeld];
     const int32_t begin = leader.begin;
     const int32_t end = leader.cutoff.end;
     const int32_t base = rows.index_base(leader);
@@ -63,41 +69,47 @@ __global__ void __launch_bounds__(kScanWarps* kWarpSize)
         points[i] = coming[i];
         coming[i] = load(points[i].index + (kHeld * kWarpSize));
       }
-#pragma unroll 1
-      for (unsigned left = active; left != 0; left &= left - 1) {
-        const int query = __ffs(static_cast<int>(left)) - 1;
+#pragma unroll(kPlain ? kScanQueries : 1)
+      for (int query = 0; query < kScanQueries; ++query) {
+        if (((active >> (query * kHeld)) & 1U) == 0) continue;
         const Probe<T>& probe = probes[query];
         const Site<T> centre = probe.site;
         const T limit = probe.cutoff.limit;
-        bool hits[kHeld];
+        unsigned hits[kHeld];
 #pragma unroll
         for (int i = 0; i < kHeld; ++i) {
           const Site<T>& point = points[i];
           T distance =
               distance_of(Metric::l2, point.x - centre.x, point.y - centre.y, point.z - centre.z);
-          hits[i] = kPlain ? distance <= limit : problem.matches(probe, point, distance);
+          hits[i] = __ballot_sync(
+              kAllLanes, kPlain ? distance <= limit : problem.matches(probe, point, distance));
         }
-        if (!__any_sync(kAllLanes, hits[0] || hits[1] || hits[2] || hits[3])) continue;
-        int32_t found = __shfl_sync(kAllLanes, own_found, query);
-        Index* row = static_cast<Index*>(rows.indices.data) + (centre.index * rows.k);
+        if (lane == 0) all_hits[warp][query] = {hits[0], hits[1], hits[2], hits[3]};
+      }
+      __syncwarp();
+      const uint4 words = scanning ? all_hits[warp][own_query] : uint4{};
+      __syncwarp();
+      const unsigned hits[kHeld]{words.x, words.y, words.z, words.w};
+      unsigned left = 0;
+      int32_t at = 0;
 #pragma unroll
-        for (int i = 0; i < kHeld; ++i) {
-          const unsigned lanes = __ballot_sync(kAllLanes, hits[i]);
-          const int32_t at = found + __popc(lanes & lower_lanes());
-          if (hits[i] && at < k) row[at] = points[i].index - base;
-          found += __popc(lanes);
-        }
-        if (lane == query) own_found = smaller(found, k);
+      for (int i = 0; i < kHeld; ++i) {
+        if (i == own_word) left = hits[i], at = found;
+        found += __popc(hits[i]);
+      }
+      found = smaller(found, k);
+      for (; left != 0 && at < k; left &= left - 1) {
+        row[at++] = first - base + (own_word * kWarpSize) + __ffs(static_cast<int>(left)) - 1;
       }
       const int32_t next = first + (kHeld * kWarpSize);
-      if (scanning && own_found < k && next < end && !budget.allows(next - begin, own_found, k)) {
-        own_found = FixedRows<T>::kUnfinished;
+      if (scanning && found < k && next < end && !budget.allows(next - begin, found, k)) {
+        found = FixedRows<T>::kUnfinished;
       }
-      scanning = scanning && own_found >= 0 && own_found < k;
+      scanning = scanning && found >= 0 && found < k;
       active = __ballot_sync(kAllLanes, scanning);
     }
   }
-  if (present) rows.scanned[first_query + lane] = own_found;
+  if (present && own_word == 0) rows.scanned[first_query + own_query] = found;
 }
 
 }  // namespace nearfield::gpu

@@ -13,6 +13,12 @@ constexpr int32_t kSmallCloud = 512;
 /// More would cost more in occupancy than they save in passes.
 constexpr int kMostSlots = 32;
 
+/// The A100, H100 and B200. Asking for the ratio of the two speeds would take far longer.
+bool has_fast_doubles(const Executor& exec) {
+  const int major = exec.attribute(cudaDevAttrComputeCapabilityMajor);
+  return major >= 8 && major <= 10 && exec.attribute(cudaDevAttrComputeCapabilityMinor) == 0;
+}
+
 /// Calls `launch(slots, later, columns)` for each pass, with at least `kSlots` slots.
 template <int kSlots, class Launch>
 void in_passes(int64_t k, Launch launch) {
@@ -62,7 +68,11 @@ void select_on_tree(Executor& exec, const SelectArgs& args, const SearchProblem<
   if (rows.k > kMostSlots + (3 * per_warp * per_warp))
     return select_long_rows(exec, problem, tree.view, rows);
   in_passes<kFewestSlots>(rows.k, [&](auto slots, auto later, Columns columns) {
-    exec.launch("select_packets", select_packets_kernel<T, kOrder, slots(), later()>,
+    constexpr bool kFitsDouble = sizeof(T) == 4 && kOrder == Sort::distance;
+    exec.launch("select_packets",
+                has_fast_doubles(exec)
+                    ? select_packets_kernel<T, kOrder, slots(), later(), kFitsDouble>
+                    : select_packets_kernel<T, kOrder, slots(), later(), false>,
                 {blocks_for(num_queries, per_warp * kSelectWarps), kSelectWarps * kWarpSize},
                 problem, tree.view, rows, columns, per_warp);
   });

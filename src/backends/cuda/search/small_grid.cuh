@@ -6,6 +6,8 @@
 
 #include <cooperative_groups.h>
 
+#include <optional>
+
 #include <cstdint>
 
 #include "algorithms/search/grid.h"
@@ -85,17 +87,14 @@ unsigned small_grid_blocks(const Clouds<T>& clouds, const GridHash<T>& hash) {
   return blocks_for(larger<int64_t>(clouds.size, hash.num_buckets()), kSmallGridThreads);
 }
 
-/// All blocks have to run at once. That also bounds the quadratic work within a crowded bucket.
+/// Gives nothing unless all blocks can run at once. That also bounds the quadratic work within a
+/// crowded bucket.
 template <class T>
-bool fits_small_grid(const Executor& exec, const SearchProblem<T>& problem) {
-  const int most = smaller(exec.attribute(cudaDevAttrMultiProcessorCount), kSmallGridThreads);
-  return exec.attribute(cudaDevAttrCooperativeLaunch) != 0 &&
-         small_grid_blocks(problem.queries, GridHash<T>::of(problem)) <= most;
-}
-
-template <class T>
-Grid<T> build_small_grid(Executor& exec, const SearchProblem<T>& problem) {
+std::optional<Grid<T>> build_small_grid(Executor& exec, const SearchProblem<T>& problem) {
   const auto hash = GridHash<T>::of(problem);
+  const int most = smaller(exec.attribute(cudaDevAttrMultiProcessorCount), kSmallGridThreads);
+  if (small_grid_blocks(problem.queries, hash) > most) return {};
+  bool launched = true;
   const auto sort = [&](const Clouds<T>& clouds) {
     const BucketedSites<T> sorted{exec.scratch<Site<T>>(clouds.size),
                                   exec.scratch<uint32_t>(clouds.size)};
@@ -110,11 +109,14 @@ Grid<T> build_small_grid(Executor& exec, const SearchProblem<T>& problem) {
                            starts.get(),
                            block_sizes.get(),
                            unordered.get()};
-    exec.launch_together("small_sort", small_sort_kernel<T>, {blocks, kSmallGridThreads}, job);
+    launched = launched && exec.launch_together("small_sort", small_sort_kernel<T>,
+                                                {blocks, kSmallGridThreads}, job);
     return std::pair(sorted, starts);
   };
   const auto [points, starts] = sort(problem.points);
-  return Grid<T>::of(problem, points, problem.self ? points : sort(problem.queries).first, starts);
+  const auto queries = problem.self ? points : sort(problem.queries).first;
+  if (!launched) return {};
+  return Grid<T>::of(problem, points, queries, starts);
 }
 
 }  // namespace nearfield::gpu

@@ -24,13 +24,14 @@ __device__ Probe<T> probe_at(const SearchProblem<T>& problem, const TreeView<T>&
   return probe;
 }
 
-template <class T, Sort kOrder, int kSlots, bool kLater>
-__global__ void __launch_bounds__(kSelectWarps* kWarpSize)
+/// A bound of 0 blocks leaves the number of registers to the compiler.
+template <class T, Sort kOrder, int kSlots, bool kLater, bool kAsDouble>
+__global__ void __launch_bounds__(kSelectWarps* kWarpSize, kAsDouble&& kSlots == 16 ? 14 : 0)
     select_packets_kernel(const __grid_constant__ SearchProblem<T> problem,
                           const __grid_constant__ TreeView<T> tree,
                           const __grid_constant__ FixedRows<T> rows, Columns columns,
                           int queries_per_warp) {
-  using Lists = FirstK<T, kOrder, kSlots, kLater>;
+  using Lists = FirstK<T, kOrder, kSlots, kLater, kAsDouble>;
   __shared__ typename Lists::Shared all_queues[kSelectWarps];
   __shared__ typename PacketWalk<T>::Shared all_ranks[kSelectWarps];
   __shared__ Site<T> all_leaves[kSelectWarps][kLeafSize];

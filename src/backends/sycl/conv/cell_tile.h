@@ -46,8 +46,7 @@ struct CellTiles {
 
   /// Every chunk walks over all pairs, which does not pay for a filter of many cells.
   static bool cover(const ConvArgs& args, const DeviceLimits& limits) {
-    const int64_t cells = args.filters.shape(0) * args.filters.shape(1) * args.filters.shape(2);
-    return args.features.dtype() == float32 && cells <= 4096 &&
+    return args.features.dtype() == float32 && args.num_cells() <= 4096 &&
            limits.local_bytes >= int64_t{kValues} * 4;
   }
 
