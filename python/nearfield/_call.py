@@ -25,11 +25,12 @@ _SEQUENCES = (list, tuple)
 class Call:
     """Runs where its first array lives, and gives results of that array's kind."""
 
-    __slots__ = ("_first", "_framework", "_op", "_place", "context")
+    __slots__ = ("_borrows", "_first", "_framework", "_op", "_place", "context")
 
     def __init__(self, op: str, name: str, first: Array) -> None:
         self._op = op
         self._first = first
+        self._borrows = False
         self._framework = self._framework_of(name, first)
         try:
             self._place = self._framework.place(first)
@@ -54,15 +55,18 @@ class Call:
         framework = self._framework if array is self._first else self._framework_of(name, array)
         if differentiable and framework.needs_gradient(array):
             raise NotImplementedError(
-                f"{self._op}: {name} requires a gradient, which this op cannot give yet; "
+                f"{self._op}: {name} requires a gradient, which this op cannot give; "
                 "detach it, or call under torch.no_grad()"
             )
         try:
-            return framework.take(array, self._place)
+            tensor = framework.take(array, self._place)
         except (BufferError, TypeError) as error:
             raise TypeError(f"{self._op}: {name} cannot be shared: {error}") from None
         except ValueError as error:
             raise ValueError(f"{self._op}: {name} cannot be shared: {error}") from None
+        if framework is not self._framework and tensor.device != "cpu":
+            self._borrows |= not framework.outlasts_work(array, self._place)
+        return tensor
 
     def optional(
         self, name: str, array: Array | None, *, differentiable: bool = False
@@ -153,9 +157,8 @@ class Call:
         return float(value.item()) if tensor.ndim == 0 else tensor
 
     def integer(self, name: str, value: Any) -> int:
-        """Saturates at 64 bits, where any limit means the same as a larger one."""
         try:
-            return max(-_INT64_MAX, min(operator.index(value), _INT64_MAX))
+            return saturated(value)
         except TypeError:
             raise self._wrong_type(name, "an integer", value) from None
 
@@ -191,10 +194,19 @@ class Call:
             raise ValueError(f"{self._op}: {name} must be writable, got {error}") from None
 
     def end_write(self, written: Array) -> None:
+        if self._borrows:
+            self.context.synchronize()
         self._framework.end_write(self._first, written, self._place)
 
     def result(self, tensor: Any) -> Array:
+        if self._borrows:
+            self.context.synchronize()
         return None if tensor is None else self._framework.give(tensor, self._first, self._place)
+
+
+def saturated(value: Any) -> int:
+    """An integer within 64 bits, where any limit or index means the same as a larger one."""
+    return max(-_INT64_MAX, min(operator.index(value), _INT64_MAX))
 
 
 def dtype_name(dtype: Any) -> Any:

@@ -7,8 +7,8 @@ from typing import Any
 from nearfield import _core
 from nearfield._call import Array, Call
 from nearfield._frameworks import framework_of
+from nearfield._neighbors import transpose_pairs
 from nearfield._tracing import differentiate, tracer_of
-from nearfield._transpose import transpose_pairs
 
 _IMPORTANCES = ("inp_importance", "out_importance", "neighbors_importance")
 

@@ -10,7 +10,7 @@ from nearfield._call import Array, Call, Splits
 from nearfield._knn_result import KnnResult
 from nearfield._neighbors import Neighbors
 from nearfield._pairs import PairList
-from nearfield._tracing import differentiate, tracer_of
+from nearfield._tracing import differentiate, pair_gradients, tracer_of
 
 
 def gather(features: Array, indices: Array, *, fill: complex = 0, check: bool = True) -> Array:
@@ -122,9 +122,9 @@ def pair_vectors(
         return tracer.call("pair_vectors", arguments)
     call = Call("pair_vectors", "points", points)
     if call.carries_gradient(points=points, queries=queries, box=box):
-        from nearfield.torch._pair_autograd import differentiable_pair_vectors
-
-        return differentiable_pair_vectors(call, points, queries, box, neighbors, query_splits)
+        return pair_gradients().differentiable_pair_vectors(
+            call, points, queries, box, neighbors, query_splits
+        )
     vectors = _core.pair_vectors(
         call.context,
         call.tensor("points", points),

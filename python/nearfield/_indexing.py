@@ -1,17 +1,14 @@
 """Nonzero, and indexing by NumPy's rules. The rules themselves are the C++ library's."""
 
 import functools
-import operator
 from typing import Any, overload
 
 import numpy as np
 
 from nearfield import _core
-from nearfield._call import Array, Call
+from nearfield._call import Array, Call, saturated
 from nearfield._frameworks import framework_of
 from nearfield._tracing import differentiate, tracer_of
-
-_INT64_MAX = 2**63 - 1
 
 
 @overload
@@ -134,7 +131,7 @@ def _parse_item(op: str, item: Any) -> Any:
     if item is None or item is Ellipsis or isinstance(item, slice) or _is_array(item):
         return item
     if hasattr(item, "__index__") and not isinstance(item, bool | np.bool_):
-        return max(-_INT64_MAX, min(operator.index(item), _INT64_MAX))
+        return saturated(item)
     array = np.asarray(item)
     if array.size == 0:
         return array.astype(np.int64)

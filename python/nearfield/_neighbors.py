@@ -109,7 +109,6 @@ class Neighbors(PairList):
         """
         from nearfield._grouping import gather
         from nearfield._indexing import index_get
-        from nearfield._transpose import transpose_pairs
 
         found, order = transpose_pairs(self, num_points)
         if self._distances is not None:
@@ -120,3 +119,20 @@ class Neighbors(PairList):
 
     def __repr__(self) -> str:
         return f"Neighbors(rows={self._counts.shape[-1]}, pairs={self._indices.shape[-1]})"
+
+
+def transpose_pairs(neighbors: Any, num_points: int | None) -> tuple[Neighbors, Array]:
+    """The new list, without what belongs to the pairs, and the old slot of each new one."""
+    if tracer := tracer_of(neighbors._indices, neighbors._splits):
+        arguments = {"neighbors": neighbors, "num_points": num_points}
+        return tracer.call("transpose", arguments)  # type: ignore[no-any-return]
+    call = Call("transpose", "indices", neighbors.indices)
+    fields = neighbors._fields(call)
+    size = call.limit("num_points", num_points)
+    indices, splits, counts, overflow, bound, order = _core.transpose(call.context, fields, size)
+    found = Neighbors.__new__(Neighbors)
+    found._distances = found._shifts = found._query_splits = None
+    found._indices, found._splits = call.result(indices), call.result(splits)
+    found._counts, found._overflow = call.result(counts), call.result(overflow)
+    found._index_bound, found._num_clouds = bound, fields[3]
+    return found, call.result(order)

@@ -8,7 +8,7 @@ from nearfield._call import Array, Call, Splits, dtype_name
 from nearfield._knn_result import KnnResult
 from nearfield._neighbors import Neighbors
 from nearfield._pairs import PairList
-from nearfield._tracing import tracer_of
+from nearfield._tracing import pair_gradients, tracer_of
 
 Metric: TypeAlias = Literal["l2", "l1", "linf"]
 
@@ -60,10 +60,10 @@ class _Search:
         if found._distances is not None and self.call.carries_gradient(
             points=self.points, queries=self.queries, box=self.box
         ):
-            from nearfield.torch._pair_autograd import attach_distances
-
             queries = self.points if self.queries is None else self.queries
-            attach_distances(self.call, found, self.points, queries, self.box, metric, squared)
+            pair_gradients().attach_distances(
+                self.call, found, self.points, queries, self.box, metric, squared
+            )
 
 
 def _shared(
@@ -185,9 +185,9 @@ def radius_search(
         call.context,
         *search.sets(),
         call.number_or_tensor("radius", radius),
-        None if max_neighbors is None else call.integer("max_neighbors", max_neighbors),
+        call.limit("max_neighbors", max_neighbors),
         sort,
-        None if capacity is None else call.integer("capacity", capacity),
+        call.limit("capacity", capacity),
         bool(half),
         bool(strict),
         bool(squared),
@@ -313,7 +313,6 @@ def ball_query(
             "centers": centers,
             "radius": radius,
             "nsample": nsample,
-            "return_counts": return_counts,
             "point_splits": point_splits,
             "query_splits": query_splits,
             "index_dtype": index_dtype,

@@ -9,7 +9,7 @@ from nearfield._features import geometric_features
 from nearfield._knn_result import KnnResult
 from nearfield._neighbors import Neighbors
 from nearfield._search import Indexed, knn, radius_search
-from nearfield._tracing import tracer_of
+from nearfield._tracing import pair_gradients, tracer_of
 
 Found = TypeVar("Found")
 
@@ -18,9 +18,10 @@ class SpatialIndex:
     """Points made ready for many searches: [N, D] with or without splits, or [B, N, D].
 
     It owns a copy of them, pickles, and may be searched from many threads and streams at once. The
-    constructor waits until it is built. Results have the kind of the queries, or without queries of
-    the points. If the points require a gradient, distances pass it on to them. A compiled
-    function cannot hold its tree, and searches its points anew on every call.
+    constructor waits until it is built. Like a tensor, it has to be kept until searches on other
+    streams have finished. Results have the kind of the queries, or without queries of the points.
+    If the points require a gradient, distances pass it on to them. A compiled function cannot hold
+    its tree, and searches its points anew on every call.
     """
 
     __slots__ = ("_indexed",)
@@ -37,9 +38,7 @@ class SpatialIndex:
         )
         own = call.result(core.points())
         if call.carries_gradient(points=points):
-            from nearfield.torch._pair_autograd import attach_copy
-
-            own = attach_copy(points, own)
+            own = pair_gradients().attach_copy(points, own)
         self._indexed = Indexed(core, own, call.result(core.point_splits()))
 
     def _search(self, search: Callable[..., Found], queries: Array, **options: Any) -> Found:

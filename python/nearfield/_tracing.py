@@ -1,7 +1,9 @@
 """The two ways in which a call goes to a framework, and not straight to the library."""
 
 import functools
+import importlib
 from collections.abc import Callable
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,6 +61,16 @@ def differentiate(op: str, /, **arguments: Any) -> Any:
 def attach(op: str, result: Any, /, **arguments: Any) -> Any:
     """Give its gradient to the result of an op that has run. `arguments` are those it needs."""
     return _autograd()(op, arguments, result)
+
+
+def pair_gradients() -> ModuleType:
+    """What gives PyTorch's gradients to distances, pair vectors and the points of an index."""
+    return importlib.import_module("nearfield.torch._pair_autograd")
+
+
+def voxel_gradients() -> ModuleType:
+    """What gives them to pooled values."""
+    return importlib.import_module("nearfield.torch._voxels")
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from nearfield import _core
 from nearfield._call import Array, Call, Splits, dtype_name
-from nearfield._tracing import tracer_of
+from nearfield._tracing import tracer_of, voxel_gradients
 
 #: One number for all axes, or one for each.
 PerAxis: TypeAlias = float | Sequence[float] | Array
@@ -246,6 +246,4 @@ def _carrying(
     """`pooled`, with a gradient if the values have one. Without `sources` it holds means."""
     if not call.carries_gradient(**{name: values}):
         return pooled
-    from nearfield.torch._voxels import attach_pooled
-
-    return attach_pooled(values, pooled, voxels, sources)
+    return voxel_gradients().attach_pooled(values, pooled, voxels, sources)

@@ -12,8 +12,10 @@
 #include <utility>
 
 #include "core/interruption.h"
+#include "core/option_names.h"
 #include "core/text.h"
 #include "nearfield/nearfield.h"
+#include "python/gil.h"
 
 namespace nearfield::python {
 
@@ -52,14 +54,13 @@ void handle_signals(const void* /*unused*/);
 template <class Work>
 auto without_gil(Work work) {
   const InterruptionScope scope(handle_signals);
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   return work();
 }
 
 /// The value that a string option names. None stands for the choice without a name, if any.
-template <class Value>
-Value choose(const char* op, const char* argument, nb::handle given,
-             std::initializer_list<std::pair<const char*, Value>> choices) {
+template <class Value, class Choices = std::initializer_list<Spelling<Value>>>
+Value choose(const char* op, const char* argument, nb::handle given, const Choices& choices) {
   std::string_view word;
   const bool is_word = nb::try_cast(given, word);
   for (const auto& [name, value] : choices) {

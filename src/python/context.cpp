@@ -18,9 +18,7 @@ struct PythonOwner {
   PyObject* object;
 
   void operator()(void* /*data*/) const noexcept {
-    if (!nb::is_alive()) return;
-    const nb::gil_scoped_acquire held;
-    Py_DECREF(object);
+    if (nb::is_alive()) with_gil([this] { Py_DECREF(object); });
   }
 };
 
@@ -32,12 +30,13 @@ std::shared_ptr<void> own(nb::object object, void* data) {
 Allocator python_allocator(nb::object allocate) {
   const nb::handle function = allocate;
   return [function, keep = own(std::move(allocate), nullptr)](const Shape& shape, DType dtype) {
-    const nb::gil_scoped_acquire held;
-    nb::list lengths;
-    for (const int64_t length : shape) lengths.append(length);
-    const nb::object made = function(lengths, to_string(dtype));
-    if (made.is_none()) return std::shared_ptr<void>();
-    return own(made[0], PyLong_AsVoidPtr(nb::object(made[1]).ptr()));
+    return with_gil([&] {
+      nb::list lengths;
+      for (const int64_t length : shape) lengths.append(length);
+      const nb::object made = function(lengths, to_string(dtype));
+      if (made.is_none()) return std::shared_ptr<void>();
+      return own(made[0], PyLong_AsVoidPtr(nb::object(made[1]).ptr()));
+    });
   };
 }
 
@@ -45,8 +44,9 @@ Allocator python_allocator(nb::object allocate) {
 
 void handle_signals(const void* /*unused*/) {
   if (gettid() != getpid()) return;  // Only the main thread has handlers.
-  const nb::gil_scoped_acquire held;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  with_gil([] {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  });
 }
 
 Device device_named(std::string_view name) {
@@ -77,7 +77,7 @@ void bind_context(nb::module_& module) {
            [](const Context& self, const nb::int_& stream) {
              backend_for(self.device()).order_before(self, PyLong_AsVoidPtr(stream.ptr()));
            })
-      .def("synchronize", &Context::synchronize, nb::call_guard<nb::gil_scoped_release>());
+      .def("synchronize", &Context::synchronize, nb::call_guard<ReleasedGil>());
   module.def("device_of_queue", [](const nb::int_& queue) {
     return to_string(Context::sycl(PyLong_AsVoidPtr(queue.ptr())).device());
   });

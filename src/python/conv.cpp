@@ -69,23 +69,15 @@ nb::object python_continuous_conv(
     nb::handle mapping, nb::handle interpolation, bool align_corners,
     const std::variant<Tensor, std::array<double, 3>>& offset, nb::handle window) {
   const char* op = transposed ? "continuous_conv_transpose" : "continuous_conv";
-  ContinuousConvOptions options{
-      .coordinate_mapping = choose<CoordinateMapping>(
-          op, "coordinate_mapping", mapping,
-          {{"ball_to_cube_volume_preserving", CoordinateMapping::ball_to_cube_volume_preserving},
-           {"ball_to_cube_radial", CoordinateMapping::ball_to_cube_radial},
-           {"identity", CoordinateMapping::identity}}),
-      .interpolation =
-          choose<Interpolation>(op, "interpolation", interpolation,
-                                {{"linear", Interpolation::linear},
-                                 {"linear_border", Interpolation::linear_border},
-                                 {"nearest_neighbor", Interpolation::nearest_neighbor}}),
-      .align_corners = align_corners,
-      .normalize = normalize,
-      .window =
-          choose<Window>(op, "window", window, {{nullptr, Window::none}, {"poly6", Window::poly6}}),
-      .allow_tf32 = allow_tf32,
-      .check = check};
+  ContinuousConvOptions options{.coordinate_mapping = choose<CoordinateMapping>(
+                                    op, "coordinate_mapping", mapping, kMappingNames),
+                                .interpolation = choose<Interpolation>(
+                                    op, "interpolation", interpolation, kInterpolationNames),
+                                .align_corners = align_corners,
+                                .normalize = normalize,
+                                .window = choose<Window>(op, "window", window, kWindowNames),
+                                .allow_tf32 = allow_tf32,
+                                .check = check};
   std::visit([&](const auto& value) { options.extent = value; }, extent);
   std::visit([&](const auto& value) { options.offset = value; }, offset);
   Transposition transposition;

@@ -73,7 +73,7 @@ void bind_indexing(nb::module_& module) {
                              const Tensor& values, bool accumulate, bool check) {
     const Index index = to_index(items);
     // Not `without_gil`: Ctrl-C would leave x half written.
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     index_set(ctx, x, index, values, {.accumulate = accumulate, .check = check});
   });
 }

@@ -22,8 +22,7 @@ void take_shared(const char* op, const nb::tuple& shared, Options& options) {
   options.point_splits = view_of(nb::cast<const Tensor*>(shared[0]));
   options.query_splits = view_of(nb::cast<const Tensor*>(shared[1]));
   options.index_dtype = index_dtype_named(op, shared[2]);
-  options.metric = choose<Metric>(op, "metric", shared[3],
-                                  {{"l2", Metric::l2}, {"l1", Metric::l1}, {"linf", Metric::linf}});
+  options.metric = choose<Metric>(op, "metric", shared[3], kMetricNames);
   options.exclude_self = nb::cast<bool>(shared[4]);
   options.exclude_coincident = nb::cast<bool>(shared[5]);
   options.check = nb::cast<bool>(shared[6]);
@@ -35,18 +34,15 @@ nb::tuple python_radius_search(const Context& ctx, nb::handle source, const Tens
                                bool strict, bool squared, bool return_distances, const Tensor* box,
                                std::vector<bool> periodic, const nb::tuple& shared) {
   constexpr const char* kOp = "radius_search";
-  RadiusSearchOptions options{
-      .max_neighbors = max_neighbors,
-      .sort = choose<Sort>(
-          kOp, "sort", sort,
-          {{nullptr, Sort::none}, {"index", Sort::index}, {"distance", Sort::distance}}),
-      .capacity = capacity,
-      .squared = squared,
-      .return_distances = return_distances,
-      .half = half,
-      .box = view_of(box),
-      .periodic = std::move(periodic),
-      .strict = strict};
+  RadiusSearchOptions options{.max_neighbors = max_neighbors,
+                              .sort = choose<Sort>(kOp, "sort", sort, kSortNames),
+                              .capacity = capacity,
+                              .squared = squared,
+                              .return_distances = return_distances,
+                              .half = half,
+                              .box = view_of(box),
+                              .periodic = std::move(periodic),
+                              .strict = strict};
   take_shared(kOp, shared, options);
   std::visit([&](const auto& value) { options.radius = value; }, radius);
   Neighbors found = search(

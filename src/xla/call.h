@@ -12,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/option_names.h"
 #include "core/text.h"
 #include "nearfield/nearfield.h"
 
@@ -37,13 +38,11 @@ class Call {
   [[nodiscard]] std::string_view word(std::string_view name) const;
 
   /// The value that a word names. An absent one is the first choice.
-  template <class Value>
-  [[nodiscard]] Value choose(
-      std::string_view name,
-      std::initializer_list<std::pair<std::string_view, Value>> choices) const {
+  template <class Value, class Choices = std::initializer_list<Spelling<Value>>>
+  [[nodiscard]] Value choose(std::string_view name, const Choices& choices) const {
     if (!has(name)) return choices.begin()->second;
     for (const auto& [spelling, value] : choices) {
-      if (spelling == word(name)) return value;
+      if (word(name) == (spelling != nullptr ? spelling : "")) return value;
     }
     throw ValueError(text("XLA's call has an unknown ", name, ", ", word(name)));
   }

@@ -50,21 +50,13 @@ std::variant<std::array<double, 3>, TensorView> offset_of(const Call& call) {
 }  // namespace
 
 void run_continuous_conv(const Call& call) {
-  using Mapping = CoordinateMapping;
   ContinuousConvOptions options{
       .extent = call.number_or_array("extent"),
-      .coordinate_mapping = call.choose<Mapping>(
-          "coordinate_mapping",
-          {{"ball_to_cube_volume_preserving", Mapping::ball_to_cube_volume_preserving},
-           {"ball_to_cube_radial", Mapping::ball_to_cube_radial},
-           {"identity", Mapping::identity}}),
-      .interpolation = call.choose<Interpolation>(
-          "interpolation", {{"linear", Interpolation::linear},
-                            {"linear_border", Interpolation::linear_border},
-                            {"nearest_neighbor", Interpolation::nearest_neighbor}}),
+      .coordinate_mapping = call.choose<CoordinateMapping>("coordinate_mapping", kMappingNames),
+      .interpolation = call.choose<Interpolation>("interpolation", kInterpolationNames),
       .align_corners = call.flag("align_corners"),
       .offset = offset_of(call),
-      .window = call.choose<Window>("window", {{"", Window::none}, {"poly6", Window::poly6}})};
+      .window = call.choose<Window>("window", kWindowNames)};
   Transposition transposition;
   take_shared(call, options, transposition);
   const Tensor features = call.array("features");

@@ -8,8 +8,7 @@ void take_shared(const Call& call, Options& options) {
   options.point_splits = call.optional_array("point_splits");
   options.query_splits = call.optional_array("query_splits");
   options.index_dtype = call.result("indices").dtype();
-  options.metric = call.choose<Metric>(
-      "metric", {{"l2", Metric::l2}, {"l1", Metric::l1}, {"linf", Metric::linf}});
+  options.metric = call.choose<Metric>("metric", kMetricNames);
   options.exclude_self = call.flag("exclude_self");
   options.exclude_coincident = call.flag("exclude_coincident");
   options.check = call.flag("check");
@@ -60,12 +59,10 @@ void run_knn(const Call& call) {
 }
 
 void run_radius_search(const Call& call) {
-  RadiusSearchOptions options{
-      .radius = call.number_or_array("radius"),
-      .max_neighbors = call.optional_integer("max_neighbors"),
-      .sort = call.choose<Sort>(
-          "sort", {{"", Sort::none}, {"index", Sort::index}, {"distance", Sort::distance}}),
-      .half = call.flag("half")};
+  RadiusSearchOptions options{.radius = call.number_or_array("radius"),
+                              .max_neighbors = call.optional_integer("max_neighbors"),
+                              .sort = call.choose<Sort>("sort", kSortNames),
+                              .half = call.flag("half")};
   options.strict = call.flag("strict");
   take_shared(call, options);
   take_distances(call, options);

@@ -51,6 +51,10 @@ class Framework:
         """The array's memory, ready for use at the place."""
         return share(array, place.stream)
 
+    def outlasts_work(self, array: Any, place: Place) -> bool:
+        """Whether a dropped array's memory is only reused after the work queued at the place."""
+        return False
+
     def give(self, result: Any, like: Any, place: Place) -> Any:
         """Turn an `nf.Tensor`, or an array from the place's allocator, into the kind of `like`."""
         # The owner of the inputs knows nothing of our stream, and may reuse them at any time.

@@ -32,6 +32,9 @@ class CuPy(Framework):
         with array.device:
             return super().take(array, place)
 
+    def outlasts_work(self, array: Any, place: Place) -> bool:
+        return self.place(array).stream == place.stream
+
     def give(self, result: Any, like: Any, place: Place) -> Any:
         return result
 

@@ -13,6 +13,9 @@ class Own(Framework):
     def take(self, array: _core.Tensor, place: Place) -> _core.Tensor:
         return share(array, place.stream) if place.stream else array
 
+    def outlasts_work(self, array: _core.Tensor, place: Place) -> bool:
+        return True  # A loan to another stream ends with a wait.
+
     def give(self, result: Any, like: Any, place: Place) -> Any:
         return result
 

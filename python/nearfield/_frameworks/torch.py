@@ -50,7 +50,8 @@ class Torch(Framework):
         if self.needs_copy(array):
             array = array.resolve_neg().resolve_conj()
         if place.framework is not self and array.is_cuda:
-            return super().take(array.detach(), place)
+            with torch.cuda.device(array.device):  # `__dlpack__` refuses any but the current one
+                return super().take(array.detach(), place)
         tensor = _core.from_capsule(to_dlpack(array))
         if array.is_xpu:
             # `__dlpack__` takes no queue to order work on, and its device id is not to be trusted.
@@ -59,6 +60,9 @@ class Torch(Framework):
             if own.stream != place.stream and place.device.startswith("sycl"):
                 own.context.order_before(place.stream)
         return tensor
+
+    def outlasts_work(self, array: torch.Tensor, place: Place) -> bool:
+        return self.place(array).stream == place.stream
 
     def give(self, result: Any, like: Any, place: Place) -> Any:
         return result

@@ -5,12 +5,12 @@ from typing import Any
 
 from nearfield._call import Array
 from nearfield._conv_call import DIFFERENTIABLE, TRANSPOSITION, run_backward, run_forward
+from nearfield._neighbors import transpose_pairs
 from nearfield._primitives import kinds
 from nearfield._primitives.base import Arguments, Engine, Primitive, Shapes, Unknown, shaped_like
 from nearfield._primitives.kinds import ARRAY, FLAG, LIST, WORD, Kind, Optional
 from nearfield._primitives.lists import count_rows
 from nearfield._tracing import tracer_of
-from nearfield._transpose import transpose_pairs
 
 _SHARED = {
     "normalize": FLAG,

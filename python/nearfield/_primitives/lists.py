@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from nearfield._neighbors import Neighbors
+from nearfield._neighbors import Neighbors, transpose_pairs
 from nearfield._pairs import PairList
 from nearfield._primitives.base import Arguments, Primitive, Shaped, Shapes, Unknown, shaped_like
 from nearfield._primitives.kinds import ARRAY, FLAG, INTEGER, LIST, Optional
-from nearfield._transpose import transpose_pairs
 
 
 def count_rows(found: PairList) -> int:

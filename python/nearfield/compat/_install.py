@@ -1,12 +1,13 @@
 """Puts the compatibility modules under the originals' import names."""
 
-import contextlib
 import importlib
 import importlib.machinery
 import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
+
+from nearfield.compat._originals import load
 
 
 def install(*names: str) -> None:
@@ -98,13 +99,6 @@ def _module(name: str) -> ModuleType:
         if parent:
             setattr(sys.modules[parent], own, module)
     return sys.modules[name]
-
-
-def load(name: str) -> ModuleType | None:
-    """None if it is missing, or was made for another version of PyTorch or CUDA."""
-    with contextlib.suppress(AttributeError, ImportError, OSError, RuntimeError):
-        return importlib.import_module(name)
-    return None
 
 
 def _original(name: str) -> ModuleType:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from nearfield.compat import _clusters
-from nearfield.compat._install import load
+from nearfield.compat._originals import load
 
 _SETS = "Tensor x, Tensor y, Tensor? ptr_x=None, Tensor? ptr_y=None"
 _ARGUMENTS = {

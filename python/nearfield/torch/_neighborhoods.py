@@ -11,8 +11,8 @@ import torch
 import nearfield as nf
 from nearfield._conv_call import SharedList
 from nearfield._frameworks.torch_pytrees import register_pytree
+from nearfield._neighbors import transpose_pairs
 from nearfield._tracing import tracer_of
-from nearfield._transpose import transpose_pairs
 from nearfield.torch._sizes import kernel_shape
 
 

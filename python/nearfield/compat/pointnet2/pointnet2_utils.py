@@ -31,7 +31,8 @@ def furthest_point_sample(xyz: torch.Tensor, npoint: int) -> torch.Tensor:
     """[B, npoint], starting at 0. Ties go as in the original's kernel."""
     require_rank("furthest_point_sample", 3, xyz=xyz)
     order = _tie_order(xyz.shape[1], xyz.device)
-    return order[_pointnet.sample("furthest_point_sample", xyz.detach()[:, order], npoint)]
+    picks = _pointnet.sample("furthest_point_sample", xyz.detach().index_select(1, order), npoint)
+    return order.index_select(0, picks.view(-1)).view(picks.shape)
 
 
 @functools.lru_cache(maxsize=16)
