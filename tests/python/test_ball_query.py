@@ -42,6 +42,24 @@ def test_any_mix_of_options_equals_brute_force(device, seed):
     check(device, points, centers, radius=random_radius(rng, points, centers), **options)
 
 
+@settings(max_examples=20)
+@given(seed=st.integers(0, 2**32))
+def test_any_mix_of_options_on_clouds_of_some_thousand(device, seed):
+    rng = np.random.default_rng(seed)
+    pick = picker(rng)
+    points = rng.random((5000, pick(1, 2, 3, 3))).astype(pick(np.float32, np.float64))
+    points[rng.integers(0, 5000, 20), 0] = pick(np.nan, np.inf, 1e9)
+    options = {
+        "radius": pick(0.0, 0.003, 0.05, 0.3),
+        "nsample": pick(1, 32, 200),
+        "metric": pick("l1", "l2", "l2", "linf"),
+        "exclude_coincident": pick(False, True),
+        "point_splits": [0, 2100, 2100, 5000],
+        "query_splits": [0, 200, 220, 500],
+    }
+    check(device, points, points[::10], **options)
+
+
 @pytest.mark.parametrize("kind", SKEWED)
 @pytest.mark.parametrize(("radius", "nsample"), [(0.02, 32), (0.1, 8), (0.07, 100)])
 def test_large_skewed_clouds(device, rng, kind, radius, nsample):
@@ -60,11 +78,12 @@ def test_large_clouds_in_spatial_order(device, rng, dtype, dim, metric):
     check_some_rows(device, rng, points, points[:, ::200], pad=-1, **options)
 
 
+@pytest.mark.parametrize("size", [200, 1100])
 @pytest.mark.parametrize(("dtype", "scale", "shift"), EXTREME_SCALES)
-def test_extreme_scales(device, rng, dtype, scale, shift):
-    points = (rng.uniform(-1, 1, (200, 3)) * scale + shift).astype(dtype)
+def test_extreme_scales(device, rng, dtype, scale, shift, size):
+    points = (rng.uniform(-1, 1, (size, 3)) * scale + shift).astype(dtype)
     for radius in (0.0, 0.0625 * scale, 0.7 * scale):
-        check(device, points, points[:50], radius=radius, nsample=6)
+        check(device, points, points[: size // 4], radius=radius, nsample=6)
 
 
 def test_it_is_strict_and_keeps_the_lowest_indices(device):

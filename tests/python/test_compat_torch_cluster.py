@@ -6,6 +6,7 @@ from clouds import cloud
 from nearfield.compat import torch_cluster
 
 BATCH_X = torch.tensor([0] * 3 + [2] * 60 + [3] * 37)
+MIXED = torch.tensor([1, 0, 0, 1])
 BATCH_Y = torch.tensor([0] * 5 + [1] * 2 + [2] * 13)
 
 
@@ -105,6 +106,8 @@ def test_grid_cluster(run):
     [
         (lambda x, y: torch_cluster.nearest(x, y, BATCH_X, BATCH_Y), ValueError, "same clouds"),
         (lambda x, y: torch_cluster.nearest(x, x, BATCH_X.flip(0)), ValueError, "must be sorted"),
+        (lambda x, y: torch_cluster.knn_graph(x[:4], 1, MIXED), RuntimeError, "must be sorted"),
+        (lambda x, y: torch_cluster.radius_graph(x[:4], 9, MIXED), RuntimeError, "must be sorted"),
         (lambda x, y: torch_cluster.knn(x, y, 1, BATCH_Y), RuntimeError, "batch must have shape"),
         (lambda x, y: torch_cluster.knn(x, y[:, :2], 1), RuntimeError, "queries must have shape"),
         (lambda x, y: torch_cluster.fps(x, ratio=2), RuntimeError, "ratio must be from 0 to 1"),

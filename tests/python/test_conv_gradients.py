@@ -8,6 +8,7 @@ import golden
 import numpy as np
 import pytest
 import reference
+import torch
 from conv_cases import (
     LENGTHS,
     OPS,
@@ -18,6 +19,7 @@ from conv_cases import (
     inputs_for,
     out_gradient_for,
 )
+from toolchain import needs_cuda
 
 import nearfield as nf
 
@@ -159,7 +161,7 @@ def test_each_gradient_has_the_dtype_of_its_argument(device, rng, wide):
     assert_all_close(found, expected, 2**-11)
 
 
-@pytest.mark.parametrize("channels", [(4, 8), (32, 3)])
+@pytest.mark.parametrize("channels", [(4, 8), (32, 3), (24, 32)])
 @pytest.mark.parametrize("op", OPS[:2])
 def test_non_finite_points_and_their_values_disturb_nothing(device, rng, op, channels):
     inputs = inputs_for(op, rng, LENGTHS * 2, channels=channels) | {"normalize": True}
@@ -244,3 +246,35 @@ def test_many_outputs_and_wide_filters_on_a_gpu(device, rng):
     inputs = inputs_for(op, rng, [2] * 25_000, num_points=3000, channels=(130, 100))
     expected = evaluate(replace(device, name="cpu"), op, inputs, wrt=wrt)
     assert_all_close(evaluate(device, op, inputs, wrt=wrt), expected)
+
+
+@pytest.mark.parametrize("height", [1, 0.05])
+@pytest.mark.parametrize("channels", [(32, 32), (20, 40), (132, 70)])
+def test_both_gradients_of_many_points_on_a_gpu(device, rng, channels, height):
+    """Their cells take several turns through memory. On flat ground, some planes stay empty."""
+    if not nf.device_info(device.name)["is_gpu"]:
+        pytest.skip("takes too long without a GPU")
+    op, wrt = "continuous_conv", ["features", "filters"]
+    lengths = rng.choice([0, 0, 3, 300], 4000)
+    inputs = inputs_for(op, rng, lengths, num_points=30_001, size=(4, 4, 4), channels=channels)
+    inputs["points"][:, 2] *= height
+    inputs["out_points"][:, 2] *= height
+    expected = evaluate(replace(device, name="cpu"), op, inputs, wrt=wrt)
+    assert_all_close(evaluate(device, op, inputs, wrt=wrt), expected)
+
+
+@needs_cuda
+def test_both_gradients_of_17_million_pairs():
+    """They leave the cells more room than a launch can fill in order."""
+    points, features, gradient = (torch.rand(500_000, n, device="cuda") for n in (3, 32, 32))
+    filters, found = features.new_ones(4, 4, 4, 32, 32), nf.knn(points, k=34)
+
+    def filter_gradient(*wrt):
+        arguments = features, filters, points, points, found
+        return nf.conv_gradients(nf.continuous_conv, gradient, *arguments, extent=0.06, wrt=wrt)[
+            "filters"
+        ]
+
+    torch.testing.assert_close(
+        filter_gradient("features", "filters"), filter_gradient("filters"), rtol=1e-5, atol=0
+    )

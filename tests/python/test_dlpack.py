@@ -117,6 +117,13 @@ def test_read_only_memory_stays_read_only():
     assert nf.radius_search(array, radius=1).indices.flags.writeable
 
 
+def test_a_negative_stride_that_was_divided_as_unsigned_is_understood():
+    array = np.arange(8, dtype=np.int32)[::-2]
+    capsule = array.__dlpack__(max_version=(1, 0))
+    ctypes.c_int64.from_address(contents(capsule).strides).value = (2**64 - 8) // 4
+    np.testing.assert_array_equal(nf.from_dlpack(capsule).numpy(), array)
+
+
 def test_byte_offsets_and_absent_strides_are_honoured():
     array = np.arange(8, dtype=np.int32).reshape(4, 2)
     capsule = array[:3].__dlpack__(max_version=(1, 0))

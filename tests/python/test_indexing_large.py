@@ -52,10 +52,11 @@ def test_more_than_2_to_the_31_results(large):
     assert_same(large, x[[0, 1, -1]], np.array([9, 1, 1], np.uint8))
 
 
-def test_a_count_above_2_to_the_31(large):
-    indices, count = nf.nonzero(large.put(np.ones(HUGE, bool)), capacity=3)
+@pytest.mark.parametrize("size", [2**31 - 2, HUGE])
+def test_a_count_around_2_to_the_31(large, size):
+    indices, count = nf.nonzero(large.put(np.ones(size, bool)), capacity=3)
     assert_same(large, indices, [[0, 1, 2]])
-    assert int(count) == HUGE
+    assert int(count) == size
 
 
 @pytest.mark.parametrize(("width", "step"), [(3, 1), (2, -1), (1, 1)])
@@ -74,6 +75,20 @@ def test_short_rows_in_more_memory_than_a_cache(large, rng, width, step):
             target[::step][large.put(index)] = large.put(values)
             x[::step][index] = values
         assert_same(large, target, x)
+
+
+@pytest.mark.parametrize(("width", "step", "dtype"), [(3, 1, "i8"), (2, -1, "i4"), (1, 1, "u4")])
+def test_getting_short_rows_from_more_memory_than_a_cache(large, rng, width, step, dtype):
+    size = 27_000_003 // width
+    x = random_array(rng, (size, width), "f4")
+    source = nf.asarray(x, device=large.name)[::step]
+    scattered = rng.integers(0 if dtype == "u4" else -size, size, size + 5).astype(dtype)
+    scattered[:5000] = 7
+    for index in (scattered, np.arange(size, dtype=dtype)):
+        assert_same(large, source[large.put(index)], x[::step][index])
+    scattered[-1] = size
+    with pytest.raises(IndexError, match=str(size)):
+        source[large.put(scattered)]
 
 
 def test_more_than_2_to_the_32_targets(large):

@@ -1,22 +1,16 @@
 """Too little memory, many calls, many callers, and data loaders."""
 
 import gc
-import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
-from toolchain import needs_cuda, run
+from toolchain import needs_cuda, run_python
 
 import nearfield as nf
 
 pytestmark = pytest.mark.unsanitized
-
-
-def run_python(code):
-    return run(sys.executable, "-c", textwrap.dedent(code)).splitlines()
 
 
 def test_a_result_past_a_memory_cap_says_its_size_and_the_next_call_works():
@@ -31,7 +25,7 @@ def test_a_result_past_a_memory_cap_says_its_size_and_the_next_call_works():
         except MemoryError as error:
             print(error)
         print(len(nf.radius_search(points[:100], radius=1).indices))
-    """)
+    """).splitlines()
     assert message.startswith("radius_search: ")
     assert "7200000000 bytes" in message
     assert count == "10000"
@@ -46,7 +40,7 @@ def test_a_result_larger_than_the_gpu_says_its_size_and_the_next_call_works():
 
 
 def test_100000_calls_with_errors_among_them_leak_nothing():
-    (growth,) = run_python("""
+    growth = run_python("""
         import contextlib, resource, numpy as np, nearfield as nf
         points = np.random.default_rng(0).random((20, 3), np.float32)
         filters = np.ones((2, 2, 2, 3, 2), np.float32)
@@ -111,6 +105,21 @@ def test_more_than_2_to_the_31_nearest_pairs(any_device):
     found = nf.knn(any_device.put(points), k=100, index_dtype="int32", return_distances=False)
     assert any_device.get(found.indices[0]).tolist() == list(range(100))
     assert any_device.get(found.indices[-1]).tolist() == list(range(24_999_999, 24_999_899, -1))
+
+
+@needs_cuda
+@pytest.mark.slow
+def test_more_than_2_to_the_31_pairs_in_a_radius():
+    if nf.device_info("cuda:0")["memory"] < 20 << 30:
+        pytest.skip("needs 20 GiB")
+    size = 25_000_000
+    points = nf.asarray(np.arange(size, dtype=np.float64)[:, None], device="cuda:0")
+    options = {"index_dtype": "int32", "return_distances": False, "sort": "index"}
+    found = nf.radius_search(points, radius=50, **options)
+    rows = np.arange(size)
+    lengths = 1 + np.minimum(rows, 50) + np.minimum(rows[::-1], 50)
+    np.testing.assert_array_equal(found.splits.numpy()[1:], lengths.cumsum())
+    assert found.indices[-51:].numpy().tolist() == list(range(size - 51, size))
 
 
 class Neighbourhoods(torch.utils.data.Dataset):

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import shutil
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,14 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from checks import check_search, search
+from toolchain import run_python
 
 import nearfield as nf
 from nearfield import _core
-
-
-def run_python(code, *arguments):
-    command = [sys.executable, "-c", code, *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, text=True, timeout=60).stdout
 
 
 def count_pairs(seed):
@@ -53,7 +48,10 @@ print(nearfield.devices(), *nearfield.build_info()["backends"].values(), sep="\\
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_gets_the_same_answer():
+def test_a_forked_child_gets_the_same_answer(request):
+    before = nf.get_num_threads()
+    nf.set_num_threads(4)
+    request.addfinalizer(lambda: nf.set_num_threads(before))
     expected = count_pairs(0)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(count_pairs, [0]).get(timeout=60) == expected
@@ -87,6 +85,24 @@ def test_calls_release_the_gil(rng):
     finally:
         sys.setswitchinterval(interval)
     assert events == ["went on", "searched"]
+
+
+@pytest.mark.parametrize("size", [100, 20_000])
+def test_daemon_threads_inside_a_call_let_the_process_end(size):
+    code = f"""
+        import threading, time, numpy, nearfield
+        points = numpy.random.rand({size}, 3)
+
+        def search():
+            while True:
+                nearfield.knn(points, k=4)
+
+        for _ in range(3):
+            threading.Thread(target=search, daemon=True).start()
+        time.sleep(0.1)
+        print("done")
+    """
+    assert run_python(code) == "done\n"
 
 
 def test_subnormals_are_kept_when_another_library_flushes_them(device):

@@ -147,6 +147,8 @@ def test_repeated_points_build_quickly(device):
     for radius in (0.1, np.float32([0.1])):
         found = search(device, points, points[-1:], radius=radius, max_neighbors=3, sort="index")
         assert (found.counts.tolist(), rows_of(found)) == ([100_000], [[200000, 200001, 200002]])
+    nearest = nf.SpatialIndex(device.put(points)).knn(device.put(points[-1:]), k=2)
+    assert device.get(nearest.indices).tolist() == [[200000, 200001]]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -60,7 +60,7 @@ def test_the_first_point_may_repeat_once_every_position_is_taken(device, rng, m)
     assert (sample(device, points[200:], 30, start=3, distinct=False)[27:] == 1).all()
 
 
-@pytest.mark.parametrize("size", [1024, 1025, 4096, 4097, 8192, 8193])
+@pytest.mark.parametrize("size", [1024, 1025, 4096, 4097, 8192, 8193, 16_384, 16_385])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_sizes_around_a_change_of_kernel(device, rng, size, dtype):
     check(device, cloud(rng, (size, 3), "holed", dtype), 150, size - 1)

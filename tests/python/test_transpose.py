@@ -44,3 +44,15 @@ def test_the_number_of_points(device):
         nf.Neighbors(*lists).transpose(2**31)
     with pytest.raises(TypeError, match=r"^transpose: num_points must be an integer"):
         nf.Neighbors(*lists).transpose(3.0)
+
+
+def test_a_long_list_with_stretches_of_empty_rows(any_device, rng):
+    lengths = np.repeat(rng.choice([0, 0, 1, 5, 700], 60), 50)
+    indices = rng.integers(0, 1000, lengths.sum())
+    lists = any_device.put(indices), any_device.put(np.r_[0, lengths.cumsum()])
+    found = nf.Neighbors(*lists).transpose(1000)
+    rows = np.repeat(np.arange(len(lengths)), lengths)
+    assert len(rows) > 2**18
+    np.testing.assert_array_equal(
+        any_device.get(found.indices), rows[np.argsort(indices, kind="stable")]
+    )

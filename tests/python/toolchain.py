@@ -4,6 +4,8 @@ import importlib.util
 import os
 import shutil
 import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -26,13 +28,17 @@ needs_icpx = pytest.mark.skipif(
 )
 
 
-def run(*command, **options):
+def run(*command, timeout=600, **options):
     """The output of a command that has to succeed."""
     done = subprocess.run(
-        [*map(str, command)], capture_output=True, text=True, timeout=600, **options
+        [*map(str, command)], capture_output=True, text=True, timeout=timeout, **options
     )
     assert done.returncode == 0, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done.stdout
+
+
+def run_python(code, *arguments):
+    return run(sys.executable, "-c", textwrap.dedent(code), *arguments, timeout=60)
 
 
 def library_flags(folder, *names):
