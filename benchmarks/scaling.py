@@ -16,7 +16,7 @@ from benchmarks.timing import time_call
 from nearfield import _core
 
 #: A call, and its units of work: pairs, picks, multiply-adds or elements.
-Job = tuple[Callable[[], Any], float]
+Job = tuple[Callable[..., Any], float]
 #: Its name, what makes a job from a value, and the values.
 Series = tuple[str, Callable[[Any], Job], list[Any]]
 
