@@ -46,13 +46,35 @@ def test_the_number_of_points(device):
         nf.Neighbors(*lists).transpose(3.0)
 
 
-def test_a_long_list_with_stretches_of_empty_rows(any_device, rng):
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("num_points", [1, 1000, 1024, 2**20 - 1, 2**21])
+def test_a_long_list_with_stretches_of_empty_rows(device, rng, dtype, num_points):
     lengths = np.repeat(rng.choice([0, 0, 1, 5, 700], 60), 50)
-    indices = rng.integers(0, 1000, lengths.sum())
-    lists = any_device.put(indices), any_device.put(np.r_[0, lengths.cumsum()])
-    found = nf.Neighbors(*lists).transpose(1000)
-    rows = np.repeat(np.arange(len(lengths)), lengths)
+    indices = rng.integers(0, num_points, lengths.sum()).astype(dtype)
+    indices[rng.random(len(indices)) < 0.3] = num_points - 1
+    neighbors = nf.Neighbors(device.put(indices), device.put(np.r_[0, lengths.cumsum()]))
+    found, order = neighbors.transpose(num_points, return_order=True)
+    rows, expected = np.repeat(np.arange(len(lengths)), lengths), np.argsort(indices, kind="stable")
     assert len(rows) > 2**18
-    np.testing.assert_array_equal(
-        any_device.get(found.indices), rows[np.argsort(indices, kind="stable")]
-    )
+    np.testing.assert_array_equal(device.get(order), expected)
+    np.testing.assert_array_equal(device.get(found.indices), rows[expected])
+    counts = np.bincount(indices, minlength=num_points)
+    np.testing.assert_array_equal(device.get(found.splits), np.r_[0, counts.cumsum()])
+
+
+def test_a_long_list_of_several_clouds_with_unused_slots(device, rng):
+    points, queries = rng.random((5, 700, 3)), rng.random((5, 400, 3))
+    queries[[0, 3]] += 9
+    options = {"radius": 0.2, "sort": "index", "capacity": 30_000}
+    found = nf.radius_search(device.put(points), device.put(queries), **options)
+    expected = search(device, queries, points, **options)
+    assert 10_000 < expected.splits[-1] < 30_000
+    np.testing.assert_equal(fetch(device, found.transpose()), expected)
+
+
+def test_a_list_of_millions_of_pairs(any_device, rng):
+    indices = rng.integers(0, 2**16, 5_000_000, dtype=np.int32)
+    lists = any_device.put(indices), any_device.put(np.arange(0, len(indices) + 1, 10))
+    found = nf.Neighbors(*lists).transpose(2**16)
+    expected = np.argsort(indices.astype(np.uint16), kind="stable") // 10
+    np.testing.assert_array_equal(any_device.get(found.indices), expected)
