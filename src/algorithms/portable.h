@@ -25,8 +25,13 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
 #include "nearfield/dtype.h"
+
+#ifdef __SYCL_DEVICE_ONLY__
+#include <sycl/sycl.hpp>
+#endif
 
 #ifdef __CUDACC__
 #define NF_HD __host__ __device__
@@ -73,6 +78,16 @@ NF_INLINE T clamped(T value, T low, T high) {
 template <class T>
 NF_INLINE bool is_finite(T value) {
   return std::fabs(value) <= kLargest<T>;
+}
+
+/// `sum + term`, for a loop whose result must be the same on every device. Intel's OpenCL compiler
+/// for CPUs spreads a loop of plain additions over vector lanes, whatever the flags.
+template <class T>
+NF_INLINE T add_in_order(T sum, T term) {
+#ifdef __SYCL_DEVICE_ONLY__
+  if constexpr (std::is_floating_point_v<T>) return sycl::fma(term, T{1}, sum);
+#endif
+  return sum + term;
 }
 
 NF_INLINE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

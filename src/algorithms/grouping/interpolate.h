@@ -40,7 +40,7 @@ void dot_rows_as(Exec& exec, const Picks& picks, const TensorView& table, const 
         const T* value = values + (picks.k.divide(at) * channels);
         T sum = 0;
         for (int64_t i = 0; i < channels && row != picks.num_rows; ++i) {
-          sum += value[i] * features[(row * channels) + i];
+          sum = add_in_order(sum, value[i] * features[(row * channels) + i]);
         }
         out[at] = sum;
       },

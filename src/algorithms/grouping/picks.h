@@ -53,7 +53,7 @@ struct RowSums {
         count(static_cast<int>(smaller<int64_t>(channels - first, kWidth))) {}
 
   NF_INLINE void add(const T* row, T weight) {
-    for_each_channel([&](int i) { sums[i] += weight * row[first + i]; });
+    for_each_channel([&](int i) { sums[i] = add_in_order(sums[i], weight * row[first + i]); });
   }
 
   NF_INLINE void write(T* row) const {

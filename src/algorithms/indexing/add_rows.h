@@ -20,7 +20,9 @@ struct PlainSum {
   static constexpr int64_t value_bytes() { return sizeof(T); }
 
   [[nodiscard]] NF_INLINE T load(const std::byte* from) const { return load_as<T>(from); }
-  [[nodiscard]] NF_INLINE T add(T sum, const std::byte* value) const { return sum + load(value); }
+  [[nodiscard]] NF_INLINE T add(T sum, const std::byte* value) const {
+    return add_in_order(sum, load(value));
+  }
   NF_INLINE void store(std::byte* to, T sum) const { store_as(to, sum); }
 };
 
@@ -29,7 +31,10 @@ struct alignas(16) Floats4 {
   float a, b, c, d;
 
   NF_INLINE friend Floats4 operator+(Floats4 x, Floats4 y) {
-    return {.a = x.a + y.a, .b = x.b + y.b, .c = x.c + y.c, .d = x.d + y.d};
+    return {.a = add_in_order(x.a, y.a),
+            .b = add_in_order(x.b, y.b),
+            .c = add_in_order(x.c, y.c),
+            .d = add_in_order(x.d, y.d)};
   }
 };
 

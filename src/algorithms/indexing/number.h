@@ -92,8 +92,8 @@ struct Number {
 
   NF_INLINE friend Number operator+(Number a, Number b) {
     return {.whole = static_cast<int64_t>(static_cast<uint64_t>(a.whole) + b.whole),
-            .real = a.real + b.real,
-            .imag = a.imag + b.imag};
+            .real = add_in_order(a.real, b.real),
+            .imag = add_in_order(a.imag, b.imag)};
   }
 
  private:

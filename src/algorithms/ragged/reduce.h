@@ -36,7 +36,7 @@ struct RowTotal {
     return at(slot, channel) - base(row, channel);
   }
 
-  NF_INLINE static void merge(State& sum, State later) { sum += later; }
+  NF_INLINE static void merge(State& sum, State later) { sum = add_in_order(sum, later); }
 
   NF_INLINE void write(int64_t row, int64_t channel, State sum) const {
     using Signed = std::conditional_t<kWhole, int64_t, T>;

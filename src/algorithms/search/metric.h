@@ -21,7 +21,7 @@ NF_INLINE T distance_term(Metric metric, T difference) {
 template <class T>
 NF_INLINE T extend_distance(Metric metric, T distance, T difference) {
   const T term = distance_term(metric, difference);
-  return metric == Metric::linf ? larger(distance, term) : distance + term;
+  return metric == Metric::linf ? larger(distance, term) : add_in_order(distance, term);
 }
 
 template <class T>
