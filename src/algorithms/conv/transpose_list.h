@@ -60,7 +60,9 @@ void portable_transpose_list(const Context& ctx, const TensorView& indices,
       "transposed_splits", num_points + 1,
       [=] NF_HD(int64_t point) {
         new_splits[point] = first_where<int64_t>(0, num_pairs, [&](int64_t at) {
-          return static_cast<uint32_t>(sorted_keys[at]) >= static_cast<uint32_t>(point);
+          const auto found = static_cast<uint32_t>(sorted_keys[at]);
+          const auto wanted = static_cast<uint32_t>(point);
+          return found >= wanted;
         });
       },
       50);

@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <utility>
 
 #include "algorithms/sampling/farthest.h"
 #include "backends/cpu/sampling/claim_block.h"
@@ -79,7 +80,7 @@ class ClaimList {
     for (int number = 0; number < num_groups_; ++number) {
       const Group& group = groups_[number];
       uint64_t left = group.claims.reached(group.low, group.high, picked) |
-                      (uint64_t{static_cast<int>(own / kWidth) == number} << (own % kWidth));
+                      (uint64_t{std::cmp_equal(own / kWidth, number)} << (own % kWidth));
       for (; left != 0; left &= left - 1) lower((number * kWidth) + std::countr_zero(left), picked);
     }
   }

@@ -62,7 +62,8 @@ class Sieve {
       }
       while (occupied != 0) {
         const int word = std::countr_zero(occupied);
-        const auto at = static_cast<int32_t>(first + (64 * word) + std::countr_zero(left[word]));
+        const auto at =
+            static_cast<int32_t>(first + (int64_t{64} * word) + std::countr_zero(left[word]));
         left[word] &= left[word] - 1;
         occupied ^= uint64_t{left[word] == 0} << word;
         rows.indices.set((query * rows.k) + found, at - rows.index_base(probe));
