@@ -3,9 +3,10 @@
 // Python ends a daemon thread that asks for the GIL during exit by unwinding its stack. In a
 // destructor that would abort the process, so these put the thread to sleep for good instead.
 
-#include <cxxabi.h>
 #include <nanobind/nanobind.h>
 #include <unistd.h>
+
+#include <exception>
 
 namespace nearfield::python {
 
@@ -13,7 +14,9 @@ template <class Work>
 auto or_sleep_at_exit(Work work) {
   try {
     return work();
-  } catch (const abi::__forced_unwind&) {
+  } catch (...) {
+    // That unwinding has no exception object, so no reference may be bound to one.
+    if (std::current_exception()) throw;
     while (true) pause();
   }
 }
