@@ -21,15 +21,27 @@ void discard(const XLA_FFI_Api& api, XLA_FFI_Error* error) {
   api.XLA_FFI_Error_Destroy(&args);
 }
 
-/// Takes the outcome of a call into XLA.
-template <class Exception>
-void require(const XLA_FFI_Api& api, XLA_FFI_Error* error, const char* what) {
-  if (error == nullptr) return;
+/// XLA owns the text. Version 0.4 of its header gave the function another name.
+const char* message_of(const XLA_FFI_Api& api, XLA_FFI_Error* error) {
+#if XLA_FFI_API_MINOR >= 4
+  XLA_FFI_Error_GetDetails_Args args{};
+  args.struct_size = XLA_FFI_Error_GetDetails_Args_STRUCT_SIZE;
+  args.error = error;
+  api.XLA_FFI_Error_GetDetails(&args);
+#else
   XLA_FFI_Error_GetMessage_Args args{};
   args.struct_size = XLA_FFI_Error_GetMessage_Args_STRUCT_SIZE;
   args.error = error;
   api.XLA_FFI_Error_GetMessage(&args);
-  const std::string message = text("XLA gives no ", what, ": ", args.message);
+#endif
+  return args.message;
+}
+
+/// Takes the outcome of a call into XLA.
+template <class Exception>
+void require(const XLA_FFI_Api& api, XLA_FFI_Error* error, const char* what) {
+  if (error == nullptr) return;
+  const std::string message = text("XLA gives no ", what, ": ", message_of(api, error));
   discard(api, error);
   throw Exception(message);
 }

@@ -1,5 +1,6 @@
 // The two functions that XLA calls, one for each platform.
 
+#include <algorithm>
 #include <array>
 #include <exception>
 
@@ -44,7 +45,10 @@ bool answers_metadata_request(const XLA_FFI_CallFrame& frame) {
   metadata.api_version = {};
   metadata.api_version.struct_size = XLA_FFI_Api_Version_STRUCT_SIZE;
   metadata.api_version.major_version = XLA_FFI_API_MAJOR;
-  metadata.api_version.minor_version = XLA_FFI_API_MINOR;
+  // An isolated build takes the newest header, and an older XLA refuses that number. Nothing here
+  // needs more than version 0.3.
+  metadata.api_version.minor_version =
+      std::min(XLA_FFI_API_MINOR, frame.api->api_version.minor_version);
   metadata.traits = 0;
   metadata.state_type_id = {};
   return true;
