@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.26)
 project(nearfield VERSION 0.1.0 LANGUAGES CXX)
 
 set(NEARFIELD_CUDA AUTO CACHE STRING "Build the CUDA plugin: AUTO, ON or OFF")
