@@ -88,10 +88,17 @@ tsan: .venv/has-build $(GTEST)
 	"$(BIN)/ctest" --test-dir build/$@ --output-on-failure
 
 # Leaves the checked plugin in .venv, until the next build. Large clouds would take minutes each.
+# The blocks that the plugin's cache holds at exit would count as leaks. The sanitizer leaves freed
+# memory poisoned, even once a new thread's stack lies there, so tests that start threads run apart,
+# under a quarantine that gives nothing back.
+sycl_checked = NEARFIELD_REQUIRE_SYCL=1 UR_LAYER_ASAN_OPTIONS='detect_leaks:0$1' \
+  "$(BIN)/pytest" --capture=sys
 sycl-sanitize: .venv/has-test sycl
 	$(MAKE) build BUILD=build/$@ CUDA=OFF SYCL=ON CMAKE_FLAGS=NEARFIELD_SYCL_SANITIZE=ON
-	NEARFIELD_REQUIRE_SYCL=1 "$(BIN)/pytest" \
-	  -k 'sycl:0 and not (large or skewed or real_scans or rollout) or device_is_there' $(ARGS)
+	$(call sycl_checked,;quarantine_size_mb:4096) \
+	  -k 'sycl:0 and many_threads or device_is_there' $(ARGS)
+	$(call sycl_checked) \
+	  -k 'sycl:0 and not (many_threads or large or skewed or real_scans or rollout)' $(ARGS)
 
 # Compiles the kernels for an Arc GPU, which has no float64. Needs ocloc (Debian: intel-opencl-icd).
 # Debian 12's crashes on any kernel that DPC++ has optimised first, so that is left to it.
