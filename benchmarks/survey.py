@@ -67,7 +67,8 @@ def _write(path: Path, points: NDArray[np.float64]) -> Path:
 
 def _measure(label: str, inputs: list[Path], *options: str) -> None:
     output = f"{inputs[0].parent / 'out'}/"
-    command = ["-m", "nearfield", "features", *map(str, inputs), "-o", output, "--quiet"]
+    command = ["-m", "nearfield", "features", *map(str, inputs), "-o", output]
+    command += ["--overwrite", "--quiet"]
     if not options:
         options = "--threads", str(CPU_THREADS)
     start = time.perf_counter()

@@ -54,8 +54,8 @@ def test_devices_lists_every_device_and_explains_the_rest(
         assert state == "ok" or state in output
 
 
-def test_demo_draws_its_own_scene_on_the_best_device_with_numpy_alone() -> None:
-    absent = ["torch", "scipy", "matplotlib", "PIL", "rich", "laspy", "plyfile", "pypcd4"]
+def test_demo_draws_its_own_scene_on_the_best_device_with_numpy_and_pillow() -> None:
+    absent = ["torch", "scipy", "matplotlib", "pyproj", "rich", "laspy", "plyfile", "pypcd4"]
     script = (
         f"import sys; sys.modules.update(dict.fromkeys({absent}));"
         "from nearfield.cli import main; sys.exit(main(['demo']))"
@@ -123,6 +123,7 @@ def test_demo_on_a_real_survey(shared: Path, capsys: pytest.CaptureFixture[str])
         ("demo --threads 0", "--threads: expected a whole number"),
         ("demo -o absent/a.png", "there is no folder absent"),
         ("demo same.ply -o same.ply", "must end in .png"),
+        ("demo --encoding klingon", "--encoding: encoding must be one of"),
     ],
 )
 def test_a_mistake_is_one_line_and_writes_nothing(arguments, cause, capsys):
@@ -137,3 +138,26 @@ def test_a_mistake_is_one_line_and_writes_nothing(arguments, cause, capsys):
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert not list(Path().glob("**/*.png"))
+
+
+def test_the_demo_replaces_its_picture_only_on_request(capsys):
+    arguments = ["demo", write_ply("scan.ply", waves(20)), "--device", "cpu"]
+    Path("nearfield-demo.png").write_text("mine")
+
+    assert main(arguments) == 1
+    output = capsys.readouterr()
+    assert (output.out, Path("nearfield-demo.png").read_text()) == ("", "mine")
+    assert "--overwrite" in output.err
+
+    assert main([*arguments, "--overwrite"]) == 0
+    assert imread("nearfield-demo.png").ndim == 3
+
+
+def test_a_missing_pillow_shows_before_the_work(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "PIL.Image", None)
+
+    assert main(["demo"]) == 1
+
+    output = capsys.readouterr()
+    assert output.out == ""
+    assert output.err.endswith("pip install 'nearfield[cli]'\n")

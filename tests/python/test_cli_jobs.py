@@ -78,6 +78,8 @@ def test_feature_options_and_json(nearfield):
         "origin",
         "statistics",
         "seconds",
+        "crs",
+        "unit",
         "image",
     ]
     assert summary["files"] == [

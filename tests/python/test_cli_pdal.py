@@ -1,17 +1,14 @@
-"""Against PDAL, if it is on the PATH."""
+"""The commands' results against PDAL's."""
 
 import json
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from readers import pdal, through_pdal
 
 import nearfield as nf
 from nearfield.cli import main
-
-pytestmark = pytest.mark.skipif(not shutil.which("pdal"), reason="PDAL is not installed")
 
 PDAL_NAMES = {
     "linearity": "Linearity",
@@ -23,16 +20,6 @@ PDAL_NAMES = {
     "surface_variation": "SurfaceVariation",
     "verticality": "Verticality",
 }
-
-
-def pdal(*arguments):
-    return subprocess.run(["pdal", *arguments], capture_output=True, check=True).stdout
-
-
-def through_pdal(path, *options):
-    table = path.with_name("pdal.csv")
-    pdal("translate", path, table, *options, "--writers.text.precision=10")
-    return nf.io.read(table)
 
 
 @pytest.mark.parametrize("name", ["autzen_trim.laz", "1_4_w_evlr.laz"])

@@ -93,6 +93,9 @@ def test_pts_with_several_scans(tmp_path):
         (CLEAN.replace("5403547.5", "54O3547.5"), "line 1: expected numbers"),
         ("x,y,z\n1,2,3\n#N/A,5,6\n", "line 3: x must be a number"),
         ("x,y,z\n1,2,3\n4,,6\n", "line 3: y must be a number"),
+        ('"1,004.5","2,004.5",3\n4,5,6\n', "line 1: expected numbers"),
+        ("x,y,z\nNA,NA,3\n4,5,6\n", "line 2: expected numbers"),
+        ('x,y,z,a\n1,2,3,"old\noak"\n', "line 2: a quote is not closed"),
         ("4\n" + CLEAN, "line 1 promises 4 points, but 3 follow"),
         ("x,y,z\n1,5,2,5,3,5\n", "line 1 names 3 columns, but line 2 has 6; decimal commas"),
         ("1,5;2.5;3\n", "line 1 has '1,5' and line 1 has '2.5'"),
@@ -130,11 +133,12 @@ def test_names_and_words_are_no_formulas_in_a_csv(tmp_path):
     assert row == ["-1.0", "2.0", "3.0", *(f"'{name.strip()}" for name in names)]
 
 
-@pytest.mark.parametrize("extension", ["csv", "xyz", "pts"])
+@pytest.mark.parametrize("extension", ["csv", "tsv", "xyz", "txt"])
 def test_words_come_back(tmp_path, extension):
     words = np.array(["old oak", 'a "b"; c, d', "Föhre"])
+    words = np.concatenate([words, ["", "=1+1", "'-a", "'b", "0001"]])
 
-    nf.io.write(tmp_path / f"a.{extension}", POINTS, {"tree": words})
+    nf.io.write(tmp_path / f"a.{extension}", np.zeros((8, 3)), {"tree": words})
 
     assert nf.io.read(tmp_path / f"a.{extension}").attributes["tree"].tolist() == words.tolist()
 
@@ -148,3 +152,134 @@ def test_real_text_files(shared):
         table = np.column_stack([cloud.points, *cloud.attributes.values()])
         assert table.shape[1] == width
         assert_array_equal(table, np.loadtxt(path), strict=True)
+
+
+SURVEYED = (
+    "1,5648349.89,665187.52,241.76,TREE\n2,5648350.1,665188,241.5,KERB\n5,5648351,665189,242,\n"
+)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SURVEYED,
+        "Job 7\n" + SURVEYED.replace(",TREE", "").replace(",KERB", "").replace(",\n", "\n"),
+        SURVEYED.replace(",", ";").replace(".", ","),
+        "0001 10.00 20.00 5.00\n0002 11.00 20.00 5.00\n",
+        "1.000 10.25 20.50 5.75\n2.000 11.00 20.00 5.00\n",
+        "P1,10.25,20.5,5.75\n",
+        "Punkt,Hoch,Rechts,Höhe,Art\n" + SURVEYED,
+    ],
+)
+def test_point_numbers_are_not_taken_for_x(tmp_path, text):
+    with pytest.raises(ValueError, match="name the columns with columns= or --columns"):
+        read(tmp_path, text)
+
+    cloud = nf.io.read(tmp_path / "cloud.txt", columns="id,y,x,z")
+    assert "id" in cloud.attributes
+    assert cloud.points[0].tolist() in (
+        [665187.52, 5648349.89, 241.76],
+        [20, 10, 5],
+        [20.5, 10.25, 5.75],
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 2 3 4\n2 3 4 5\n",
+        "1 2.5 3.5\n2 2.5 3.5\n",
+        "1 2.5 3.5 4.5\n1 2.5 3.5 4.5\n",
+        "1 2.5 3.5 200\n2 2.5 3.5 100\n",
+        "1.0 2.5 3.5 200.0\n2.0 2.5 3.5 100.0\n",
+    ],
+)
+def test_other_tables_start_with_x(tmp_path, text):
+    assert read(tmp_path, text).points[0, 0] == 1
+
+
+def test_named_columns(tmp_path):
+    (tmp_path / "a.csv").write_text(SURVEYED)
+    np.save(tmp_path / "a.npy", np.loadtxt(tmp_path / "a.csv", delimiter=",", usecols=range(4)))
+    with pytest.raises(ValueError, match="may be a point number"):
+        nf.io.read(tmp_path / "a.npy")
+
+    (chunk,) = nf.io.read_chunks(tmp_path / "a.csv", columns=["_", "north", "east", "z", "code"])
+
+    assert {n: v.tolist() for n, v in chunk.attributes.items()} == {"code": ["TREE", "KERB", ""]}
+    assert_array_equal(nf.io.read(tmp_path / "a.npy", columns="_,y,x,z").points, chunk.points)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"columns": "id,x,y"}, "must name x, y and z"),
+        ({"columns": "x,y,z,a,a"}, "2 columns are named 'a'"),
+        ({"columns": "x,y,z,a,b"}, "5 columns are named, but the points have 4"),
+        ({"columns": "id,y,x,z"}, "line 1 has x, y and z in other columns"),
+        ({"encoding": "klingon"}, "encoding must be"),
+        ({"encoding": "base64"}, "encoding must be"),
+        ({"encoding": "utf-32"}, "not in the encoding that was given"),
+    ],
+)
+def test_bad_ways_to_read_are_named(tmp_path, options, cause):
+    (tmp_path / "a.csv").write_text("x,y,z,Class\n" + COMMAS)
+
+    with pytest.raises(ValueError, match=cause):
+        nf.io.read(tmp_path / "a.csv", **options)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+def test_other_encodings_are_read_once_they_are_named(tmp_path, encoding):
+    with pytest.raises(ValueError, match="encoding= or --encoding"):
+        read(tmp_path, "x,y,z,code\r\n1,2,3,Bäume\r\n".encode(encoding))
+
+    path = tmp_path / "cloud.txt"
+    for cloud in (nf.io.read(path, encoding=encoding), *nf.io.read_chunks(path, encoding=encoding)):
+        assert cloud.attributes["code"].tolist() == ["Bäume"]
+
+
+@pytest.mark.parametrize("early", ["", "7"])
+@pytest.mark.parametrize("late", ["tree", "0001", "2024-01-02", "1.2.3", "e", "5e", "1" * 25])
+def test_text_may_start_in_any_row(tmp_path, early, late):
+    text = "x,y,z,code\n" + f"1.5,2.5,3.5,{early}\n" * 4000 + f"1.5,2.5,3.5,{late}\n"
+
+    cloud = read(tmp_path, text, "a.csv")
+
+    assert cloud.attributes["code"].tolist() == [early] * 4000 + [late]
+    chunks = nf.io.read_chunks(tmp_path / "a.csv", 1000)
+    assert {chunk.attributes["code"].dtype for chunk in chunks} == {cloud.attributes["code"].dtype}
+
+
+def test_large_integers_and_decimal_commas_may_start_in_any_row(tmp_path):
+    cloud = read(tmp_path, "x;y;z;t\n" + "1;2;3;4\n" * 9000 + f"1,5;2;3;{2**60 + 1}\n")
+
+    assert (cloud.points[-1, 0], cloud.attributes["t"][-1].item()) == (1.5, 2**60 + 1)
+
+
+def test_a_table_keeps_its_codes_gaps_comments_and_names(tmp_path):
+    text = (
+        "# Site 4\nEasting (m),Northing (m),Height (m),code,id,depth,note\n"
+        "1.5,2.5,3.5,0001,20000001,,'=a\n1.5,2.5,3.5,12,20000002,7,NA\n"
+    )
+
+    nf.io.write(tmp_path / "out.csv", read(tmp_path, text, "a.csv"))
+
+    assert (tmp_path / "out.csv").read_text() == text
+
+
+def test_codes_become_numbers_only_where_they_stay_apart(tmp_path):
+    cloud = read(tmp_path, "x,y,z,code,Classification\n1,2,3,0001,02\n1,2,3,0020,02\n1,2,3,1,02\n")
+
+    nf.io.write(tmp_path / "a.las", cloud.select(slice(2)))
+
+    out = nf.io.read(tmp_path / "a.las").attributes
+    assert (out["code"].tolist(), out["classification"].tolist()) == ([1, 20], [2, 2])
+    with pytest.raises(ValueError, match="'code' holds text"):
+        nf.io.write(tmp_path / "b.las", cloud)
+
+
+def test_asc_is_text_unless_it_is_a_raster(tmp_path):
+    assert_array_equal(read(tmp_path, CLEAN, "a.ASC").points, POINTS)
+    with pytest.raises(ValueError, match="line 1: this is a raster"):
+        read(tmp_path, "ncols 3\nnrows 1\nxllcorner 0\nyllcorner 0\ncellsize 1\n1 2 3\n", "b.asc")

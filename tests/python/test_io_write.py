@@ -14,8 +14,9 @@ from pypcd4 import pypcd4
 
 import nearfield as nf
 
-EXTENSIONS = ["las", "laz", "ply", "pcd", "npy", "xyz", "txt", "csv", "pts"]
-every_format = pytest.mark.parametrize("extension", EXTENSIONS)
+EXTENSIONS = ["las", "laz", "ply", "pcd", "npy", "xyz", "txt", "asc", "csv", "tsv"]
+every_format = pytest.mark.parametrize("extension", [*EXTENSIONS, "pts"])
+with_any_attributes = pytest.mark.parametrize("extension", EXTENSIONS)
 
 
 def survey(size):
@@ -26,7 +27,7 @@ def plain_names(cloud):
     return {name.removeprefix("scalar_"): values for name, values in cloud.attributes.items()}
 
 
-@every_format
+@with_any_attributes
 @pytest.mark.parametrize("size", [0, 1, 257])
 def test_what_is_written_comes_back_whole_and_in_chunks(tmp_path, rng, extension, size):
     path = tmp_path / f"cloud.{extension.upper() if size == 1 else extension}"
@@ -124,7 +125,7 @@ def test_new_results_replace_old_ones(tmp_path, extension):
     assert sum(np.count_nonzero(values == 7) for values in after.values()) == 4 * 7
 
 
-@every_format
+@with_any_attributes
 def test_no_name_corrupts_a_header(tmp_path, extension):
     names = ["a b", "a\nb", "end_header\n", "DATA ascii\r", "", "_", "x", "X", "Höhe", "n" * 300]
     names += ['q"', "a,b;c", "(m)", "#", "7", "\0"]
@@ -199,7 +200,7 @@ def test_every_real_file_survives_a_conversion(tmp_path, shared):
             back = nf.io.read(tmp_path / f"out.{extension}")
             # LAS has a grid, and text the shortest digits that give the same float32.
             assert_allclose(back.points, cloud.points, 1e-7, 1e-8, err_msg=source.name)
-            assert len(back.attributes) >= len(cloud.attributes)
+            assert len(back.attributes) + 2 * ("rgb" in back.attributes) >= len(cloud.attributes)
 
 
 @pytest.mark.parametrize(
@@ -215,6 +216,9 @@ def test_every_real_file_survives_a_conversion(tmp_path, shared):
         ("a.las", survey(2), {"a": ["oak", "elm"]}, "holds text"),
         ("a.laz", [[0, 0, np.nan]], {}, "1 points are not finite"),
         ("a.csv", survey(2), {"a": ["oak", "e\nlm"]}, "line break"),
+        ("a.las", [[0, 0, 0.001], [1e12, 0, 0], [0.5, 0, 0]], {}, "only store in steps of 1000"),
+        ("a.pts", survey(2), {"distance": np.zeros(2)}, "cannot store distance"),
+        ("a.COPC.laz", survey(2), {}, "COPC has an order and an index"),
     ],
 )
 def test_a_refused_write_leaves_the_old_file(tmp_path, name, points, attributes, cause):

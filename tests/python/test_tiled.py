@@ -136,7 +136,7 @@ def test_memory_follows_the_tile_and_not_the_survey(tmp_path, rng):
     def peak(tiles):
         tracemalloc.start()
         try:
-            nf.tiled.features(tiles, tmp_path / "out", k=8, device="cpu")
+            nf.tiled.features(tiles, tmp_path / "out", k=8, device="cpu", overwrite=True)
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

@@ -17,7 +17,9 @@ from nearfield.cli._png import check_png_path, write_png
 from nearfield.cli._report import report
 from nearfield.cli._scene import make_scene
 from nearfield.cli._spacing import distinct_finite, estimate_pairs, pick_radius
-from nearfield.io import read
+from nearfield.io import PointCloud, read
+from nearfield.io._classes import is_marked
+from nearfield.io._crs import check_is_measurable, system_of
 
 _Points = NDArray[np.floating[Any]]
 _T = TypeVar("_T")
@@ -47,22 +49,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_options.positive_number,
         help="search radius in the file's units (default: from the point spacing)",
     )
+    _options.add_file_options(parser)
     _options.add_device_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    check_png_path(args.output)
+    check_png_path(args.output, overwrite=args.overwrite)
     device = _options.apply_device_options(args)
     info = nf.device_info(device)
 
-    loaded, took = _timed(lambda: _load(args.file, has_float64=info["float64"]))
-    points = distinct_finite(loaded)
+    cloud, took = _timed(lambda: _load(args, has_float64=info["float64"]))
+    system = system_of(cloud)
+    check_is_measurable(args.file, system)
+    loaded = cloud.points
+    points = distinct_finite(loaded[~is_marked(cloud)])
+    del cloud
     if len(points) < 2:
         raise ValueError(f"{args.file}: the demo needs two distinct points, got {len(points)}")
     report("device", f"{device} ({info['name']}), {info['kernels']} kernels")
     report("input", f"{args.file or 'generated scene'}: {len(loaded):,} points in {took}")
     if len(points) < len(loaded):
-        report("", f"{len(points):,} used; the others are repeats or not finite")
+        report("", f"{len(points):,} used; the others are repeats, noise or not finite")
+    if str(system):
+        report("crs", str(system))
 
     radius = args.radius or pick_radius(points)
     report("radius", f"{radius:g}" + ("" if args.radius else ", from the point spacing"))
@@ -74,15 +83,18 @@ def run(args: argparse.Namespace) -> None:
         )
 
     offsets = _search_and_convolve(points, radius, device)
-    _, took = _timed(lambda: write_png(args.output, draw(points, offsets, radius)))
+    _, took = _timed(
+        lambda: write_png(args.output, draw(points, offsets, radius), overwrite=args.overwrite)
+    )
     report("picture", f"{args.output} in {took}")
     report("", LEGEND)
 
 
-def _load(path: Path | None, *, has_float64: bool) -> _Points:
-    if path is None:
-        return make_scene()
-    return read(path, dtype=None if has_float64 else np.float32).points
+def _load(args: argparse.Namespace, *, has_float64: bool) -> PointCloud:
+    if args.file is None:
+        return PointCloud(make_scene())
+    dtype = None if has_float64 else np.float32
+    return read(args.file, dtype=dtype, encoding=args.encoding, columns=args.columns)
 
 
 def _search_and_convolve(points: _Points, radius: float, device: str) -> NDArray[np.float32]:

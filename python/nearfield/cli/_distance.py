@@ -7,7 +7,7 @@ from nearfield.cli import _job
 
 EPILOG = """\
 Each point gets the attribute "distance": how far the nearest point of the
-reference is. Both scans must be in the same coordinate system.
+reference is. Scans in different coordinate systems are refused.
 
 examples:
   nearfield distance after.laz -o change.laz --reference before.laz --image change.png

@@ -9,10 +9,9 @@ import nearfield as nf
 from nearfield._devices import pick_device
 from nearfield.cli import _options
 from nearfield.cli._cluster import dask_client
-from nearfield.cli._png import check_png_path
 from nearfield.cli._progress import showing_progress
 from nearfield.cli._report import print_json, print_summary
-from nearfield.cli._result_picture import check_color_name, draw_outputs
+from nearfield.cli._result_picture import Picture
 from nearfield.io import _laz_threads
 from nearfield.tiled import Summary
 from nearfield.tiled._plan import make_plan
@@ -23,7 +22,7 @@ def add_files(parser: argparse.ArgumentParser) -> None:
         "inputs",
         metavar="IN",
         nargs="+",
-        help="a .las, .laz, .ply, .pcd, .npy, .xyz, .txt, .csv or .pts file; "
+        help="a .las, .laz, .ply, .pcd, .npy, .xyz, .txt, .asc, .csv, .tsv or .pts file; "
         "several are the tiles of one survey",
     )
     parser.add_argument(
@@ -33,6 +32,7 @@ def add_files(parser: argparse.ArgumentParser) -> None:
         required=True,
         help="a file in any of those formats, or a folder, in which outputs take the inputs' names",
     )
+    _options.add_file_options(parser)
 
 
 def add_options(parser: argparse.ArgumentParser, *, colored_by: str) -> None:
@@ -63,7 +63,7 @@ def add_options(parser: argparse.ArgumentParser, *, colored_by: str) -> None:
     running.add_argument(
         "--skip-existing",
         action="store_true",
-        help="keep the outputs that exist, to resume an interrupted run",
+        help="keep the outputs of the same inputs and options, to resume an interrupted run",
     )
 
 
@@ -78,12 +78,14 @@ def run(
 ) -> None:
     """`adds` are the job's attributes, and `lines` are templates for its statistics, by label."""
     # Mistakes show before a cluster starts.
-    plan = make_plan(args.inputs, args.output, settings.get("reference", ()))
+    names = "overwrite", "skip_existing", "encoding", "columns"
+    options = {name: getattr(args, name) for name in names}
+    plan = make_plan(args.inputs, args.output, settings.get("reference", ()), options)
+    picture = None
     if args.image is not None:
-        if args.image.parent != plan.folder or args.image.suffix.lower() != ".png":
-            check_png_path(args.image)
+        picture = Picture(args.image, args.color_by or color_by, plan, options)
         if args.color_by is not None:
-            check_color_name(args.color_by, adds, plan.inputs[0].source)
+            picture.check_color_name(adds)
     elif args.color_by is not None:
         raise ValueError("--color-by needs --image")
     if args.scheduler is None:
@@ -100,15 +102,13 @@ def run(
                 args.inputs,
                 args.output,
                 **settings,
+                **options,
                 executor=client,
                 device=args.device,
                 threads=threads,
-                skip_existing=args.skip_existing,
                 progress=progress,
             )
-        legend = None
-        if args.image is not None:
-            legend = draw_outputs(args.image, summary, args.color_by or color_by, progress)
+        legend = None if picture is None else picture.draw(summary, progress)
 
     if args.json:
         print_json(args.command, summary, args.image)

@@ -2,10 +2,12 @@
 
 import argparse
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import nearfield as nf
 from nearfield._devices import pick_device
+from nearfield.io._read import checked_reading
 
 
 def positive_number(text: str) -> float:
@@ -27,6 +29,42 @@ def whole_number(most: int = 2**31 - 1024) -> Callable[[str], int]:
         return int(text)
 
     return parse
+
+
+def add_file_options(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
+    parser.add_argument(
+        "--encoding",
+        metavar="NAME",
+        type=_encoding,
+        help="of text inputs, such as cp1252 or utf-16 (default: utf-8)",
+    )
+    parser.add_argument(
+        "--columns",
+        metavar="A,B",
+        type=_columns,
+        help="of text and NPY inputs without a header, such as id,y,x,z,code; _ leaves one out",
+    )
+
+
+def _encoding(text: str) -> str:
+    with _as_wrong_option():
+        checked_reading(1, text, None)
+    return text
+
+
+def _columns(text: str) -> str:
+    with _as_wrong_option():
+        checked_reading(1, None, text)
+    return text
+
+
+@contextmanager
+def _as_wrong_option() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
 
 
 def add_device_options(parser: argparse._ActionsContainer) -> None:

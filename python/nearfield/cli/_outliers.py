@@ -9,7 +9,9 @@ from nearfield.cli._options import positive_number, whole_number
 EPILOG = """\
 A point's spacing is its mean distance to its K nearest neighbours. It is an
 outlier if that is more than S standard deviations above the mean of all inputs,
-or if it is not finite. Outliers get classification 7, which is LAS's noise.
+or if it is not finite. Outliers get classification 7, which is LAS's noise,
+and the classes from before stay as original_classification. No command counts
+points of class 7 or 18, or withheld ones, among any point's neighbours.
 
 examples:
   nearfield outliers scan.laz -o marked.laz --image marked.png

@@ -35,6 +35,11 @@ def draw(points: _Array, offsets: _Array, radius: float) -> NDArray[np.uint8]:
     return render(points, radius, paint)
 
 
+def blank() -> NDArray[np.uint8]:
+    width, height = _LARGEST // 3
+    return np.full((height, width, 3), _BACKGROUND, np.uint8)
+
+
 def render(
     points: _Array, radius: float, paint: Callable[[NDArray[np.intp], _Array, _Array], _Array]
 ) -> NDArray[np.uint8]:

@@ -22,13 +22,16 @@ def print_summary(summary: Summary, lines: Mapping[str, str], picture: str | Non
     written = [file for file in files if file.written is not None]
     inputs = files[0].input if len(files) == 1 else f"{len(files):,} files"
     report("input", f"{inputs}: {sum(file.points for file in files):,} points")
+    if summary.crs or summary.unit:
+        unit = summary.unit and f"unit: {summary.unit}"
+        report("crs", "; ".join(filter(None, [summary.crs or "not named", unit])))
     moved = f", in float32 around {summary.origin}" if summary.origin else ""
     report("device", ", ".join(summary.devices) + moved)
 
+    figures = {name: _figure(value) for name, value in summary.statistics.items()}
+    for label, template in lines.items():
+        report(label, template.format_map(figures))
     if written:
-        figures = {name: _figure(value) for name, value in summary.statistics.items()}
-        for label, template in lines.items():
-            report(label, template.format_map(figures))
         first = Path(written[0].output)
         outputs = first if len(written) == 1 else f"{len(written):,} files in {first.parent}"
         report("output", f"{outputs}: {sum(file.written or 0 for file in written):,} points")

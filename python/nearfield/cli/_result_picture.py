@@ -1,19 +1,23 @@
 """Draws a job's outputs, coloured by one attribute."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearfield.cli._picture import render
-from nearfield.cli._png import write_png
+from nearfield.cli._picture import blank, render
+from nearfield.cli._png import check_png_path, write_png
 from nearfield.cli._spacing import distinct_finite, pick_radius
-from nearfield.io import PointCloud, read_chunks
-from nearfield.io._names import as_word, find_name, with_joined_normal
+from nearfield.io import PointCloud, _color, read_chunks
+from nearfield.io._classes import NOISE_CLASS
+from nearfield.io._description import Role, recognise
+from nearfield.io._formats import is_table
+from nearfield.io._names import Columns, as_word, find_name, key
 from nearfield.tiled import Summary
-from nearfield.tiled._outliers import NOISE_CLASS
+from nearfield.tiled._plan import Plan
+from nearfield.tiled._receipt import Receipt, Written, attach, fingerprint, receipt_of
 from nearfield.tiled._survey import Progress
 
 _MOST_POINTS = 1_000_000
@@ -21,25 +25,43 @@ _GREY, _RED = (150, 155, 165), (255, 50, 40)
 _SCALE = np.array([(50, 40, 130), (40, 110, 190), (40, 175, 150), (150, 215, 70), (255, 235, 60)])
 
 
-def check_color_name(name: str, added: Sequence[str], first_input: Path) -> None:
-    attributes = with_joined_normal(next(read_chunks(first_input, 1)).attributes)
-    numbers = [name for name, values in attributes.items() if values.dtype.kind in "iuf"]
-    known = list(dict.fromkeys([*added, *"xyz", *numbers]))
-    if find_name(known, name) is None:
-        raise ValueError(f"--color-by must be one of {', '.join(known)}, got {name!r}")
+class Picture:
+    """Making one checks that it can be written."""
 
+    def __init__(self, path: Path, name: str, plan: Plan, options: Mapping[str, Any]) -> None:
+        self._path, self._plan, self._options = path, plan, options
+        self._name = "color" if name.lower() in ("rgb", "rgba", "colour") else name
+        outputs = [tile.target and tile.target.resolve() for tile in plan.inputs]
+        self._receipt = Receipt(fingerprint("picture", name, outputs), Written(0, {}))
+        # A resumed run draws its own picture again.
+        is_own = options["skip_existing"] and receipt_of(path) == self._receipt
+        self._overwrite = options["overwrite"] or is_own
+        check_png_path(path, overwrite=self._overwrite, new_folder=plan.folder)
 
-def draw_outputs(path: Path, summary: Summary, name: str, progress: Progress) -> str:
-    """Writes the picture, and returns what its colours mean."""
-    points, values = _sample(summary, name, progress)
-    distinct = distinct_finite(points)
-    if len(distinct) < 2:
-        raise ValueError(
-            f"{path}: the outputs are written, but a picture needs two distinct points"
+    def check_color_name(self, added: Sequence[str]) -> None:
+        path = self._plan.inputs[0].source
+        columns = self._options["columns"] if is_table(path) else None
+        first = next(read_chunks(path, 1, encoding=self._options["encoding"], columns=columns))
+        known = list(dict.fromkeys([*added, *_columns(first)]))
+        if find_name(known, self._name) is None:
+            raise ValueError(f"--color-by must be one of {', '.join(known)}, got {self._name!r}")
+
+    def draw(self, summary: Summary, progress: Progress) -> str:
+        """Writes the picture, and returns what its colours mean."""
+        points, values = _sample(summary, self._name, progress)
+        distinct = distinct_finite(points)
+        if len(distinct) < 2:
+            image, legend = blank(), "empty, since a view needs two distinct points"
+        else:
+            colors, legend = _colors(key(self._name), values)
+            image = render(points, pick_radius(distinct), lambda seen, *_: colors[seen])
+        write_png(
+            self._path,
+            image,
+            overwrite=self._overwrite,
+            finish=lambda file: attach(file, self._path, self._receipt),
         )
-    colors, legend = _colors(name.lower(), values)
-    write_png(path, render(points, pick_radius(distinct), lambda seen, *_: colors[seen]))
-    return legend
+        return legend
 
 
 def _sample(summary: Summary, name: str, progress: Progress) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -57,14 +79,25 @@ def _sample(summary: Summary, name: str, progress: Progress) -> tuple[NDArray[An
     return np.concatenate(points), np.concatenate(values)
 
 
+def _columns(cloud: PointCloud) -> Columns:
+    """The numbers of a cloud, with its normal and its colour under the same names in any format."""
+    columns = dict(zip("xyz", cloud.points.T, strict=True)) | cloud.attributes
+    for name, values, role, _ in recognise(cloud.attributes, brightest=cloud.details.brightest):
+        if role is Role.COLOR:
+            columns = _color.channels(values) | columns | {name: _color.in_8_bits(values)}
+        elif role is Role.NORMAL:
+            columns[name] = values
+    return {name: values for name, values in columns.items() if values.dtype.kind in "iuf"}
+
+
 def _values(cloud: PointCloud, name: str) -> NDArray[np.float64]:
-    """[N, 3] for a normal, and else [N]: the first column of several, NaN in a file without it."""
-    columns = dict(zip("xyz", cloud.points.T, strict=True)) | with_joined_normal(cloud.attributes)
+    """[N, 3] for a normal or a colour, and else [N]: the first of several, NaN if there is none."""
+    columns = _columns(cloud)
     spellings = (find_name(columns, n) for n in (name, as_word(name), f"{as_word(name)}_1"))
     found = next(filter(None, spellings), None)
     count = len(cloud.points)
     values = np.full(count, np.nan) if found is None else columns[found].astype(np.float64)
-    if name.lower() == "normal":
+    if key(name) in ("normal", "color"):
         return values if values.shape == (count, 3) else np.full((count, 3), np.nan)
     return values if values.ndim == 1 else values[:, 0]
 
@@ -75,6 +108,9 @@ def _colors(name: str, values: NDArray[np.float64]) -> tuple[NDArray[np.float32]
     if name == "normal":
         colors[known] = 127.5 * (1 + values[known])
         return colors, "the normal's x, y and z as red, green and blue"
+    if name == "color":
+        colors[known] = values[known]
+        return colors, "the points' own colours"
     if not known.any():
         return colors, f"no point has a {name}"
     low, high = np.percentile(values[known], [2, 98])

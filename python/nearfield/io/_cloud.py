@@ -1,6 +1,6 @@
 """What a file holds, whatever its format."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,15 +10,39 @@ from numpy.typing import NDArray
 
 
 @dataclass(frozen=True, eq=False)
+class Details:
+    """What a file holds besides its points, for the day that they are written again."""
+
+    #: Of the attributes that were read, as opposed to those that were put in since.
+    names: frozenset[str] = frozenset()
+    #: What a table's header calls x, y and z, which may give their unit.
+    axes: tuple[str, ...] = ()
+    #: Lines of the header.
+    comments: tuple[str, ...] = ()
+    #: The format's own record of what holds for any of the points, such as a PCD's viewpoint.
+    notes: Any = None
+    #: The number of points, as long as the cloud has them all and in their order.
+    size: int | None = None
+    #: The format's own record of what only holds until then, such as a mesh's faces.
+    structure: Any = None
+    #: The file's largest colour value, or a way to find it. A dark part does not show the depth.
+    brightest: float | Callable[[], float] = 0
+
+
+@dataclass(frozen=True, eq=False)
 class PointCloud:
     """The points of a file, in its order, rows with NaN included.
 
     Attributes:
         points: [N, 3], float32 or float64. The file's coordinates are `points + origin`.
-        attributes: Every other per-point value, [N] or [N, C], under its name in the file.
+        attributes: Every other per-point value, [N] or [N, C], as it is in the file and under its
+            name there.
         origin: [3], float64.
-        las_header: The `laspy.LasHeader` of a LAS or LAZ file, with its CRS, scales and offsets.
+        las_header: The `laspy.LasHeader` of a LAS or LAZ file, with its records and scales.
         source: The file, which `write` refuses to overwrite with this cloud.
+        crs: The coordinate reference system as a `pyproj.CRS`, or None if the file names none.
+            `write` also takes what `pyproj.CRS` does, such as "EPSG:32632".
+        details: What else `write` keeps in the same format, such as a mesh's faces. It is opaque.
     """
 
     points: NDArray[np.floating[Any]]
@@ -26,11 +50,28 @@ class PointCloud:
     origin: NDArray[np.float64] = field(default_factory=lambda: np.zeros(3))
     las_header: Any = None
     source: Path | None = None
+    crs: Any = field(default=None, repr=False)
+    details: Details = field(default_factory=Details, repr=False)
 
     def select(self, rows: slice | NDArray[Any]) -> "PointCloud":
-        """Some of the points with their attributes, by slice, mask or indices."""
+        """Some of the points with their attributes, by slice, mask or indices.
+
+        Unless those are all points in their order, a mesh loses its faces and a PCD its rows.
+        """
+        points, details = self.points[rows], self.details
+        if len(points) != details.size or not _is_identity(rows, len(self.points)):
+            details = replace(details, size=None, structure=None)
         attributes = {name: values[rows] for name, values in self.attributes.items()}
-        return replace(self, points=self.points[rows], attributes=attributes)
+        return replace(self, points=points, attributes=attributes, details=details)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a file is to be read."""
+
+    size: int  # The most points in a chunk.
+    encoding: str | None = None
+    columns: tuple[str, ...] | None = None
 
 
 class Contents(NamedTuple):
@@ -38,9 +79,15 @@ class Contents(NamedTuple):
 
     chunks: Iterator[PointCloud]  # At least one, and all with the same types.
     declares_float32: bool = False  # Of coordinates in text, which the chunks hold in float64.
+    structure: Callable[[], Any] = lambda: None  # For `Details`, once all chunks have been read.
 
 
 def spans(count: int, size: int) -> Iterator[slice]:
     """`count` rows in parts of `size`. No rows are one empty part."""
     for start in range(0, max(count, 1), size):
         yield slice(start, min(start + size, count))
+
+
+def _is_identity(rows: slice | NDArray[Any], count: int) -> bool:
+    everything = np.arange(count)
+    return np.array_equal(everything[rows], everything)

@@ -1,38 +1,68 @@
 """Which module serves an extension."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-# Each module has `read(file, chunk_size) -> Contents` and `write(file, cloud, extension)`, which
-# raise ValueError for what is wrong with a file or does not fit one. It is imported on first use,
-# so a format's library is needed only by those who open that format.
+# Each module has three functions, which raise ValueError for what is wrong with a file or does not
+# fit one:
+#   read(file, reading) -> Contents
+#   check(description, extension), which raises whatever `write` would, and writes nothing
+#   write(file, description, extension)
+# It is imported on first use, so a format's library is needed only by those who open that format.
 _MODULES = {
     ".las": "_las",
     ".laz": "_las",
     ".ply": "_ply",
     ".pcd": "_pcd",
     ".npy": "_npy",
-    **dict.fromkeys([".xyz", ".txt", ".csv", ".pts"], "_text"),
+    **dict.fromkeys([".xyz", ".txt", ".asc", ".csv", ".tsv", ".pts"], "_text"),
 }
+COPC = ".copc.laz"
 
 
 def has_format(path: Path) -> bool:
     return path.suffix.lower() in _MODULES
 
 
+def is_las(path: Path) -> bool:
+    return _MODULES.get(path.suffix.lower()) == "_las"
+
+
+def is_table(path: Path) -> bool:
+    """Whether files of this format may leave their columns unnamed."""
+    return _MODULES.get(path.suffix.lower()) in ("_text", "_npy")
+
+
 def is_same_format(a: Path, b: Path) -> bool:
-    return _MODULES.get(a.suffix.lower()) == _MODULES.get(b.suffix.lower())
+    return a.suffix.lower() == b.suffix.lower() or (is_las(a) and is_las(b))
 
 
 def format_of(path: Path) -> ModuleType:
     extension = path.suffix.lower()
     if extension not in _MODULES:
         raise ValueError(f"{path}: the extension must be one of {', '.join(_MODULES)}")
-    try:
+    with needing_extra(f"{path}: a {extension} file"):
         return import_module(f"nearfield.io.{_MODULES[extension]}")
+
+
+def writer_of(path: Path) -> ModuleType:
+    if path.name.lower().endswith(COPC):
+        raise ValueError(
+            f"{path}: COPC has an order and an index of its own, which nearfield does not write; "
+            "write plain .laz, and convert that with PDAL"
+        )
+    return format_of(path)
+
+
+@contextmanager
+def needing_extra(what: str) -> Iterator[None]:
+    """For imports of the libraries that only come with the `cli` extra."""
+    try:
+        yield
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"{path}: a {extension} file needs {error.name}: pip install 'nearfield[cli]'",
-            name=error.name,
+            f"{what} needs {error.name}: pip install 'nearfield[cli]'", name=error.name
         ) from error

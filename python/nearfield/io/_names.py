@@ -1,100 +1,73 @@
-"""Attribute names, between ours and those that a format allows."""
+"""Attribute names: which spellings mean the same, and which ones a header can hold."""
 
-import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
-
-from nearfield.io._limits import check_field_count
 
 Columns = dict[str, NDArray[Any]]
 
-# CloudCompare loads the PLY properties with this prefix as scalar fields, and knows these by name.
-_PLY_PREFIX = "scalar_"
-_PLY_KNOWN = {"nx", "ny", "nz", "red", "green", "blue", "alpha"}
+PLY_PREFIX = "scalar_"  # CloudCompare loads the PLY properties that have it as scalar fields.
 
 PLY_NORMAL = ("nx", "ny", "nz")
 PCL_NORMAL = ("normal_x", "normal_y", "normal_z")
 PDAL_NORMAL = ("NormalX", "NormalY", "NormalZ")
+RGB = ("red", "green", "blue")
+
+_LAS_FIELDS = (
+    *("intensity", "return_number", "number_of_returns", "scan_direction_flag", "user_data"),
+    *("edge_of_flight_line", "classification", "synthetic", "key_point", "withheld", "overlap"),
+    *("scanner_channel", "scan_angle", "scan_angle_rank", "point_source_id", "gps_time", "nir"),
+)
+# By their letters alone, which covers laspy's, PDAL's and CloudCompare's ways to join words.
+_STANDARD = {
+    **{name.replace("_", ""): name for name in (*_LAS_FIELDS, *RGB, *PLY_NORMAL, *PCL_NORMAL)},
+    "scanchannel": "scanner_channel",
+    "infrared": "nir",
+    "nearinfrared": "nir",
+    "flightlineedge": "edge_of_flight_line",
+    "scandirection": "scan_direction_flag",
+    "syntheticflag": "synthetic",
+    "keypointflag": "key_point",
+    "withheldflag": "withheld",
+    "overlapflag": "overlap",
+}
+
+
+def key(name: str) -> str:
+    """The same for names that differ in letter case, by PLY's prefix, or as a field's spellings."""
+    folded = name.lower().removeprefix(PLY_PREFIX)
+    return _STANDARD.get(re.sub(r"[ _.-]", "", folded), folded)
+
+
+def is_standard(name: str) -> bool:
+    """Whether it names a field of LAS, a colour's channel or a normal's component."""
+    return key(name) in _STANDARD.values()
 
 
 def find_name(names: Iterable[str], wanted: str) -> str | None:
-    """That name, or else the first that only differs in letter case or by PLY's prefix."""
-    matches = [name for name in names if _folded(name) == _folded(wanted)]
+    """That name, or else the first with its `key`."""
+    sought = key(wanted)
+    matches = [name for name in names if key(name) == sought]
     return wanted if wanted in matches else next(iter(matches), None)
 
 
-def _folded(name: str) -> str:
-    return name.lower().removeprefix(_PLY_PREFIX)
-
-
-def merged(own: Columns, added: Columns) -> Columns:
-    """What is added replaces the columns that an earlier write of it would have left."""
-    if "normal" in added:
-        own = with_joined_normal(own)
-    replaced = {_folded(name) for name in added}
-    for name, values in added.items():
-        if values.ndim == 2:
-            replaced |= {_folded(f"{name}_{i + 1}") for i in range(values.shape[1])}
-    return {n: v for n, v in own.items() if n in added or _folded(n) not in replaced} | added
-
-
-def with_ply_names(columns: Columns, kept: Iterable[str]) -> Columns:
-    """The names under which CloudCompare finds the columns, but for those that are `kept`."""
-    kept = set(kept)
-
-    def renamed(name: str, values: NDArray[Any]) -> str:
-        is_normal = name == "normal" and values.shape[1:] == (3,)
-        if name in kept or is_normal or name.startswith(_PLY_PREFIX) or values.dtype == object:
-            return name
-        return name.lower() if name.lower() in _PLY_KNOWN else _PLY_PREFIX + name
-
-    return distinct(((renamed(n, v), v) for n, v in columns.items()), taken=())
-
-
-def without_ply_prefix(columns: Columns) -> Columns:
-    taken = {"", *"xyzXYZ", *columns}
-    return {
-        name if name.removeprefix(_PLY_PREFIX) in taken else name.removeprefix(_PLY_PREFIX): values
-        for name, values in columns.items()
-    }
-
-
-def with_joined_normal(columns: Columns) -> Columns:
-    """Makes one attribute, "normal", of three columns under any of their usual names."""
-    if "normal" in columns:
-        return columns
-    for usual in (PLY_NORMAL, PCL_NORMAL, PDAL_NORMAL):
-        names = [name for axis in usual if (name := find_name(columns, axis))]
-        parts = [columns[name] for name in names]
-        if len(parts) == 3 and all(part.ndim == 1 and part.dtype.kind == "f" for part in parts):
-            return {
-                "normal" if name == names[0] else name: (
-                    np.stack(parts, axis=1) if name == names[0] else values
-                )
-                for name, values in columns.items()
-                if name not in names[1:]
-            }
-    return columns
-
-
-def single_columns(
-    attributes: Mapping[str, NDArray[Any]], normal: tuple[str, str, str]
-) -> list[tuple[str, NDArray[Any]]]:
-    """Splits [N, C] into name_1 to name_C, and a normal into the format's names for it."""
-    check_field_count(3 + sum(math.prod(values.shape[1:]) for values in attributes.values()))
-    columns: list[tuple[str, NDArray[Any]]] = []
-    for name, values in attributes.items():
-        if values.ndim == 1:
-            columns.append((name, values))
-        elif name == "normal" and values.shape[1] == 3:
-            columns += zip(normal, values.T, strict=True)
-        else:
-            columns += [(f"{name}_{i}", column) for i, column in enumerate(values.T, 1)]
-    return columns
+def find_vector(
+    columns: Columns, whole: Sequence[str], parts: Sequence[Sequence[str]]
+) -> list[str]:
+    """The name of one [N, 3] of numbers among `whole`, or three of [N] as in `parts`, or none."""
+    numbers = {name: values for name, values in columns.items() if values.dtype.kind in "iuf"}
+    wide = [name for name, values in numbers.items() if values.shape[1:] == (3,)]
+    for spelling in whole:
+        if name := find_name(wide, spelling):
+            return [name]
+    single = [name for name, values in numbers.items() if values.ndim == 1]
+    for spellings in parts:
+        names = [name for spelling in spellings if (name := find_name(single, spelling))]
+        if len(names) == 3:
+            return names
+    return []
 
 
 def as_word(name: str) -> str:
@@ -103,26 +76,17 @@ def as_word(name: str) -> str:
     return word if word.strip("_") else "unnamed"
 
 
-def distinct(
-    columns: Iterable[tuple[str, NDArray[Any]]], taken: Iterable[str] = "xyz", longest: int = 200
-) -> Columns:
+class Namer:
     """Cuts names to length, and numbers those that are taken already in any letter case."""
-    used = {name.lower() for name in taken}
-    named: Columns = {}
-    for wish, values in columns:
-        name, number = wish[:longest], 1
-        while name.lower() in used:
+
+    def __init__(self, taken: Iterable[str], longest: int = 200) -> None:
+        self._used = {name.lower() for name in taken}
+        self._longest = longest
+
+    def __call__(self, wish: str) -> str:
+        name, number = wish[: self._longest], 1
+        while name.lower() in self._used:
             number += 1
-            name = f"{wish[: longest - 1 - len(str(number))]}_{number}"
-        used.add(name.lower())
-        named[name] = values
-    return named
-
-
-def require_numbers(columns: Mapping[str, NDArray[Any]], format_name: str) -> None:
-    for name, values in columns.items():
-        if values.dtype.kind not in "iuf":
-            held, better = ("lists", ".ply") if values.dtype == object else ("text", ".csv")
-            raise ValueError(
-                f"attribute {name!r} holds {held}, which {format_name} cannot store; {better} can"
-            )
+            name = f"{wish[: self._longest - 1 - len(str(number))]}_{number}"
+        self._used.add(name.lower())
+        return name

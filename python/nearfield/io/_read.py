@@ -1,33 +1,45 @@
 """Picks the format's reader, and gives its points the origin and type asked for."""
 
+import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from nearfield.io._cloud import Contents, PointCloud
-from nearfield.io._formats import format_of
+from nearfield.io._cloud import Contents, PointCloud, Reading
+from nearfield.io._color import brightest
+from nearfield.io._columns import checked_columns
+from nearfield.io._formats import format_of, is_table
 from nearfield.io._precision import fits_float32, origin_for_float32
 
 CHUNK_SIZE = 250_000
 
 
 def read(
-    path: str | os.PathLike[str], origin: ArrayLike | None = None, dtype: DTypeLike | None = None
+    path: str | os.PathLike[str],
+    origin: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    encoding: str | None = None,
+    columns: str | Sequence[str] | None = None,
 ) -> PointCloud:
     """Reads a LAS, LAZ, PLY, PCD, NPY or text file, chosen by its extension in any letter case.
 
     Args:
-        path: The file. Text is .xyz, .txt, .csv or .pts.
+        path: The file. Text is .xyz, .txt, .asc, .csv, .tsv or .pts.
         origin: Three numbers, subtracted from the coordinates in float64.
         dtype: float32 or float64. By default nothing is lost: points are float32 only if the file
             stores them so and no `origin` is given. Asking for float32 without an `origin` moves
             coordinates that it would damage, such as UTM, and `.origin` says by how much.
+        encoding: Of a text file, such as "cp1252" or "utf-16". The default is UTF-8.
+        columns: Names for the columns of a text file or an NPY matrix, such as "id,y,x,z,code".
+            A column named "_" is left out.
 
     Raises:
         ValueError: The file is damaged or of another format, or an argument is wrong.
@@ -39,8 +51,14 @@ def read(
     if wanted is not None and wanted not in (np.float32, np.float64):
         raise ValueError(f"io.read: dtype must be float32 or float64, got {wanted}")
 
-    with _opened(Path(path), CHUNK_SIZE) as contents:
+    with _opened(Path(path), checked_reading(CHUNK_SIZE, encoding, columns)) as contents:
         cloud = _joined(contents.chunks)
+        details = replace(
+            cloud.details,
+            size=len(cloud.points),
+            structure=contents.structure(),
+            brightest=brightest(cloud.attributes),
+        )
 
     points = cloud.points
     if shift is None and wanted == np.float32 and (needed := origin_for_float32(points)).any():
@@ -53,19 +71,26 @@ def read(
         cloud,
         points=np.asarray(points, dtype=wanted),
         origin=cloud.origin if shift is None else shift,
+        details=details,
     )
 
 
-def read_chunks(path: str | os.PathLike[str], size: int = CHUNK_SIZE) -> Iterator[PointCloud]:
+def read_chunks(
+    path: str | os.PathLike[str],
+    size: int = CHUNK_SIZE,
+    *,
+    encoding: str | None = None,
+    columns: str | Sequence[str] | None = None,
+) -> Iterator[PointCloud]:
     """Reads a file like `read`, at most `size` points at a time and in bounded memory.
 
     There is at least one chunk, and all have the same attributes and types. Coordinates in text are
     float64. Damage may only show, as a ValueError, when its chunk is reached. Compressed PCD, and
-    PLY with lists in its vertices or binary elements before them, are held in memory as a whole.
+    PLY with lists in its vertices, are held in memory as a whole.
     """
     if not isinstance(size, int | np.integer) or size < 1:
         raise ValueError(f"io.read_chunks: size must be a positive integer, got {size!r}")
-    with _opened(Path(path), int(size)) as contents:
+    with _opened(Path(path), checked_reading(int(size), encoding, columns)) as contents:
         yield from contents.chunks
 
 
@@ -76,20 +101,51 @@ def checked_origin(op: str, origin: ArrayLike) -> NDArray[np.float64]:
     return values.astype(np.float64)
 
 
+def checked_reading(
+    size: int, encoding: str | None, columns: str | Sequence[str] | None
+) -> Reading:
+    try:
+        io.TextIOWrapper(io.BytesIO(), "utf-8" if encoding is None else encoding)
+    except LookupError as error:
+        raise ValueError(
+            f"encoding must be one of Python's, such as cp1252 or utf-16, got {encoding!r}"
+        ) from error
+    return Reading(size, encoding, None if columns is None else checked_columns(columns))
+
+
 @contextmanager
-def _opened(path: Path, chunk_size: int) -> Iterator[Contents]:
+def _opened(path: Path, reading: Reading) -> Iterator[Contents]:
     """The chunks know their file, and so do the errors."""
     reader = format_of(path)
     source = path.absolute()
     with path.open("rb") as file:
+        version = os.fstat(file.fileno()).st_mtime_ns
+        in_file = partial(_brightest_in, source, version, replace(reading, size=CHUNK_SIZE))
+
+        def of_this_file(chunk: PointCloud) -> PointCloud:
+            details = replace(chunk.details, names=frozenset(chunk.attributes), brightest=in_file)
+            return replace(chunk, source=source, details=details)
+
         try:
+            if reading.columns is not None and not is_table(path):
+                raise ValueError("columns can only be named in text and NPY files")
             if not file.peek(1):
                 raise ValueError("the file is empty")
-            contents: Contents = reader.read(file, chunk_size)
-            chunks = (replace(chunk, source=source) for chunk in contents.chunks)
-            yield contents._replace(chunks=chunks)
+            contents: Contents = reader.read(file, reading)
+            yield contents._replace(chunks=map(of_this_file, contents.chunks))
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error
+
+
+@lru_cache(64)
+def _brightest_in(path: Path, version: int, reading: Reading) -> float:
+    """As far as the colours' depth depends on it. `version` only tells files apart in the cache."""
+    peak = 0.0
+    with _opened(path, reading) as contents:
+        for chunk in contents.chunks:
+            if (peak := max(peak, brightest(chunk.attributes))) > 255:
+                break
+    return peak
 
 
 def _joined(chunks: Iterator[PointCloud]) -> PointCloud:

@@ -1,25 +1,21 @@
 """Checks a cloud, and has the format's writer make its file."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearfield.io._atomic import is_same_file, replacing
 from nearfield.io._cloud import PointCloud
-from nearfield.io._formats import format_of, is_same_format
+from nearfield.io._crs import parse_crs
+from nearfield.io._description import Description, describe
+from nearfield.io._formats import writer_of
 from nearfield.io._limits import check_field_count
-from nearfield.io._names import (
-    Columns,
-    merged,
-    with_joined_normal,
-    with_ply_names,
-    without_ply_prefix,
-)
 from nearfield.io._read import checked_origin
 
 
@@ -30,52 +26,57 @@ def write(
 ) -> None:
     """Writes a file, whole or not at all, in the format of its extension.
 
-    Points keep their order and attributes, and get their `origin` back. A cloud from LAS or LAZ
-    keeps its CRS, scales and offsets in those formats. Characters that the format does not allow in
-    a name become underscores.
+    Points keep their order and attributes, and get their `origin` back. In the format that it came
+    from, a cloud keeps its names and values and the rest of its file, such as a mesh's faces. In
+    another, its colours, normals and standard fields follow that format's conventions. Characters
+    that the format does not allow in a name become underscores.
 
     Args:
         path: The file. Any other of that name is replaced, but never the cloud's own `source`.
         cloud: What `read` gave, or points [N, 3].
         attributes: More of them, each [N] or [N, C]. They replace the cloud's own of the same name
-            in any letter case. A "normal", [N, 3], gets the format's usual names.
+            in any letter case. A "normal" or a "color", each [N, 3], replaces the cloud's under
+            any name, and is stored as the format expects.
 
     Raises:
         ValueError: The format cannot hold a value, or an argument is wrong.
         OSError: The file cannot be written.
         ModuleNotFoundError: The format's library is not installed.
     """
-    write_by_way_of(Path(path), cloud, attributes or {}, folder=None)
+    path = Path(path)
+    with _described(path, cloud, attributes or {}) as description, replacing(path) as file:
+        writer_of(path).write(file, description, path.suffix.lower())
 
 
-def write_by_way_of(
-    path: Path, cloud: PointCloud | ArrayLike, added: Mapping[str, ArrayLike], folder: Path | None
+def write_into(
+    file: BinaryIO, path: Path, cloud: PointCloud, added: Mapping[str, ArrayLike]
 ) -> None:
-    """The unfinished file lies in `folder`, or else beside `path`."""
-    writer = format_of(path)
+    """Fills a file that is to become `path`."""
+    with _described(path, cloud, added) as description:
+        writer_of(path).write(file, description, path.suffix.lower())
+
+
+def check_fits(path: Path, cloud: PointCloud, added: Mapping[str, ArrayLike]) -> None:
+    """Raises the ValueError that `write` would."""
+    with _described(path, cloud, added) as description:
+        writer_of(path).check(description, path.suffix.lower())
+
+
+@contextmanager
+def _described(
+    path: Path, cloud: PointCloud | ArrayLike, added: Mapping[str, ArrayLike]
+) -> Iterator[Description]:
+    """Errors in the block name the file."""
+    writer_of(path)
     cloud = _checked(cloud)
-    added = {name: _checked_attribute(name, v, len(cloud.points)) for name, v in added.items()}
+    columns = {name: _checked_attribute(name, v, len(cloud.points)) for name, v in added.items()}
     if cloud.source is not None and is_same_file(path, cloud.source):
         raise ValueError(f"{path}: this is the input, which is never overwritten")
     try:
-        check_field_count(3 + len(cloud.attributes.keys() | added.keys()))
-        cloud = replace(cloud, attributes=_named_for(path, cloud, added))
-        with replacing(path, folder) as file:
-            writer.write(file, cloud, path.suffix.lower())
+        check_field_count(3 + len(cloud.attributes.keys() | columns.keys()))
+        yield describe(cloud, columns, path)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
-
-
-def _named_for(path: Path, cloud: PointCloud, added: Columns) -> Columns:
-    """Names stay as they are within a format, and follow the new one's customs in a conversion."""
-    own = cloud.attributes
-    stays = cloud.source is not None and is_same_format(cloud.source, path)
-    if cloud.source is not None and not stays:
-        own, added = with_joined_normal(without_ply_prefix(own)), without_ply_prefix(added)
-    columns = merged(own, added)
-    if path.suffix.lower() != ".ply":
-        return columns
-    return with_ply_names(columns, kept=own if stays else ())
 
 
 def _checked(cloud: PointCloud | ArrayLike) -> PointCloud:
@@ -90,7 +91,8 @@ def _checked(cloud: PointCloud | ArrayLike) -> PointCloud:
         points = points.astype(np.float64, copy=False)
     attributes = {n: _checked_attribute(n, v, len(points)) for n, v in cloud.attributes.items()}
     origin = checked_origin("io.write", cloud.origin)
-    return replace(cloud, points=points, attributes=attributes, origin=origin)
+    crs = None if cloud.crs is None else parse_crs(str(cloud.crs))
+    return replace(cloud, points=points, attributes=attributes, origin=origin, crs=crs)
 
 
 def _checked_attribute(name: object, given: ArrayLike, count: int) -> NDArray[Any]:

@@ -6,6 +6,10 @@ margin and part of a neighbour. Tiles may overlap, and have any shape.
 
 Every job takes `inputs`, one file or several, and `output`: a file for one input, or else a folder
 in which each input gets a file of its own name. `RunOptions` has the keywords that they share.
+
+A job first checks its settings, its outputs, and that all files are in one CRS with a unit of
+length. Points of class 7 or 18, and withheld ones, are passed through and count for nothing. An
+attribute that a result replaces is kept, with "original_" in front of its name.
 """
 
 from nearfield.tiled._distance import distance

@@ -5,9 +5,13 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import NDArray
 
+from nearfield.io import PointCloud
+from nearfield.io._names import Columns
+from nearfield.tiled._job import Job, stand_in, with_originals
 from nearfield.tiled._margin import SLACK, gaps, nearest_margin
 from nearfield.tiled._plan import PathLike, Paths, Tile
-from nearfield.tiled._run import RunOptions, Written, start
+from nearfield.tiled._receipt import Written
+from nearfield.tiled._run import RunOptions, start
 from nearfield.tiled._search import nearest_distance
 from nearfield.tiled._summary import Summary
 from nearfield.tiled._survey import Survey, is_finite
@@ -20,10 +24,11 @@ def distance(
 ) -> Summary:
     """Adds each point's "distance" to the nearest point of the reference, in float32.
 
-    The reference is one file, or the tiles of another survey. A point that is not finite gets NaN.
-    The statistics are the distances' "mean", "rms" and "max".
+    The reference is one file, or the tiles of another survey, and has no file in common with the
+    inputs. A point that is not finite, or is marked as noise, gets NaN. The statistics are the
+    distances' "mean", "rms" and "max".
     """
-    with start("distance", inputs, output, options, reference) as run:
+    with start(Job("distance", {}, _preview), inputs, output, options, reference) as run:
         if not any(run.scans[tile.number].finite for tile in run.plan.references):
             raise ValueError("the reference has no points to measure a distance to")
         run.write(_write_tile)
@@ -35,6 +40,10 @@ def distance(
         )
 
 
+def _preview(cloud: PointCloud) -> Columns:
+    return with_originals(cloud, {"distance": stand_in(cloud, np.float32)})
+
+
 def _write_tile(survey: Survey, tile: Tile) -> Written:
     distances = _distances(survey, tile.number)
     measured = distances[~np.isnan(distances)]
@@ -44,8 +53,9 @@ def _write_tile(survey: Survey, tile: Tile) -> Written:
         "squares": float(np.square(measured).sum()),
         "max": float(measured.max(initial=-np.inf)),
     }
-    results = {"distance": distances.astype(np.float32)}
-    return Written(survey.write(tile, survey.cloud(tile), results), tallies)
+    cloud = survey.cloud(tile)
+    results = with_originals(cloud, {"distance": distances.astype(np.float32)})
+    return survey.write(tile, cloud, results, tallies)
 
 
 def _distances(survey: Survey, number: int) -> NDArray[np.float64]:

@@ -6,9 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import nearfield as nf
+from nearfield.io._classes import is_marked
+from nearfield.tiled._job import Job
 from nearfield.tiled._margin import with_radius_margin
 from nearfield.tiled._plan import PathLike, Paths, Tile
-from nearfield.tiled._run import Run, RunOptions, Written, check_number, start
+from nearfield.tiled._receipt import Written
+from nearfield.tiled._run import Run, RunOptions, check_number, start
 from nearfield.tiled._summary import Summary
 from nearfield.tiled._survey import Points, Survey, is_finite
 
@@ -29,10 +32,12 @@ def downsample(
 
     Args:
         voxel: Keeps the point nearest to the centroid of each cube of this size. The cubes' corners
-            lie on multiples of it. The one statistic is that "voxel".
+            lie on multiples of it. Points that are marked as noise all stay, and stand for no cube.
+            The one statistic is that "voxel".
         count: Keeps so many points of the whole survey, or all if there are fewer, by farthest
             point sampling. It picks among an even share of about 4 million of them, or 8 * `count`
-            if that is more. The one statistic is the number of those "candidates".
+            if that is more. The one statistic is the number of those "candidates". Points that are
+            marked as noise are none, so that exactly `count` are written.
     """
     if (voxel is None) == (count is None):
         raise ValueError("tiled.downsample: exactly one of voxel and count must be given")
@@ -40,7 +45,8 @@ def downsample(
         check_number("downsample", "voxel", voxel)
     else:
         check_number("downsample", "count", count, whole=True)
-    with start("downsample", inputs, output, options) as run:
+    job = Job("downsample", {"voxel": voxel, "count": count}, thins=True)
+    with start(job, inputs, output, options) as run:
         if voxel is not None:
             run.write(_write_voxels, voxel, _grid_origin(run, voxel))
             return run.summary(voxel=voxel)
@@ -63,8 +69,10 @@ def _write_voxels(survey: Survey, tile: Tile, voxel: float, origin: Points) -> W
     points, own = with_radius_margin(survey, tile.number, 2 * voxel)
     survey.report("sampling", 0, None)
     kept = _central_points(survey, points - origin, voxel)
-    kept = np.sort(kept[(kept >= own.start) & (kept < own.stop)]) - own.start
-    return Written(survey.write(tile, survey.cloud(tile).select(kept)), {})
+    cloud = survey.cloud(tile)
+    stays = is_marked(cloud)
+    stays[kept[(kept >= own.start) & (kept < own.stop)] - own.start] = True
+    return survey.write(tile, cloud.select(np.flatnonzero(stays)), {}, {})
 
 
 def _central_points(survey: Survey, points: Points, voxel: float) -> NDArray[np.intp]:
@@ -117,4 +125,4 @@ def _is_candidate(first: int, count: int, share: float) -> NDArray[np.bool_]:
 
 def _write_samples(survey: Survey, tile: Tile) -> Written:
     kept = survey.store.get(f"picks-{tile.number}")
-    return Written(survey.write(tile, survey.cloud(tile).select(kept)), {})
+    return survey.write(tile, survey.cloud(tile).select(kept), {}, {})

@@ -9,9 +9,13 @@ from numpy.typing import ArrayLike
 
 import nearfield as nf
 from nearfield._features import Convention, feature_list, viewpoint_of
+from nearfield.io import PointCloud
+from nearfield.io._classes import is_marked
+from nearfield.tiled._job import Job, stand_in, with_originals
 from nearfield.tiled._margin import Results, over_nearest, with_radius_margin
 from nearfield.tiled._plan import PathLike, Paths, Tile
-from nearfield.tiled._run import RunOptions, Written, start
+from nearfield.tiled._receipt import Written
+from nearfield.tiled._run import RunOptions, start
 from nearfield.tiled._search import batches
 from nearfield.tiled._summary import Summary
 from nearfield.tiled._survey import Points, Survey
@@ -43,9 +47,12 @@ def features(
         "convention": convention,
         "min_neighbors": min_neighbors,
     }
-    nf.geometric_features(np.empty((0, 3)), **settings)  # Checks them before anything is read.
+    # This checks them before anything is read.
+    empty = nf.geometric_features(np.empty((0, 3)), features=names, **settings)
+    shapes = {name: empty[name].shape[1:] for name in names}
     viewpoint = viewpoint_of(orient)
-    with start("features", inputs, output, options) as run:
+    job = Job("features", settings | {"names": names, "to": viewpoint}, partial(_preview, shapes))
+    with start(job, inputs, output, options) as run:
         if viewpoint is not None:
             settings["orient"] = run.survey.place(np.array(viewpoint))
         run.write(_write_tile, names, settings)
@@ -54,6 +61,15 @@ def features(
             radius=radius if k is None else run.mean("reach", "searched"),
             too_few=sum(run.tallies("too_few")),
         )
+
+
+def _type_of(name: str) -> type[np.generic]:
+    return np.int32 if name == "neighbors" else np.float32
+
+
+def _preview(shapes: dict[str, tuple[int, ...]], cloud: PointCloud) -> Results:
+    results = {name: stand_in(cloud, _type_of(name), *shape) for name, shape in shapes.items()}
+    return with_originals(cloud, results)
 
 
 def _write_tile(survey: Survey, tile: Tile, names: list[str], settings: dict[str, Any]) -> Written:
@@ -66,15 +82,16 @@ def _write_tile(survey: Survey, tile: Tile, names: list[str], settings: dict[str
     else:
         k += settings["convention"] == "pdal"
         found = over_nearest(survey, tile.number, k, compute, np.inf if radius is None else radius)
-    neighbors = found["neighbors"]
+    cloud = survey.cloud(tile)
+    neighbors = found["neighbors"][~is_marked(cloud)]
     tallies = {
         "searched": int(np.count_nonzero(neighbors)),
         "neighbors": int(neighbors.sum(dtype=np.int64)),
         "reach": float(found["reach"].sum(dtype=np.float64)),
         "too_few": int(np.count_nonzero(neighbors < settings["min_neighbors"])),
     }
-    results = {name: found[name] for name in names}
-    return Written(survey.write(tile, survey.cloud(tile), results), tallies)
+    results = with_originals(cloud, {name: found[name] for name in names})
+    return survey.write(tile, cloud, results, tallies)
 
 
 def _batch_size(settings: dict[str, Any], index: nf.SpatialIndex, probes: nf.Tensor) -> int:
@@ -90,7 +107,6 @@ def _describe(
     for rows, index, batch in batches(survey, points, queries, partial(_batch_size, settings)):
         for name, found in index.geometric_features(batch, features=names, **settings).items():
             if name not in results:
-                dtype = np.int32 if name == "neighbors" else np.float32
-                results[name] = np.empty((len(queries), *found.shape[1:]), dtype)
+                results[name] = np.empty((len(queries), *found.shape[1:]), _type_of(name))
             results[name][rows] = np.asarray(found)
     return results

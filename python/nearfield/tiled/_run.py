@@ -3,16 +3,20 @@
 import math
 import numbers
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, as_completed
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from typing import Any, NamedTuple, TypedDict, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 
 import nearfield as nf
-from nearfield.tiled._plan import PathLike, Paths, Plan, Tile, make_plan
+from nearfield.io._crs import common_system
+from nearfield.io._read import checked_reading
+from nearfield.tiled._job import Job
+from nearfield.tiled._plan import PathLike, Paths, Plan, Tile, check_is_free, make_plan
+from nearfield.tiled._receipt import Written, fingerprint
 from nearfield.tiled._store import Store, scratch_folder
 from nearfield.tiled._summary import FileSummary, Summary
 from nearfield.tiled._survey import Points, Progress, Scanned, Survey
@@ -29,42 +33,52 @@ class RunOptions(TypedDict, total=False):
             in this thread.
         device: By default each worker takes a GPU that has float64, or else the CPU.
         threads: Passed to `nf.set_num_threads` in each worker.
-        skip_existing: Keep the outputs that exist, which resumes an interrupted run.
+        overwrite: Replace outputs that exist. Without it, one is a FileExistsError before any work.
+        skip_existing: Keep the outputs that were made from the same inputs and settings, which
+            resumes an interrupted run. Other outputs that exist still need `overwrite`.
+        encoding: Of the text files, as for `nf.io.read`.
+        columns: Of the text files and NPY matrices, as for `nf.io.read`.
         progress: Called with the stage's name, the work done, and all of it or None if unknown.
     """
 
     executor: Any
     device: str | None
     threads: int | None
+    overwrite: bool
     skip_existing: bool
+    encoding: str | None
+    columns: str | Sequence[str] | None
     progress: Progress | None
 
 
-class Written(NamedTuple):
-    """What a job's last stage returns for a tile."""
-
-    points: int
-    tallies: Mapping[str, float]
-
-
 class Run:
-    """A job whose inputs have all been read without error."""
+    """A job whose inputs have all been read, and whose outputs have been found possible."""
 
     def __init__(
-        self, plan: Plan, store: Store, executor: Executor | None, options: RunOptions
+        self, job: Job, plan: Plan, store: Store, executor: Executor | None, options: RunOptions
     ) -> None:
         self.plan = plan
         self._executor = executor
-        self._skip_existing = options.get("skip_existing", False)
         self._progress = options.get("progress")
         self._start = time.perf_counter()
         self._seconds: dict[str, float] = {}
         self._written: dict[int, Written] = {}
-        self.survey = Survey(store, len(plan.inputs), options.get("device"), options.get("threads"))
+        self._kept: dict[int, Written] = {}
+        self.survey = Survey(
+            store,
+            len(plan.inputs),
+            options.get("device"),
+            options.get("threads"),
+            options.get("encoding"),
+            options.get("columns"),
+            options.get("overwrite", False),
+        )
         if store.folder is None:
             self.survey, self._progress = replace(self.survey, progress=self._progress), None
 
-        self.scans: list[Scanned] = self.map("reading", Survey.scan, plan.inputs + plan.references)
+        tiles = plan.inputs + plan.references
+        self.scans: list[Scanned] = self.map("reading", Survey.scan, tiles, job)
+        self._system = common_system((t.source, self.scans[t.number].system) for t in tiles)
         boxes = np.array([scan.box for scan in self.scans])
         self.box: Points = np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
         store.put("boxes", boxes)
@@ -72,6 +86,20 @@ class Run:
         if not all(scan.has_float64 for scan in self.scans):
             middle = np.nan_to_num(self.box / 2).sum(axis=0)
             self.survey = replace(self.survey, origin=middle.round())
+
+        files = [(tile.source.suffix.lower(), self.scans[tile.number].checksum) for tile in tiles]
+        reading = checked_reading(1, self.survey.encoding, self.survey.columns)
+        work = job.name, job.settings, files, len(plan.inputs), reading, self.survey.origin
+        self.survey = replace(self.survey, work=fingerprint(nf.__version__, *work))
+        if options.get("skip_existing", False):
+            self._find_finished()
+
+    def _find_finished(self) -> None:
+        for tile in self.plan.inputs:
+            if (written := self.survey.finished(tile)) is not None:
+                self._kept[tile.number] = written
+            elif tile.target is not None:
+                check_is_free(tile.target, self.survey.overwrite, resumes=True)
 
     def map(
         self, stage: str, task: Callable[..., _T], tiles: Sequence[Tile], *arguments: Any
@@ -103,16 +131,14 @@ class Run:
 
     def write(self, task: Callable[..., Written], *arguments: Any) -> None:
         """The last stage, for the inputs that are not skipped."""
-        tiles = [
-            tile
-            for tile in self.plan.inputs
-            if not (self._skip_existing and tile.target is not None and tile.target.exists())
-        ]
+        tiles = [tile for tile in self.plan.inputs if tile.number not in self._kept]
         results = self.map("processing", task, tiles, *arguments)
         self._written = {tile.number: result for tile, result in zip(tiles, results, strict=True)}
 
     def tallies(self, name: str) -> list[float]:
-        return [written.tallies[name] for written in self._written.values()]
+        """Of all inputs in their order, so that a resumed run has the same sums."""
+        done = self._kept | self._written
+        return [done[number].tallies[name] for number in sorted(done)]
 
     def mean(self, total: str, count: str) -> float | None:
         divisor = sum(self.tallies(count))
@@ -134,16 +160,18 @@ class Run:
             None if self.survey.origin is None else self.survey.origin.tolist(),
             {n: v if v is not None and math.isfinite(v) else None for n, v in statistics.items()},
             self._seconds | {"total": time.perf_counter() - self._start},
+            self._system.name,
+            self._system.unit and self._system.unit.name,
         )
 
 
 @contextmanager
 def start(
-    job: str, inputs: Paths, output: PathLike, options: RunOptions, reference: Paths = ()
+    job: Job, inputs: Paths, output: PathLike, options: RunOptions, reference: Paths = ()
 ) -> Iterator[Run]:
     for name in options.keys() - RunOptions.__annotations__.keys():
-        raise TypeError(f"tiled.{job}() got an unexpected keyword argument {name!r}")
-    plan = make_plan(inputs, output, reference)
+        raise TypeError(f"tiled.{job.name}() got an unexpected keyword argument {name!r}")
+    plan = make_plan(inputs, output, reference, options)
     executor = options.get("executor")
     with ExitStack() as stack:
         if not plan.folder.is_dir():
@@ -154,7 +182,7 @@ def start(
         if executor is not None and hasattr(executor, "get_executor"):
             executor = executor.get_executor(pure=False)
             stack.callback(executor.shutdown, wait=False)  # Cancels our tasks, and only those.
-        yield Run(plan, store, executor, options)
+        yield Run(job, plan, store, executor, options)
 
 
 def check_number(job: str, name: str, value: object, *, whole: bool = False) -> None:

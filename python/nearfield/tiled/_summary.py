@@ -21,9 +21,11 @@ class Summary:
         files: In the order of the inputs.
         devices: Those that the workers used.
         origin: If a device lacks float64, the place that points were moved from to fit float32.
-        statistics: The job's own figures, which its docstring lists. They leave out skipped files,
+        statistics: The job's own figures, which its docstring lists. They cover skipped files too,
             and are None where there was nothing to measure.
         seconds: By stage, and the "total".
+        crs: The name of the files' coordinate reference system, or None if none of them has one.
+        unit: Of their coordinates, such as "metre", or None if none of them gives it.
     """
 
     files: list[FileSummary]
@@ -31,3 +33,5 @@ class Summary:
     origin: list[float] | None
     statistics: dict[str, float | None]
     seconds: dict[str, float]
+    crs: str | None = None
+    unit: str | None = None

@@ -1,7 +1,8 @@
 """What a task knows of the whole survey, and how it reads and writes its tile."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,9 +11,15 @@ from numpy.typing import NDArray
 import nearfield as nf
 from nearfield._devices import pick_device
 from nearfield.io import PointCloud, read
+from nearfield.io._atomic import replacing
+from nearfield.io._classes import is_marked
 from nearfield.io._cloud import spans
-from nearfield.io._write import write_by_way_of
-from nearfield.tiled._plan import Tile
+from nearfield.io._crs import System, check_is_measurable, system_of
+from nearfield.io._formats import is_table
+from nearfield.io._write import check_fits, write_into
+from nearfield.tiled._job import Job
+from nearfield.tiled._plan import Tile, taken
+from nearfield.tiled._receipt import Receipt, Written, attach, checksum, fingerprint, receipt_of
 from nearfield.tiled._store import Store
 
 Points: TypeAlias = NDArray[np.float64]
@@ -25,10 +32,13 @@ _BLOCK = 250_000
 
 class Scanned(NamedTuple):
     size: int
-    finite: int
+    finite: int  # Without the points that are marked as noise, here and in the box.
     box: Points  # [2, 3]: the corners around the finite points, inside out if there are none.
     device: str
     has_float64: bool
+    system: System
+    checksum: str
+    adds: list[str]  # The names in the job's preview.
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,11 @@ class Survey:
     num_inputs: int
     wanted_device: str | None
     threads: int | None
+    encoding: str | None
+    columns: str | Sequence[str] | None
+    overwrite: bool
+    #: The fingerprint of the job and all of its files, once those have been read.
+    work: str = ""
     #: Set if a device lacks float64. All points are then moved by it and rounded to float32.
     origin: Points | None = None
     #: Only for a job of one task in the caller's thread.
@@ -52,22 +67,36 @@ class Survey:
         if self.progress is not None:
             self.progress(stage, done, total)
 
-    def scan(self, tile: Tile) -> Scanned:
-        """Reads a file, and leaves its coordinates where all tasks can get at them quickly.
+    def scan(self, tile: Tile, job: Job) -> Scanned:
+        """Reads and checks a file, and leaves its coordinates where all tasks get at them quickly.
 
-        The bounds come from the points, since those in a header are often out of date.
+        Points that are marked as noise are left as NaN, which no search finds. The bounds come from
+        the points, since those in a header are often out of date.
         """
         device = self.device
         self.report("reading", 0, None)
-        cloud = read(tile.source)
+        cloud = self._read(tile.source)
+        system = system_of(cloud)
+        check_is_measurable(tile.source, system)
         points = cloud.points.astype(np.float64, copy=False)
+        finite = is_finite(points)
+        adds = [] if tile.target is None else _check_output(tile.target, cloud, finite, job)
+
+        if (marked := is_marked(cloud)).any():
+            points, finite = np.where(marked[:, None], np.nan, points), finite & ~marked
         self.store.put(f"points-{tile.number}", points)
         if self.store.folder is None and tile.target is not None:
             self.store.held["cloud"] = cloud
-        finite = is_finite(points)
-        box = box_around(points if finite.all() else points[finite])
-        has_float64 = nf.device_info(device)["float64"]
-        return Scanned(len(points), int(finite.sum()), box, device, has_float64)
+        return Scanned(
+            len(points),
+            int(finite.sum()),
+            box_around(points if finite.all() else points[finite]),
+            device,
+            nf.device_info(device)["float64"],
+            system,
+            checksum(tile.source),
+            adds,
+        )
 
     def place(self, points: Points) -> Points:
         """Coordinates as the device will see them. This keeps their order on each axis."""
@@ -102,19 +131,53 @@ class Survey:
 
     def cloud(self, tile: Tile) -> PointCloud:
         """With its attributes, which are only read again once the searches have ended."""
-        cloud: PointCloud = self.store.held.get("cloud") or read(tile.source)
+        cloud: PointCloud = self.store.held.get("cloud") or self._read(tile.source)
         if len(cloud.points) != self.count(tile.number):
             raise ValueError(f"{tile.source} changed while the job ran")
         return cloud
 
     def write(
-        self, tile: Tile, cloud: PointCloud, results: Mapping[str, NDArray[Any]] | None = None
-    ) -> int:
-        """Returns the number of points. A worker that dies here leaves only scratch behind."""
+        self,
+        tile: Tile,
+        cloud: PointCloud,
+        results: Mapping[str, NDArray[Any]],
+        tallies: Mapping[str, float],
+    ) -> Written:
+        """A worker that dies here leaves only scratch behind."""
         assert tile.target is not None
         self.report("writing", 0, None)
-        write_by_way_of(tile.target, cloud, results or {}, self.store.folder)
-        return len(cloud.points)
+        written = Written(len(cloud.points), tallies)
+        try:
+            with replacing(tile.target, self.store.folder, overwrite=self.overwrite) as file:
+                write_into(file, tile.target, cloud, results)
+                attach(file, tile.target, Receipt(self._work_on(tile), written))
+        except FileExistsError as error:
+            if self.finished(tile) is None:  # Or else this task has run before.
+                raise taken(tile.target) from error
+        return written
+
+    def finished(self, tile: Tile) -> Written | None:
+        """If the tile's output exists, and is what this job would make."""
+        receipt = tile.target and receipt_of(tile.target)
+        return receipt.written if receipt and receipt.work == self._work_on(tile) else None
+
+    def _work_on(self, tile: Tile) -> str:
+        return fingerprint(self.work, tile.number, tile.target and tile.target.suffix.lower())
+
+    def _read(self, path: Path) -> PointCloud:
+        return read(path, encoding=self.encoding, columns=self.columns if is_table(path) else None)
+
+
+def _check_output(
+    target: Path, cloud: PointCloud, finite: NDArray[np.bool_], job: Job
+) -> list[str]:
+    """Whether its format can hold the cloud and the job's results, whose names are returned."""
+    if job.thins:
+        cloud = replace(cloud, details=replace(cloud.details, structure=None))
+        cloud = cloud if finite.all() else cloud.select(finite)
+    results = job.preview(cloud)
+    check_fits(target, cloud, results)
+    return list(results)
 
 
 def is_finite(points: Points) -> NDArray[np.bool_]:

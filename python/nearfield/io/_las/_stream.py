@@ -14,12 +14,16 @@ from nearfield.io import _laz_threads
 
 
 class Stream(io.RawIOBase):
-    """A file that can end early."""
+    """A file that can end early, and that tells whether its last byte was needed."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self.end: float = math.inf
+        self.has_ended = False
+        self._end: float = math.inf
         self._file = file
         self._failure: OSError | None = None
+
+    def end_at(self, end: int) -> None:
+        self._end, self.has_ended = end, False
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -42,7 +46,10 @@ class Stream(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         view = memoryview(buffer).cast("B")
-        wanted = int(min(len(view), max(self.end - self._file.tell(), 0)))
+        left = max(self._end - self._file.tell(), 0)
+        # The last byte comes alone, so that filling a buffer does not count as needing it.
+        self.has_ended |= left == 1
+        wanted = int(min(len(view), left - 1 if left > 1 else left))
         data = self._watched(self._file.read, wanted)
         view[: len(data)] = data
         return len(data)

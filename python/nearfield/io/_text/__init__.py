@@ -1,6 +1,6 @@
 """Tables of text, as people and spreadsheets save them."""
 
 from nearfield.io._text._read import read
-from nearfield.io._text._write import write
+from nearfield.io._text._write import check, write
 
-__all__ = ["read", "write"]
+__all__ = ["check", "read", "write"]

@@ -1,98 +1,77 @@
 """Works out from a table's first lines how it is written and what its columns are."""
 
-import csv
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Literal, TypeAlias
 
+import numpy as np
+
+from nearfield.io._columns import (
+    HOW_TO_NAME,
+    SKIPPED,
+    check_has_no_point_numbers,
+    filled_up,
+    repeated,
+    with_axes,
+)
 from nearfield.io._limits import check_field_count, check_header_size
-
-Line: TypeAlias = tuple[int, str]  # Its number and its text.
-Kind: TypeAlias = Literal["real", "integer", "text"]
+from nearfield.io._text._cells import (
+    BLANKS,
+    MISSING,
+    NUMBER,
+    Line,
+    as_count,
+    cells_of,
+    check_is_decoded,
+    filled,
+    is_skipped,
+    quoted,
+    undecodable,
+    unescaped,
+)
 
 # What follows x, y and z in a .pts file, by the number of columns.
 PTS_COLUMNS = {
+    3: [],
     4: ["intensity"],
     6: ["red", "green", "blue"],
     7: ["intensity", "red", "green", "blue"],
 }
-MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
-NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.ASCII)
 
 _SEPARATORS = (";", "\t", ",", "|", None)  # None is any white space.
 _SAMPLE_LINES = 1000
-_AXIS_NAMES = (
-    ("x", "easting", "east", "e", "longitude", "lon"),
-    ("y", "northing", "north", "n", "latitude", "lat"),
-    ("z", "elevation", "elev", "height", "altitude", "alt", "h"),
-)
-_COMMENT = re.compile(r"\s*(//|#(?!N/A|DIV/0!|NAME\?|[A-Z]+!))")  # But no spreadsheet's error.
-_UNIT = re.compile(r"(\([^()]*\)|\[[^\[\]]*\])$")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+# A number as spreadsheets show it: with marks for thousands, in brackets, or with another minus.
+_FIGURE = re.compile(r"[-+\u2212(]?\d{1,3}([.,'\s]?\d{3})*([.,]\d+)?[-)]?")
 
 
 @dataclass(frozen=True)
 class Layout:
     separator: str | None
-    decimal_comma: bool
     names: list[str]  # With "x", "y" and "z" among them.
-    kinds: list[Kind]
+    axes: tuple[str, ...]  # What the header calls those.
     count: Line | None  # The line that says how many points follow.
+    comments: tuple[str, ...]  # The other lines above the points, titles included.
+    sample: list[Line]  # The first rows of points.
+    skipped: frozenset[int] = frozenset()  # The columns that the caller does not want.
 
 
-def cells_of(line: Line, separator: str | None) -> list[str]:
-    number, text = line
-    if '"' not in text:
-        return [cell.strip() for cell in text.split(separator)]
-    text = text.rstrip("\n") if separator else text.strip().replace("\t", " ")
-    try:
-        cells = next(csv.reader([text], delimiter=separator or " ", skipinitialspace=True))
-    except csv.Error as error:
-        raise ValueError(f"line {number}: {error}") from error
-    return [cell.strip() for cell in cells]
-
-
-def filled(cells: list[str]) -> list[str]:
-    """Without the empty cells at the end, which spreadsheets add."""
-    end = len(cells)
-    while end and not cells[end - 1]:
-        end -= 1
-    return cells[:end]
-
-
-def is_skipped(text: str) -> bool:
-    """An empty row or a comment."""
-    return not text.strip(' \t\n,;|"') or bool(_COMMENT.match(text))
-
-
-def as_count(text: str) -> int | None:
-    word = text.strip(' \t\n,;|"')
-    return int(word) if word.isascii() and word.isdecimal() and len(word) < 20 else None
-
-
-def quoted(line: Line) -> str:
-    text = line[1].strip()
-    return repr(text if len(text) <= 60 else f"{text[:57]}...")
-
-
-def find_layout(lines: Iterator[Line], *, is_pts: bool) -> tuple[Layout, list[Line]]:
-    """Also returns the lines that it has taken from the first point on."""
+def find_layout(lines: Iterator[Line], columns: tuple[str, ...] | None, *, is_pts: bool) -> Layout:
+    """`columns` are the caller's names for them."""
     above: list[Line] = []
     size = 0
     for line in lines:
         size += len(line[1])
+        if "\0" in line[1]:
+            raise undecodable(f"line {line[0]} holds zero bytes, so this")
         fits = [] if is_skipped(line[1]) else [s for s in _SEPARATORS if _is_point(line, s)]
         if fits:
             break
-        _check_is_text(line)
         check_header_size(size)
-        if line[1].strip(' \t\n,;|"'):
+        if line[1].strip(BLANKS):
             above.append(line)
     else:
-        return _without_points(above), []
+        return _without_points(above)
 
     taken = [line, *islice(lines, _SAMPLE_LINES)]
     sample = [line for line in taken if not is_skipped(line[1]) and as_count(line[1]) is None]
@@ -102,22 +81,64 @@ def find_layout(lines: Iterator[Line], *, is_pts: bool) -> tuple[Layout, list[Li
         separator = None
     first = cells_of(line, separator)
     check_field_count(len(filled(first)))
-    rows = [(line, cells_of(line, separator)) for line in sample]
-    width = len(first) if separator is None else max(len(filled(cells)) for _, cells in rows)
+    rows = [cells_of(line, separator) for line in sample]
+    width = len(first) if separator is None else max(len(filled(cells)) for cells in rows)
     width = min(width, len(first))
 
     _check_titles(above, separator, len(first))
-    names = _header(above, separator, range(len(filled(first)), len(first) + 1), line)
-    if names is None:
-        usual = PTS_COLUMNS.get(width) if is_pts else None
-        names = [*"xyz", *(usual or (f"column{i + 1}" for i in range(3, width)))]
+    count, widths = _count_line(above), range(len(filled(first)), len(first) + 1)
+    header, titles = _header(above, separator, widths, line)
+    if header is not None:
+        names = _checked_names(titles, header)
+        if columns is not None:
+            names, titles = _renamed(names, columns, header), list(columns)
+    elif columns is not None:
+        names = filled_up(columns, max(width, min(len(columns), len(first))))
+        header, titles = _last_title(above, separator, widths), list(columns)
+    else:
+        _check_is_headless(above, separator, widths)
+        if not (is_pts and count):
+            _check_first_column(rows)
+        titles = [*"xyz", *(PTS_COLUMNS.get(width, []) if is_pts else [])]
+        names = filled_up(titles, max(width, 3))
     check_field_count(len(names))
-    kinds = [
-        "real" if name in ("x", "y", "z") else _kind([c[i] for _, c in rows if i < len(c)])
-        for i, name in enumerate(names)
-    ]
-    decimal_comma = _has_decimal_comma(rows, kinds, separator)
-    return Layout(separator, decimal_comma, names, kinds, _count_line(above)), taken
+    skipped = frozenset(i for i, title in enumerate(columns or ()) if title == SKIPPED)
+    comments = _comments(above, header)
+    return Layout(separator, names, _axes(names, titles), count, comments, sample, skipped)
+
+
+def _axes(names: list[str], titles: list[str]) -> tuple[str, ...]:
+    return tuple(titles[names.index(axis)] for axis in "xyz")
+
+
+def _comments(above: list[Line], header: Line | None) -> tuple[str, ...]:
+    """Without a spreadsheet's hint at the separator."""
+    texts = (line[1].strip(BLANKS) for line in above if line != header)
+    return tuple(t for t in texts if as_count(t) is None and not t.lower().startswith("sep="))
+
+
+def _renamed(own: list[str], columns: tuple[str, ...], header: Line) -> list[str]:
+    """The same names may be given for many files, so they must not turn one's axes around."""
+    names = filled_up(columns, len(own))
+    if any(names.index(axis) != own.index(axis) for axis in "xyz"):
+        raise ValueError(
+            f"line {header[0]} has x, y and z in other columns than {','.join(columns)}: "
+            f"{quoted(header)}"
+        )
+    return names[: len(columns)] + own[len(columns) :]
+
+
+def _check_first_column(rows: list[list[str]]) -> None:
+    """Where whole numbers are written as 1.0, the others need more than zeros for decimals."""
+    rows = [row[:4] for row in rows if len(row) > 3 and NUMBER.fullmatch(row[0])]
+    if not rows:
+        return
+    first, *others = zip(*rows, strict=True)
+    decimals = r"[.,]\d" if all(cell.lstrip("+-").isdecimal() for cell in first) else r"[.,]0*[1-9]"
+    check_has_no_point_numbers(
+        np.array([float(cell.replace(",", ".")) for cell in first]),
+        [any(NUMBER.fullmatch(c) and re.search(decimals, c) for c in cells) for cells in others],
+    )
 
 
 def _is_point(line: Line, separator: str | None) -> bool:
@@ -132,26 +153,21 @@ def _is_point(line: Line, separator: str | None) -> bool:
     return False
 
 
-def _check_is_text(line: Line) -> None:
-    if "\0" in line[1]:
-        raise ValueError(f"line {line[0]} holds zero bytes, so this is not UTF-8 text")
-
-
-def check_is_utf8(line: Line) -> None:
-    """For the text that is kept. A title or a comment may be in any encoding."""
-    if not line[1].isascii() and re.search("[\udc80-\udcff]", line[1]):
-        raise ValueError(f"line {line[0]} is not UTF-8 text; save the file as UTF-8")
-
-
 def _check_titles(above: list[Line], separator: str | None, width: int) -> None:
     """A damaged first point must not pass for a title."""
     for line in above:
         if is_skipped(line[1]) or as_count(line[1]) is not None:
             continue
+        if line[1].lower().split()[:1] in (["ncols"], ["nrows"]):
+            raise ValueError(f"line {line[0]}: this is a raster in Esri's format, and not points")
         cells = cells_of(line, separator)
-        numbers = [bool(NUMBER.fullmatch(cell)) for cell in filled(cells)]
+        numbers = [bool(NUMBER.fullmatch(c) or _FIGURE.fullmatch(c)) for c in filled(cells)]
         mostly_numbers = sum(numbers) >= max(2, len(numbers) / 2)
-        if mostly_numbers or (numbers[:1] == [True] and len(numbers) in (1, width)):
+        is_row = len(cells) == width and sum(numbers) + sum(c.lower() in MISSING for c in cells) > 2
+        starts_so = (
+            numbers[:1] == [True] and len(numbers) in (1, width) and NUMBER.fullmatch(cells[0])
+        )
+        if mostly_numbers or starts_so or (is_row and sum(map(bool, cells)) > 2):
             raise ValueError(
                 f"line {line[0]}: expected numbers for x, y and z, got {quoted(line)}; "
                 "if it is a title, start it with #"
@@ -166,53 +182,49 @@ def _header_cells(line: Line, separator: str | None) -> list[str]:
     text = re.sub(r"^\s*(//|#)+", "", line[1])
     if separator is None:
         text = re.sub(r"(?<=\S) (?=[(\[])", "", text)  # A unit belongs to the name before it.
-    return filled(cells_of((line[0], text), separator))
-
-
-def _with_axes(cells: list[str]) -> list[str] | None:
-    """The names with those of the coordinates as x, y and z, if all three are there."""
-    plain = [_UNIT.sub("", cell).strip().lower() for cell in cells]
-    names = [cell or f"column{i + 1}" for i, cell in enumerate(cells)]
-    for spellings in _AXIS_NAMES:
-        found = next((spelling for spelling in spellings if spelling in plain), None)
-        if found is None:
-            return None
-        names[plain.index(found)] = spellings[0]
-    return names
+    return list(map(unescaped, filled(cells_of((line[0], text), separator))))
 
 
 def _header(
     above: list[Line], separator: str | None, widths: range, first: Line
-) -> list[str] | None:
+) -> tuple[Line | None, list[str]]:
+    """The line that names x, y and z, and its cells."""
     for line in reversed(above):
-        options = (_with_axes(_header_cells(line, s)) for s in (separator, *_SEPARATORS))
-        names = next((names for names in options if names), None)
-        if names is None:
+        options = (_header_cells(line, s) for s in (separator, *_SEPARATORS))
+        titles = next(filter(with_axes, options), None)
+        if titles is None:
             continue
-        if len(names) in widths:
-            return _checked_names(names, line)
+        if len(titles) in widths:
+            return line, titles
         # Prose may mention x, y and z too, but does not start with them.
-        if names[0] in ("x", "y", "z") or not is_skipped(line[1]):
+        if (with_axes(titles) or [""])[0] in ("x", "y", "z") or not is_skipped(line[1]):
             raise ValueError(
-                f"line {line[0]} names {len(names)} columns, but line {first[0]} has {widths[0]}"
+                f"line {line[0]} names {len(titles)} columns, but line {first[0]} has {widths[0]}"
                 + ("; decimal commas need semicolons between columns" if separator == "," else "")
             )
+    return None, []
+
+
+def _last_title(above: list[Line], separator: str | None, widths: range) -> Line | None:
+    """If it has as many cells as a point."""
     titles = [line for line in above if not is_skipped(line[1]) and as_count(line[1]) is None]
-    if titles and widths[-1] > 3 and len(_header_cells(titles[-1], separator)) in widths:
+    return titles[-1] if titles and len(_header_cells(titles[-1], separator)) in widths else None
+
+
+def _check_is_headless(above: list[Line], separator: str | None, widths: range) -> None:
+    if widths[-1] > 3 and (title := _last_title(above, separator, widths)):
         raise ValueError(
-            f"line {titles[-1][0]}: no columns are named x, y and z in {quoted(titles[-1])}; "
-            "name them so, or if it is a title, start it with #"
+            f"line {title[0]}: no columns are named x, y and z in {quoted(title)}; "
+            f"{HOW_TO_NAME}, or if it is a title, start it with #"
         )
-    return None
 
 
-def _checked_names(names: list[str], line: Line) -> list[str]:
-    check_field_count(len(names))
-    check_is_utf8(line)
-    folded = [name.lower() if name in ("X", "Y", "Z") else name for name in names]
-    name, times = Counter(folded).most_common(1)[0]
-    if times > 1:
-        raise ValueError(f"line {line[0]}: {times} columns are named {name!r}")
+def _checked_names(titles: list[str], line: Line) -> list[str]:
+    check_field_count(len(titles))
+    check_is_decoded(line)
+    names = with_axes(titles) or []
+    if cause := repeated(names):
+        raise ValueError(f"line {line[0]}: {cause}")
     return names
 
 
@@ -222,45 +234,8 @@ def _without_points(above: list[Line]) -> Layout:
     rest = [line for line in above if as_count(line[1]) is None]
     last = rest[-1] if rest else (0, "x y z" if count else "")
     for separator in _SEPARATORS:
-        if names := _with_axes(_header_cells(last, separator)):
-            kinds: list[Kind] = ["real"] * len(names)
-            return Layout(separator, False, _checked_names(names, last), kinds, count)
+        if with_axes(titles := _header_cells(last, separator)):
+            names = _checked_names(titles, last)
+            return Layout(separator, names, _axes(names, titles), count, _comments(above, last), [])
     shown = f"; line {last[0]} is {quoted(last)}" if rest else ""
     raise ValueError(f"no line has three numbers in a row for x, y and z{shown}")
-
-
-def _kind(cells: list[str]) -> Kind:
-    values = [cell for cell in cells if cell.lower() not in MISSING]
-    if not all(NUMBER.fullmatch(value) for value in values):
-        return "text"
-    # Such as times in nanoseconds, which float64 would round.
-    if len(values) == len(cells) and all(re.fullmatch(r"-?\d{1,19}", value) for value in values):
-        largest = max((abs(int(value)) for value in values), default=0)
-        return "real" if largest < 2**53 else "integer" if largest < 2**63 else "text"
-    return "real"
-
-
-def _has_decimal_comma(
-    rows: list[tuple[Line, list[str]]], kinds: list[Kind], separator: str | None
-) -> bool:
-    numbers = [
-        (line[0], cell)
-        for line, cells in rows
-        for cell, kind in zip(cells, kinds, strict=False)
-        if kind == "real" and NUMBER.fullmatch(cell)
-    ]
-    commas = [(number, cell) for number, cell in numbers if "," in cell]
-    if not commas:
-        return False
-    number, cell = commas[0]
-    if point := next((entry for entry in numbers if "." in entry[1]), None):
-        raise ValueError(
-            f"line {number} has {cell!r} and line {point[0]} has {point[1]!r}: "
-            "use one decimal mark, and none for thousands"
-        )
-    if separator != ";" and all(_THOUSANDS.fullmatch(cell) for _, cell in commas):
-        raise ValueError(
-            f"line {number}: the comma in {cell!r} may mark decimals or thousands; "
-            "use decimal points, or semicolons between columns"
-        )
-    return True

@@ -1,75 +1,161 @@
 """Writes a table whose names and words stay text, in a spreadsheet too."""
 
-import csv
-import io
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearfield.io._cloud import PointCloud, spans
-from nearfield.io._names import PLY_NORMAL, distinct, require_numbers, single_columns
-from nearfield.io._table import file_points
+from nearfield.io import _color
+from nearfield.io._cloud import spans
+from nearfield.io._crs import unit_in
+from nearfield.io._description import Conventions, Description, as_numbers, components
+from nearfield.io._names import PLY_NORMAL, RGB, Columns, is_standard, key
+from nearfield.io._text._cells import escaped
 from nearfield.io._text._layout import PTS_COLUMNS
 
 _CELLS_AT_A_TIME = 500_000
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}  # The others have spaces.
+# What the fields that LAS always has, and an alpha, hold when they say nothing. Others hold zero.
+_IDLE = {"return_number": (0, 1), "number_of_returns": (0, 1), "alpha": (0, 255)}
 
 
-def write(file: BinaryIO, cloud: PointCloud, extension: str) -> None:
-    is_csv = extension == ".csv"
-    columns = distinct(
-        (_column_name(name, is_csv), values)
-        for name, values in single_columns(cloud.attributes, PLY_NORMAL)
-    )
-    width, count = 3 + len(columns), len(cloud.points)
-    require_numbers({n: v for n, v in columns.items() if v.dtype.kind not in "UT"}, "text")
+def check(cloud: Description, extension: str) -> None:
+    _columns(cloud, extension)
 
-    def put(rows: Iterable[Sequence[object]]) -> None:
-        text = io.StringIO()
-        csv.writer(text, delimiter="," if is_csv else " ", lineterminator="\n").writerows(rows)
-        file.write(text.getvalue().encode())
 
-    usual = PTS_COLUMNS.get(width, []) if extension == ".pts" else []
-    if is_csv:
-        put([[*"xyz", *columns]])
-    elif list(columns) != usual or count == 0:
-        put([["//X", "Y", "Z", *columns]])  # As CloudCompare writes it.
+def write(file: BinaryIO, cloud: Description, extension: str) -> None:
+    separator = _SEPARATORS.get(extension, " ")
+    columns, count = _columns(cloud, extension), len(cloud.points)
+    gaps = cloud.details.notes or {}
+
+    def put(lines: Iterable[str]) -> None:
+        file.write("\n".join([*lines, ""]).encode(errors="surrogateescape"))
+
     if extension == ".pts":
-        put([[count]])
-    for rows in spans(count, _CELLS_AT_A_TIME // width):
-        cells = [_cells(axis, "", is_csv) for axis in _rounded(cloud, file_points(cloud, rows)).T]
-        cells += [_cells(values[rows], name, is_csv) for name, values in columns.items()]
-        put(zip(*cells, strict=True))
+        put([str(count)])
+    else:
+        put(
+            line if line.startswith(("#", "//")) else f"# {line}" for line in cloud.details.comments
+        )
+        put(_header(cloud, list(columns), extension))
+    for rows in spans(count, _CELLS_AT_A_TIME // (3 + len(columns))):
+        cells = [_digits(axis) for axis in _rounded(cloud, cloud.coordinates(rows)).T]
+        cells += [_cells(v[rows], gaps.get(name, "nan"), separator) for name, v in columns.items()]
+        put(map(separator.join, zip(*cells, strict=True)))
 
 
-def _column_name(name: str, is_csv: bool) -> str:
-    allowed = (c if c.isprintable() and (is_csv or c not in ' ",;|') else "_" for c in name)
+def _columns(cloud: Description, extension: str) -> Columns:
+    columns = cloud.columns(
+        Conventions(
+            color=lambda colors: _color.channels(_color.in_8_bits(colors)),
+            normal=lambda normal: components(PLY_NORMAL, normal),
+            other=lambda name, values: (_column_name(name, extension in _SEPARATORS), values),
+            splits=True,
+        )
+    )
+    if extension == ".pts":
+        return _pts_columns(cloud, columns)
+    for name, values in columns.items():
+        if values.dtype.kind not in "UT":
+            as_numbers(name, values, "text")
+        elif any((np.strings.find(values, end) >= 0).any() for end in "\r\n"):
+            raise ValueError(f"attribute {name!r} holds a line break, which a row of text cannot")
+    return columns
+
+
+def _pts_columns(cloud: Description, given: Columns) -> Columns:
+    """The format has no header, so readers know its columns by their number alone."""
+    names = {key(name): name for name in reversed(given)}
+    wanted = [
+        *(["intensity"] if "intensity" in names else []),
+        *(RGB if {*RGB} <= {*names} else ()),
+    ]
+    columns = {name: as_numbers(name, given[names[name]], ".pts") for name in wanted}
+    if wanted == list(RGB) and not cloud.is_native:  # PDAL does not take 6 columns.
+        columns = {"intensity": np.broadcast_to(np.uint8(0), len(cloud.points))} | columns
+    others = {n: v for n, v in given.items() if n not in (names[name] for name in wanted)}
+    lost = [
+        name
+        for name, values in others.items()
+        if name in cloud.added
+        or not (is_standard(name) or key(name) in _IDLE)
+        or values.dtype.kind not in "iuf"
+        or not np.isin(values, _IDLE.get(key(name), (0,))).all()
+    ]
+    if lost:
+        shown = ", ".join(lost[:4]) + (f" and {len(lost) - 4} more" if len(lost) > 4 else "")
+        raise ValueError(
+            f".pts only holds {', '.join(PTS_COLUMNS[7])}, and cannot store {shown}; "
+            ".xyz and .csv can"
+        )
+    return columns
+
+
+def _header(cloud: Description, names: list[str], extension: str) -> list[str]:
+    """A table keeps its own names for the axes, and any table those that give a unit."""
+    separator = _SEPARATORS.get(extension, " ")
+    axes = list(cloud.details.axes)
+    is_own = cloud.is_native and [axis.lower() for axis in axes] not in ([], list("xyz"))
+    if is_own or any(map(unit_in, axes)):
+        axes = [axis.replace(" ", "") for axis in axes] if separator == " " else axes
+    elif separator != " ":
+        axes = list("xyz")
+    elif names or extension == ".txt" or len(cloud.points) == 0:
+        axes = list("XYZ")
+    else:
+        return []
+    # PDAL, which reads .txt, needs a bare header. The slashes are CloudCompare's.
+    start = "//" if separator == " " and extension != ".txt" else ""
+    return [start + separator.join(_quoted(escaped(name), separator) for name in [*axes, *names])]
+
+
+def _column_name(name: str, may_have_spaces: bool) -> str:
+    allowed = (
+        c if c.isprintable() and (may_have_spaces or c not in ' ",;|') else "_" for c in name
+    )
     word = "".join(allowed).strip() or "unnamed"
-    return _as_text(word if is_csv else re.sub(r"^[(\[]", "_", word))
+    return word if may_have_spaces else re.sub(r"^[(\[]", "_", word)
 
 
-def _as_text(word: str) -> str:
-    """A spreadsheet would run what starts like a formula, unless an apostrophe comes first."""
-    return f"'{word}" if word.lstrip().startswith(("=", "+", "-", "@")) else word
+def _quoted(word: str, separator: str) -> str:
+    if re.search(r'[",;|\t]', word) or (separator == " " and word.split() != [word]):
+        return '"{}"'.format(word.replace('"', '""'))
+    return word
 
 
-def _rounded(cloud: PointCloud, points: NDArray[np.floating[Any]]) -> NDArray[np.floating[Any]]:
+def _rounded(cloud: Description, points: NDArray[np.floating[Any]]) -> NDArray[np.floating[Any]]:
     """LAS coordinates to a thousandth of their step, so that 0.24 is not 0.24000000001."""
     if cloud.las_header is None:
         return points
     return np.round(points, 3 + math.ceil(-math.log10(abs(cloud.las_header.scales).min())))
 
 
-def _cells(values: NDArray[Any], name: str, is_csv: bool) -> list[Any]:
-    """Numbers come out with the fewest digits that read back to the same value."""
-    if name and values.dtype.kind == "f" and (abs(values) < 2**24).all() and not (values % 1).any():
-        values = values.astype(np.int32)  # Classes and colours that were read from text.
-    if values.dtype.kind not in "UT":
-        return list((values.astype(str) if values.dtype == np.float32 else values).tolist())
-    words = values.tolist()
-    if any("\n" in word or "\r" in word for word in words):
-        raise ValueError(f"attribute {name!r} holds a line break, which a row of text cannot")
-    return [_as_text(word) or ("" if is_csv else "NA") for word in words]
+def _digits(values: NDArray[Any]) -> list[str]:
+    """The fewest that read back to the same value."""
+    if values.dtype == np.float32:
+        return list(values.astype(str).tolist())
+    return list(map(repr, values.tolist()))
+
+
+def _cells(values: NDArray[Any], gap: str, separator: str) -> list[str]:
+    """`gap` stands for NaN."""
+    if values.dtype.kind in "UT":
+        words = values.tolist()
+        cells = {word: _quoted(escaped(word), separator) for word in set(words)}
+        return [cells[word] for word in words]
+    if values.dtype.kind != "f":
+        return _digits(values)
+    is_gap = np.isnan(values)
+    known = np.where(is_gap, 0, values)
+    # Such as classes and colours that were read from text.
+    is_whole = (abs(known) < 2 ** (np.finfo(values.dtype).nmant + 1)).all() and not (
+        known % 1
+    ).any()
+    digits = _digits(known.astype(np.int64) if is_whole else values)
+    gap = _quoted(gap, separator)
+    for at in np.flatnonzero(is_gap).tolist():
+        digits[at] = gap
+    return digits
