@@ -9,7 +9,11 @@ CUDA_ARCH ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo native || echo 90)
 CMAKE_FLAGS ?=
 TORCH_VERSIONS ?= 2.13 2.16
 
-BIN := $(CURDIR)/.venv/bin
+VENV := .venv
+# The versions of all Python packages. `make lock` rewrites it.
+LOCK := constraints.txt
+BIN := $(CURDIR)/$(VENV)/bin
+PIP_INSTALL = "$(BIN)/pip" install --quiet $(addprefix --constraint ,$(LOCK))
 BUILD := build/dev
 TOOLS := $(CURDIR)/.tools
 export PATH := $(BIN):$(PATH)
@@ -28,42 +32,42 @@ DEFINES += CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccach
 endif
 CXX_FILES = $(shell git ls-files -co --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
-.PHONY: build sycl run test bench lint format manual wheel clean
-.PHONY: sanitize asan tsan sycl-sanitize sycl-aot qemu aarch64 torch-versions
+.PHONY: build sycl run test bench lint format manual wheel lock clean
+.PHONY: sanitize asan tsan sycl-sanitize sycl-aot qemu aarch64 torch-versions test-newest
 .NOTPARALLEL:
 
-build: .venv/has-build
-	"$(BIN)/pip" install --quiet --no-build-isolation --editable '.[cli]' -C build-dir=$(BUILD) \
+build: $(VENV)/has-build
+	$(PIP_INSTALL) --no-build-isolation --editable '.[cli]' -C build-dir=$(BUILD) \
 	  $(addprefix -C cmake.define.,$(DEFINES))
 
 sycl:
 	@$(if $(ICPX),echo "SYCL compiler: $(ICPX)",$(MAKE) --no-print-directory .tools/has-sycl)
 
 run: build
-	"$(BIN)/nearfield" demo $(FILE)
+	"$(BIN)/nearfield" demo $(FILE) --overwrite
 
 test: DEFINES += $(TEST_DEFINES)
-test: .venv/has-test $(GTEST) build
+test: $(VENV)/has-test $(GTEST) build
 	"$(BIN)/ctest" --test-dir $(BUILD) --output-on-failure --parallel 2
 	"$(BIN)/pytest" -n 2 $(ARGS)
 
-bench: .venv/has-test build
+bench: $(VENV)/has-test build
 	"$(BIN)/python" -m benchmarks $(ARGS)
 
 lint: DEFINES += $(TEST_DEFINES)
-lint: .venv/has-lint .venv/has-test $(GTEST) build
+lint: $(VENV)/has-lint $(VENV)/has-test $(GTEST) build
 	"$(BIN)/clang-format" --dry-run --Werror $(CXX_FILES)
 	"$(BIN)/ruff" format --check
 	"$(BIN)/ruff" check
 	"$(BIN)/mypy"
 	"$(BIN)/run-clang-tidy.py" -quiet -p $(BUILD) '^(?!.*/site-packages/).*\.cpp$$'
 
-format: .venv/has-lint
+format: $(VENV)/has-lint
 	"$(BIN)/clang-format" -i $(CXX_FILES)
 	"$(BIN)/ruff" check --fix-only
 	"$(BIN)/ruff" format
 
-manual: .venv/has-manual
+manual: $(VENV)/has-manual
 	"$(BIN)/mkdocs" build
 
 # The slower checks. Each has a build tree of its own.
@@ -76,14 +80,14 @@ sanitize: asan tsan sycl-sanitize
 
 # Leaves the checked library in .venv, until the next build. Python itself frees nothing at exit.
 ASAN_LIBRARIES = $(foreach name,libasan.so libstdc++.so,$(shell $(CXX) -print-file-name=$(name)))
-asan: .venv/has-test $(GTEST)
+asan: $(VENV)/has-test $(GTEST)
 	$(MAKE) build BUILD=build/$@ CUDA=OFF SYCL=OFF \
 	  CMAKE_FLAGS="$(TEST_DEFINES) NEARFIELD_SANITIZE=address,undefined"
 	"$(BIN)/ctest" --test-dir build/$@ --output-on-failure
 	LD_PRELOAD="$(ASAN_LIBRARIES)" ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	  "$(BIN)/pytest" -n 2 --capture=sys -m 'not slow and not unsanitized' $(ARGS)
 
-tsan: .venv/has-build $(GTEST)
+tsan: $(VENV)/has-build $(GTEST)
 	$(call check_build,$@,-DNEARFIELD_SYCL=OFF -DNEARFIELD_SANITIZE=thread)
 	"$(BIN)/ctest" --test-dir build/$@ --output-on-failure
 
@@ -93,7 +97,7 @@ tsan: .venv/has-build $(GTEST)
 # under a quarantine that gives nothing back.
 sycl_checked = NEARFIELD_REQUIRE_SYCL=1 UR_LAYER_ASAN_OPTIONS='detect_leaks:0$1' \
   "$(BIN)/pytest" --capture=sys
-sycl-sanitize: .venv/has-test sycl
+sycl-sanitize: $(VENV)/has-test sycl
 	$(MAKE) build BUILD=build/$@ CUDA=OFF SYCL=ON CMAKE_FLAGS=NEARFIELD_SYCL_SANITIZE=ON
 	$(call sycl_checked,;quarantine_size_mb:4096) \
 	  -k 'sycl:0 and many_threads or device_is_there' $(ARGS)
@@ -103,26 +107,26 @@ sycl-sanitize: .venv/has-test sycl
 # Compiles the kernels for an Arc GPU, which has no float64. Needs ocloc (Debian: intel-opencl-icd).
 # Debian 12's crashes on any kernel that DPC++ has optimised first, so that is left to it.
 AOT_FLAGS = -fsycl-targets=intel_gpu_acm_g10 -fno-sycl-early-optimizations
-sycl-aot: .venv/has-build $(GTEST)
+sycl-aot: $(VENV)/has-build $(GTEST)
 	$(call check_build,$@,-DNEARFIELD_SYCL=ON -DNEARFIELD_SYCL_FLAGS="$(AOT_FLAGS)") \
 	  --target nearfield_sycl
 
 # Shows that the baseline code uses nothing that an old processor lacks. Needs qemu-user.
-qemu: .venv/has-build $(GTEST)
+qemu: $(VENV)/has-build $(GTEST)
 	$(call check_build,$@,-DNEARFIELD_SYCL=OFF)
 	qemu-x86_64 -cpu Nehalem build/$@/tests/cpp/nearfield_tests --gtest_brief=1
 
 # Needs qemu-user, g++-aarch64-linux-gnu, and GoogleTest's sources (Debian: googletest).
 CROSS = -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
   -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
-aarch64: .venv/has-build .tools/has-gtest-aarch64
+aarch64: $(VENV)/has-build .tools/has-gtest-aarch64
 	$(call check_build,$@,$(CROSS) -DNEARFIELD_SYCL=OFF -DGTest_ROOT=$(TOOLS)/gtest-aarch64)
 	qemu-aarch64 -L /usr/aarch64-linux-gnu build/$@/tests/cpp/nearfield_tests --gtest_brief=1
 
 # One wheel, under each version of PyTorch, with the tests that are marked as slow.
 TORCH_TESTS = $(addprefix tests/python/test_,$(addsuffix .py,conv_autograd frameworks \
   indexing_frameworks layers ragged search_frameworks torch_compile voxels))
-torch-versions: .venv/has-build $(TORCH_VERSIONS:%=.tools/has-torch-%)
+torch-versions: $(VENV)/has-build $(TORCH_VERSIONS:%=.tools/has-torch-%)
 	rm -rf build/$@
 	"$(BIN)/pip" wheel --quiet --no-deps --no-build-isolation --wheel-dir build/$@ . \
 	  -C build-dir=$(BUILD) $(addprefix -C cmake.define.,$(DEFINES))
@@ -130,21 +134,32 @@ torch-versions: .venv/has-build $(TORCH_VERSIONS:%=.tools/has-torch-%)
 	for version in $(TORCH_VERSIONS); do PYTHONPATH="$(CURDIR)/build/$@/site" \
 	  .tools/torch-$$version/bin/python -m pytest -m '' $(TORCH_TESTS) $(ARGS) || exit; done
 
+# The tests on the newest packages that PYTHON can install, in an environment of their own.
+test-newest:
+	rm -rf .tools/newest build/$@
+	$(MAKE) test VENV=.tools/newest LOCK= BUILD=build/$@
+
+# Pins the newest versions, for every Python that pyproject.toml allows.
+lock: $(VENV)/has-lock
+	"$(BIN)/uv" pip compile pyproject.toml --extra cli --universal --python-version 3.11 --upgrade \
+	  $(addprefix --group ,build conda test manual package lock lint) \
+	  --quiet --no-annotate --custom-compile-command 'make lock' --output-file constraints.txt
+
 # An sdist, and the wheel that it builds.
-wheel: .venv/has-package
+wheel: $(VENV)/has-package
 	"$(BIN)/python" -m build
 
 clean:
 	rm -rf .venv .tools build dist
 
-.venv/has-pip:
-	$(PYTHON) -m venv .venv
-	"$(BIN)/pip" install --quiet 'pip>=25.1'
+$(VENV)/has-pip:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP_INSTALL) 'pip>=25.1'
 	touch $@
 
 # A dependency group of pyproject.toml.
-.venv/has-%: .venv/has-pip pyproject.toml
-	"$(BIN)/pip" install --quiet --group $*
+$(VENV)/has-%: $(VENV)/has-pip pyproject.toml $(LOCK)
+	$(PIP_INSTALL) --group $*
 	touch $@
 
 .tools/has-torch-%:
@@ -157,23 +172,23 @@ CONDA_INSTALL = "$(BIN)/python" scripts/conda_install.py
 
 # conda-forge's TBB needs the C++ library of GCC 14, but a Python process has already loaded the
 # system's, and would find no CPU device. Intel's own build of it asks for less.
-.tools/has-sycl: | .venv/has-conda
+.tools/has-sycl: | $(VENV)/has-conda
 	$(CONDA_INSTALL) .tools/sycl dpcpp_linux-64=2025.3.2 intel-opencl-rt=2025.3.2 tbb=2022.3.0
 	"$(BIN)/pip" install --quiet --no-deps --ignore-installed --prefix .tools/sycl tbb==2022.3.1
 	touch $@
 
 # A version that is old enough to link with the C++ library of GCC 11.
-.tools/has-gtest: | .venv/has-conda
+.tools/has-gtest: | $(VENV)/has-conda
 	$(CONDA_INSTALL) .tools/gtest gtest=1.14.0
 	touch $@
 
-.tools/has-gtest-aarch64: | .venv/has-build
+.tools/has-gtest-aarch64: | $(VENV)/has-build
 	"$(BIN)/cmake" -S /usr/src/googletest -B build/gtest-aarch64 -G Ninja $(CROSS) -DBUILD_GMOCK=OFF \
 	  --install-prefix $(TOOLS)/gtest-aarch64
 	"$(BIN)/cmake" --build build/gtest-aarch64 --target install
 	touch $@
 
 # For checking that the CUDA plugin compiles, on a machine without the toolkit.
-.tools/has-cuda: | .venv/has-conda
+.tools/has-cuda: | $(VENV)/has-conda
 	$(CONDA_INSTALL) .tools/cuda cuda-nvcc-impl=13.0 cuda-cudart-dev=13.0 cuda-cudart-static=13.0
 	touch $@

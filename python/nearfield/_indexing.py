@@ -77,7 +77,7 @@ def index_set(
         index: As for `index_get`.
         values: A number, a list, or an array on the device of `x` or on the CPU. They are
             broadcast, and cast to the dtype of `x`.
-        accumulate: Add every value to its target, bit for bit as `numpy.add.at` does.
+        accumulate: Add every value to its target, bit for bit as `add.at` of NumPy 2.6.
         check: Raise IndexError for an entry that is out of range, for one wait on a GPU. If false,
             such an entry is skipped.
     """
@@ -164,8 +164,11 @@ def _host_values(values: Any, dtype: np.dtype[Any], accumulate: bool) -> np.ndar
         # Records for an nf.Tensor have no fields to be cast by, and keep their bytes.
         keep = isinstance(values, np.void) and dtype.names is None
         return np.asarray(values, None if keep else dtype)
-    # numpy.add.at takes Python numbers at their full width. Where a float loses nothing in the
-    # target's dtype the sums are the same, and need no float64 on the device.
+    # As in NumPy 2.6, a Python number takes on the array's dtype, and a list has its own.
+    if type(values) in (bool, int, float, complex):
+        values = np.asarray(values, np.result_type(dtype, values))
+    # Where floats lose nothing in the target's dtype the sums are the same, and need no float64 on
+    # the device.
     wide = np.asarray(values)
     if dtype.kind == "f" and wide.dtype.kind in "biuf":
         with np.errstate(over="ignore"):

@@ -98,13 +98,36 @@ def test_casts_round_once(device):
     assert_same(device, target, values.astype(np.float16))
 
 
-@pytest.mark.parametrize("value", [1.5, 2**-24 + 2**-50, 3, [0.1, 0.2, 0.3]])
-def test_python_numbers_accumulate_at_full_width(device, value):
-    x = np.ones(2, np.float32)
+TIPPING = 2**-24 + 2**-50  # Only at its full width does it change a float32 1.
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "terms"),
+    [
+        ("f4", 1.5, "f4"),
+        ("f4", 3, "f4"),
+        ("f4", TIPPING, "f4"),
+        ("c8", TIPPING, "c8"),
+        ("f2", 2**-11 + 2**-30, "f2"),
+        ("f4", np.float64(TIPPING), "f8"),
+        ("f4", [TIPPING] * 3, "f8"),
+        ("i4", -0.5, "f8"),
+        ("u1", 100, "u1"),
+        ("u8", 2**62 + 1, "u8"),
+    ],
+)
+def test_a_python_number_accumulates_in_the_dtype_of_the_array(device, dtype, value, terms):
+    """Before 2.6 NumPy took it at full width, so the reference gets an array."""
+    x = np.ones(2, dtype)
     target = place(device, x)
     nf.index_set(target, [1, 1, 1], value, accumulate=True)
-    np.add.at(x, [1, 1, 1], value)
+    np.add.at(x, [1, 1, 1], np.full(3, value, terms))
     assert_same(device, target, x)
+
+
+def test_a_python_integer_that_the_array_cannot_hold_is_not_accumulated():
+    with pytest.raises(OverflowError, match="300 out of bounds for uint8"):
+        nf.index_set(np.ones(2, np.uint8), [1], 300, accumulate=True)
 
 
 @pytest.mark.parametrize(
