@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 #include "nearfield/export.h"
 
@@ -44,6 +45,23 @@ inline constexpr DType complex128{DType::Kind::complex, 16};
 
 /// Opaque elements of any size and alignment, which can be copied and indexed.
 constexpr DType record(int64_t itemsize) { return {DType::Kind::record, itemsize}; }
+
+/// That of bool, an integer, float, double or a std::complex of those two. Any other is a record.
+template <class T>
+constexpr DType dtype_of() {
+  constexpr auto kSize = static_cast<int64_t>(sizeof(T));
+  if constexpr (std::is_same_v<T, bool>) {
+    return boolean;
+  } else if constexpr (std::is_integral_v<T>) {
+    return {std::is_signed_v<T> ? DType::Kind::signed_int : DType::Kind::unsigned_int, kSize};
+  } else if constexpr (std::is_floating_point_v<T>) {
+    return {DType::Kind::floating, kSize};
+  } else if constexpr (requires(const T& number) { number.imag(); }) {
+    return {DType::Kind::complex, kSize};
+  } else {
+    return record(kSize);
+  }
+}
 
 /// NumPy's name of the type, such as "float32", or "void96" for records of 12 bytes.
 NF_API std::string to_string(DType dtype);

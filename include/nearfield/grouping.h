@@ -12,7 +12,8 @@
 namespace nearfield {
 
 struct GatherOptions {
-  /// What -1 gives: a 0-d tensor on the CPU, cast to the dtype of the features. Zero by default.
+  /// What -1 gives: a 0-d tensor on the CPU, whose value the features' dtype has to hold, but for
+  /// the rounding of reals. Zero by default.
   std::optional<TensorView> fill{};
   /// Throw IndexError for an index below -1 or past the last row, for one wait on a GPU. If false,
   /// it counts as -1.

@@ -14,12 +14,14 @@
 namespace nearfield {
 
 struct RaggedSumOptions {
-  /// Check the splits, for one wait on a GPU. If false, they are clamped to the values.
+  /// Check the splits, and that sums of integers fit their dtype, for a wait each on a GPU. If
+  /// false, splits are clamped to the values, and integers wrap around.
   bool check = true;
 };
 
 /// [R, ...]: the sum of each row, or zero. Values are floating-point, int32 or int64, and keep
 /// their dtype. Sums have the same bits on every device; 16-bit values are summed in float32.
+/// Reals are added with compensation, so the error does not grow with the length of a row.
 NF_API Tensor ragged_sum(const Context& ctx, const TensorView& values, const TensorView& splits,
                          const RaggedSumOptions& options = {});
 
@@ -27,7 +29,7 @@ NF_API void ragged_sum_into(const Context& ctx, const TensorView& values, const 
                             const TensorView& out, const RaggedSumOptions& options = {});
 
 struct RaggedToDenseOptions {
-  /// A 0-d tensor on the CPU, cast to the dtype of the values. Zero by default.
+  /// As for `gather`.
   std::optional<TensorView> fill{};
   bool check = true;  ///< As for `ragged_sum`.
 };

@@ -50,6 +50,7 @@ struct RadiusSearchOptions {
   /// counts. `exclude_self` drops only the zero shift, and `exclude_coincident` a zero vector.
   std::optional<TensorView> box{};
   /// Which axes of the box repeat: one flag for all, or one for each. Empty means all.
+  /// Without a box, flags for each axis have to be false.
   std::vector<bool> periodic{};
   bool strict = false;  ///< Leave out the pairs at exactly the radius.
 };

@@ -23,8 +23,8 @@ struct SpatialIndexOptions {
 };
 
 /// Points made ready for many searches. It owns a copy of them, never changes, and is cheap to
-/// copy. Any threads and streams of its device may search it at once. It has to outlive the work on
-/// streams other than the one that built it.
+/// copy. Any threads and streams of its device may search it at once. If any but the one that built
+/// it has, its last copy waits for the device as it goes.
 ///
 /// Each search gives the result of the free function on `points()` and `point_splits()`, so its
 /// options leave `point_splits` unset. A search with a box does not gain from the index.

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -30,9 +32,16 @@ class NF_API TensorView {
   /// The same for memory that must not be written.
   TensorView(const void* data, Shape shape, Strides strides, DType dtype, Device device);
 
-  /// The address of the first element. `T` is not checked against the dtype.
+  /// The address of the first element. Throws TypeError unless `T` is the type of the elements, or
+  /// `void`, `char` or `std::byte`. uint16_t stands for the bits of 16-bit floats, and a class of
+  /// your own has to span whole elements. Records may be read as anything.
   template <class T = void>
   [[nodiscard]] T* data() const {
+    using Element = std::remove_cv_t<T>;
+    if constexpr (!std::is_void_v<Element> && !std::is_same_v<Element, char> &&
+                  !std::is_same_v<Element, std::byte>) {
+      if (dtype_ != dtype_of<Element>()) check_readable_as(dtype_of<Element>());
+    }
     return static_cast<T*>(data_);
   }
 
@@ -50,6 +59,8 @@ class NF_API TensorView {
   [[nodiscard]] bool is_contiguous() const;
 
  private:
+  void check_readable_as(DType wanted) const;
+
   void* data_ = nullptr;
   Shape shape_{0};
   Strides strides_{1};

@@ -22,7 +22,8 @@ struct Bounds {
 struct VoxelizeOptions {
   PerAxis voxel_size;  ///< Positive. Has to be set.
   PerAxis origin{0};   ///< The lower corner of cell 0.
-  /// Points outside are left out.
+  /// Points outside are left out. Rounding never puts a point beyond the cells that the bounds
+  /// span; only one on the upper face may start another.
   std::optional<Bounds> bounds{};
   /// [B + 1], rising from 0 to N: the clouds of a ragged batch. Indices count into all N.
   std::optional<TensorView> point_splits{};

@@ -22,7 +22,7 @@ def gather(features: Array, indices: Array, *, fill: complex = 0, check: bool = 
         features: [N] or [N, C], of any dtype; or a dense batch, [B, N, C].
         indices: int32 or int64 of any shape, which gives [...] or [..., C]. For a dense batch
             [B, ...], local to each cloud, which gives [B, ..., C].
-        fill: What -1 gives. It takes no gradient.
+        fill: What -1 gives. It has to fit the dtype, and takes no gradient.
         check: Raise IndexError for an index below -1 or past the last row, for one wait on a GPU.
             If false, it counts as -1.
     """
@@ -54,9 +54,10 @@ def with_record_type(rows: Array, source: Array) -> Array:
 def interpolate(features: Array, indices: Array, weights: Array, *, check: bool = True) -> Array:
     """Return `(gather(features, indices) * weights[..., None]).sum(-2)`, without the gathered rows.
 
-    The sum runs in order along the last axis of `indices`, and skips -1 whatever its weight. The
-    result has the floating-point dtype of the features; 16-bit ones are summed in float32. Under
-    PyTorch it is differentiable to any order in features and weights.
+    The sum runs in order along the last axis of `indices`, with compensation beyond 1,024 terms,
+    and skips -1 whatever its weight. The result has the floating-point dtype of the features;
+    16-bit ones are summed in float32. Under PyTorch it is differentiable to any order in features
+    and weights.
 
     Args:
         features: [N], [N, C] or [B, N, C], as in `gather`.
@@ -136,4 +137,4 @@ def pair_vectors(
     shape = [*neighbors.indices.shape, vectors.shape[1]]
     if isinstance(vectors, _core.Tensor):
         return call.result(_core.reshaped(call.context, vectors, shape))
-    return vectors.reshape(shape)
+    return call.result(vectors).reshape(shape)

@@ -9,12 +9,14 @@ from nearfield._tracing import attach, tracer_of
 def ragged_sum(values: Array, splits: Splits, *, check: bool = True) -> Array:
     """Sum each row `values[splits[i]:splits[i + 1]]`, with the same bits on every device.
 
-    Under PyTorch it is differentiable to any order.
+    Reals are added with compensation, so the error does not grow with the length of a row. Under
+    PyTorch the sum is differentiable to any order.
 
     Args:
         values: [P, ...]: floating-point, int32 or int64. 16-bit ones are summed in float32.
         splits: [R + 1], rising from 0 to at most P.
-        check: Check the splits, for one wait on a GPU. If false, they are clamped to the values.
+        check: Check the splits, and that sums of integers fit their dtype, for a wait each on a
+            GPU. If false, splits are clamped to the values, and integers wrap around.
 
     Returns:
         [R, ...], in the dtype of the values. An empty row gives zero.

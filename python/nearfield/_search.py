@@ -44,19 +44,17 @@ class _Search:
     def periodic_box(
         self, periodic: bool | Sequence[bool]
     ) -> tuple[_core.Tensor | None, list[bool]]:
-        if self.box is None:
-            return None, []
-        return self.call.box(self.box), self.call.flags("periodic", periodic)
+        flags = [] if periodic is True else self.call.flags("periodic", periodic)
+        return None if self.box is None else self.call.box(self.box), flags
 
     def finish(self, found: PairList, shared: tuple[Any, ...], squared: bool) -> None:
         """Give the result what its vectors and gradients will need."""
         point_splits, query_splits, _, metric, *_ = shared
         if self.box is not None:
             if self.queries is None and self.index is not None:
-                found._query_splits = self.index.splits
-            else:
-                splits = point_splits if self.queries is None else query_splits
-                found._query_splits = self.call.copy(splits)
+                point_splits = self.call.splits("point_splits", self.index.splits)
+            splits = point_splits if self.queries is None else query_splits
+            found._query_splits = self.call.copy(splits)
         if found._distances is not None and self.call.carries_gradient(
             points=self.points, queries=self.queries, box=self.box
         ):
@@ -141,7 +139,7 @@ def radius_search(
         exclude_coincident: Drop every point, or image of one, that has the query's coordinates.
         box: Edge lengths [D], or cell vectors as rows: [D, D] or [B, D, D]. The vector of a pair is
             then `(p - q) + shift @ box`, and every image in range counts. Points may lie outside.
-        periodic: Whether the box repeats: one flag, or one per axis.
+        periodic: Whether the box repeats: one flag, or one per axis. Those need a box.
         check: Check splits, radii and box, for a wait on a GPU. If false, a bad radius or box
             matches nothing, and so do the points past the last split, or all if the splits fall or
             overrun.

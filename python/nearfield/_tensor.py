@@ -15,7 +15,8 @@ def from_dlpack(x: Array, /, *, device: Any = None, copy: bool | None = None) ->
 
     It is copied if `copy` is true, if `device` is another one, or if DLPack cannot describe it, as
     with big-endian numbers. With `copy=False`, the last two raise BufferError. The result carries
-    no gradient, so a tensor that requires one is refused.
+    no gradient, so a tensor that requires one is refused. On a GPU it keeps the memory until the
+    work that is queued on it has finished, so dropping it may wait.
     """
     framework = framework_of(x)
     if framework is not None:
@@ -28,6 +29,8 @@ def from_dlpack(x: Array, /, *, device: Any = None, copy: bool | None = None) ->
         tensor = _core.from_capsule(x)
     else:
         raise TypeError(f"from_dlpack: x must have __dlpack__, got {type(x).__name__}")
+    if not isinstance(x, _core.Tensor):
+        tensor = _core.hold_for_default_stream(tensor)
 
     target = tensor.device if device is None else _core.device_name(str(device))
     if target != tensor.device:

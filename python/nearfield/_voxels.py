@@ -71,7 +71,9 @@ def voxelize(
         points: [N, D], with D at most 8.
         voxel_size: Positive: one number, or one for each axis. Likewise the next two.
         origin: The lower corner of cell 0.
-        bounds: The lowest and the highest coordinates that count, both inclusive.
+        bounds: The lowest and the highest coordinates that count, both inclusive. Rounding never
+            puts a point beyond the cells that they span; only one on the upper face may start
+            another.
         point_splits: [B + 1], rising from 0 to N: the clouds of a ragged batch. Indices count into
             all N points.
         max_points: Each voxel keeps this many: the lowest indices.

@@ -10,12 +10,21 @@
 
 namespace nearfield {
 
+/// An int32 that takes the nearest value to an int64.
+struct Saturated {
+  int32_t value;
+
+  NF_INLINE explicit Saturated(int64_t wide)
+      : value(static_cast<int32_t>(clamped<int64_t>(wide, INT32_MIN, INT32_MAX))) {}
+};
+
 template <class From, class To, class Exec>
 void convert_elements(Exec& exec, const TensorView& source, const TensorView& target) {
   const int64_t units = source.dtype().itemsize / static_cast<int64_t>(sizeof(From));
   const StridedLayout layout = StridedLayout::of(source, units);
-  const From* from = source.data<From>();
-  To* to = target.data<To>();
+  // Equal dtypes are copied as unsigned words.
+  const auto* from = static_cast<const From*>(source.data());
+  auto* to = static_cast<To*>(target.data());
   exec.for_each(
       "convert", source.size() * units,
       [=] NF_HD(int64_t i) { to[i] = static_cast<To>(from[layout.offset(i)]); }, 2);
@@ -37,6 +46,8 @@ void convert(const Context& ctx, const TensorView& source, const TensorView& tar
     convert_elements<uint64_t, uint64_t>(exec, source, target);
   } else if (from == int32) {
     convert_elements<int32_t, int64_t>(exec, source, target);
+  } else if (from == int64) {
+    convert_elements<int64_t, Saturated>(exec, source, target);
   } else if (from == float16) {
     convert_elements<Float16, float>(exec, source, target);
   } else if (from == bfloat16) {

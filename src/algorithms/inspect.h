@@ -23,11 +23,15 @@ int64_t find_first(Exec& exec, const char* name, int64_t count, const Predicate&
 }
 
 template <class T, class Exec>
-void find_bad_real(Exec& exec, const TensorView& tensor, Rule rule, int64_t* first_bad) {
+void find_bad_real(Exec& exec, const TensorView& tensor, Rule rule, int64_t bound,
+                   int64_t* first_bad) {
   const T* values = tensor.data<T>();
+  const T limit = std::ldexp(T{1}, static_cast<int>(bound));
   exec.for_each("find_bad_real", tensor.size(), [=] NF_HD(int64_t i) {
-    const bool bounded = is_finite(values[i]) && (rule == Rule::finite || values[i] > 0);
-    const bool good = rule == Rule::non_negative ? values[i] >= 0 : bounded;
+    const T value = values[i];
+    bool good = is_finite(value) && (rule == Rule::finite || value > 0);
+    if (rule == Rule::non_negative) good = value >= 0;
+    if (rule == Rule::small) good = !is_finite(value) || std::fabs(value) < limit;
     if (!good) Exec::atomic_min(first_bad, i);
   });
 }
@@ -57,9 +61,9 @@ void find_violation(const Context& ctx, const TensorView& tensor, Rule rule, int
                     int64_t* first_bad) {
   Exec exec(ctx);
   if (tensor.dtype() == float32) {
-    find_bad_real<float>(exec, tensor, rule, first_bad);
+    find_bad_real<float>(exec, tensor, rule, bound, first_bad);
   } else if (tensor.dtype() == float64) {
-    find_bad_real<double>(exec, tensor, rule, first_bad);
+    find_bad_real<double>(exec, tensor, rule, bound, first_bad);
   } else if (rule == Rule::index) {
     find_bad_index(exec, tensor, bound, first_bad);
   } else {

@@ -17,7 +17,6 @@
 //                                        keys. A run may be left in a few sorted pieces
 //   read(pointer)                        one value from the device; waits
 //   Exec::atomic_min, Exec::atomic_max   on int64, in kernels
-//   Exec::allow_interruption()           for a body that may run long; on a CPU it may throw
 //   Exec::kSerialItems                   how many cheap items one body should take on, where it
 //                                        can share work between them
 // Its calls take effect in order. Kernels capture plain values and device pointers only.
@@ -27,6 +26,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "core/interruption.h"
 #include "nearfield/dtype.h"
 
 #ifdef __SYCL_DEVICE_ONLY__
@@ -46,6 +46,13 @@
 #define NF_OUTLINE NF_HD __attribute__((noinline))
 
 namespace nearfield {
+
+/// For a kernel that may run long. On a CPU it may throw; on a device a kernel runs to its end.
+NF_INLINE void allow_interruption() {
+#if !defined(__CUDA_ARCH__) && !defined(__SYCL_DEVICE_ONLY__)
+  InterruptionScope::poll();
+#endif
+}
 
 template <class T>
 inline constexpr T kInfinity = std::numeric_limits<T>::infinity();

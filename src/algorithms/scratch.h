@@ -24,9 +24,6 @@ class ExecutorBase {
 
   [[nodiscard]] const Context& context() const { return *ctx_; }
 
-  /// A kernel on a device runs to its end.
-  static NF_INLINE void allow_interruption() {}
-
   /// Serves the next few requests, of `bytes` in all, from one block.
   void reserve(int64_t bytes) {
     room_ = bytes + (16 * kAlignment);

@@ -53,6 +53,10 @@ class NF_API Backend {
   virtual void order_before(const Context& ctx, void* stream) const = 0;
 
   virtual void synchronize(const Context& ctx) const = 0;
+
+  /// The same, but it polls the thread's InterruptionScope. The work goes on if that throws.
+  virtual void wait_unless_interrupted(const Context& ctx) const { synchronize(ctx); }
+
   virtual void synchronize_device(int index) const = 0;
 };
 
@@ -63,6 +67,10 @@ NF_API const Backend& backend_for(Device device);
 NF_API const KernelSet& kernels_for(Device device);
 
 inline const OpTable& ops_for(const Context& ctx) { return kernels_for(ctx.device()).ops; }
+
+inline void wait_unless_interrupted(const Context& ctx) {
+  backend_for(ctx.device()).wait_unless_interrupted(ctx);
+}
 
 /// Switches all devices of this type to the named set, so that tests and benchmarks can compare.
 NF_API void use_kernels(Device device, std::string_view name);

@@ -57,6 +57,13 @@ class Checker {
   void index_dtype(const char* name, DType dtype) const;
   void same_dtype(const char* name, const TensorView& tensor, const char* other_name,
                   const TensorView& other) const;
+  /// For two floating-point tensors. Both have to be float64, or both be computed in float32.
+  void same_precision(const char* name, const TensorView& tensor, const char* other_name,
+                      const TensorView& other) const {
+    if (tensor.dtype() == float64 || other.dtype() == float64) {
+      same_dtype(name, tensor, other_name, other);
+    }
+  }
   void at_least(const char* name, int64_t value, int64_t least) const;
 
   /// Calls `work`, and adds the op's name to errors from the allocator and the device.

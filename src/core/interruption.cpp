@@ -1,6 +1,8 @@
 #include "core/interruption.h"
 
+#include <chrono>
 #include <ctime>
+#include <thread>
 #include <utility>
 
 namespace nearfield {
@@ -35,6 +37,19 @@ void InterruptionScope::poll() {
   if (now < scope->due_) return;
   scope->due_ = now + kIntervalMilliseconds;
   scope->check_(scope->subject_);
+}
+
+void InterruptionScope::poll_until(const std::function<bool()>& is_done) {
+  // A nap is at least a tenth of a millisecond, which only a long wait can afford.
+  const int64_t first_nap = milliseconds() + 20;
+  while (!is_done()) {
+    poll();
+    if (milliseconds() < first_nap) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+  }
 }
 
 }  // namespace nearfield

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "nearfield/export.h"
 
@@ -22,6 +23,9 @@ class NF_API InterruptionScope {
 
   /// Calls this thread's innermost check, if it is due. Otherwise it takes a few nanoseconds.
   static void poll();
+
+  /// Polls until `is_done()`.
+  static void poll_until(const std::function<bool()>& is_done);
 
  private:
   Check check_;

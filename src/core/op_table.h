@@ -51,11 +51,12 @@ enum class Rule : uint8_t {
   non_negative,  ///< float32 or float64, and not NaN.
   positive,      ///< Likewise, and finite.
   finite,        ///< float32 or float64.
+  small,         ///< Likewise: not finite, or of a magnitude below 2^`bound`.
 };
 
 struct OpTable {
   /// Copies `source`, with any strides, to `target`. Their dtypes are equal, or float32 and another
-  /// floating-point type, or go from int32 to int64.
+  /// floating-point type, or int32 and int64. An int64 that does not fit saturates.
   void (*convert)(const Context&, const TensorView& source, const TensorView& target);
 
   /// Lowers the int64 at `first_bad` to the first position that breaks the rule.

@@ -64,6 +64,15 @@ TensorView::TensorView(const void* data, Shape shape, Strides strides, DType dty
   read_only_ = true;
 }
 
+void TensorView::check_readable_as(DType wanted) const {
+  using enum DType::Kind;
+  const bool is_bits = (wanted == uint16 && (dtype_ == float16 || dtype_ == bfloat16)) ||
+                       (wanted == uint8 && dtype_.kind == boolean);
+  const bool is_class = wanted.kind == record && wanted.itemsize % dtype_.itemsize == 0;
+  if (data_ == nullptr || dtype_.kind == record || is_bits || is_class) return;
+  throw TypeError(text("data: a tensor of ", dtype_, " cannot be read as ", wanted));
+}
+
 bool TensorView::is_contiguous() const {
   if (size_ == 0) return true;
   int64_t stride = 1;

@@ -16,6 +16,9 @@ inline constexpr int kMaxVoxelDim = 8;
 /// Its numbers are rounded to the dtype of the points already. The bounds are finite.
 struct GridArgs {
   std::array<double, kMaxVoxelDim> size{}, origin{}, low{}, high{};
+  /// If there are bounds: the first cell above `low`, and the last one below `high`.
+  bool bounded = false;
+  std::array<double, kMaxVoxelDim> first_cell{}, last_cell{};
   /// Ignore `origin`, and give each cloud the grid that `grid_subsample` describes.
   bool per_cloud = false;
 };
@@ -36,6 +39,8 @@ struct RaggedArgs {
   Tensor splits;  ///< int64.
   int64_t num_slots = 0;
   std::optional<Tensor> indices{};  ///< The item in each slot, if not the slot's own number.
+  /// The op to name if a sum of integers does not fit their dtype, which takes a wait. May be null.
+  const char* checked_by = nullptr;
 };
 
 enum class Reduction : uint8_t {

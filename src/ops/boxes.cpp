@@ -36,7 +36,7 @@ Tensor overlaps(const Context& ctx, const TensorView& a, const TensorView& b,
   Dim length{.name = "5 or 7"};
   check_boxes(check, "a", a, rows, length);
   check_boxes(check, "b", b, columns, length);
-  check.same_dtype("b", b, "a", a);
+  check.same_precision("b", b, "a", a);
   const DType dtype = compute_dtype(a.dtype());
   if (out != nullptr) {
     OutputChecks(check, {{"a", &a}, {"b", &b}}).require("out", *out, {*rows, *columns}, dtype);
@@ -81,7 +81,7 @@ BoxContents contents(const Context& ctx, const TensorView& points, const TensorV
   check.shape("points", points, {num_points, 3}, dims.dense_batch());
   check.floating("points", points);
   check.shape("boxes", boxes, {num_boxes, 7}, dims.dense_batch());
-  check.same_dtype("boxes", boxes, "points", points);
+  check.same_precision("boxes", boxes, "points", points);
   if (features != nullptr) {
     check.shape("features", *features, {num_points, channels}, dims.dense_batch());
   }

@@ -25,6 +25,7 @@ void transfer(const Context& ctx, const TensorView& source, const TensorView& ta
     backend.upload(ctx, target.data(), packed.data(), target.nbytes());
   } else {
     const Tensor packed = prepare(ctx, source, source.dtype());
+    backend.wait_unless_interrupted(ctx);
     backend.download(ctx, target.data(), packed.data(), target.nbytes());
   }
 }

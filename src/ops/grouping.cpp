@@ -1,9 +1,12 @@
 #include "ops/grouping.h"
 
 #include <algorithm>
+#include <cmath>
+#include <complex>
 #include <cstddef>
 #include <span>
 
+#include "algorithms/indexing/number.h"
 #include "core/backend.h"
 #include "nearfield/indexing.h"
 #include "ops/clouds.h"
@@ -88,6 +91,25 @@ class Grouping {
   int64_t k_ = 1;
 };
 
+std::complex<double> value_of(const TensorView& number) {
+  const Context host = Context::cpu();
+  std::complex<double> value;
+  ops_for(host).cast(host, number, {&value, {}, {}, complex128, Device::cpu()});
+  return value;
+}
+
+/// Reals may be rounded, but not to an infinity. Any whole number has a truth value.
+bool is_same_number(const TensorView& given, const TensorView& cast) {
+  const std::complex<double> before = value_of(given);
+  const std::complex<double> after = value_of(cast);
+  if (cast.dtype() == boolean)
+    return std::isfinite(before.real()) && before == std::trunc(before.real());
+  if (!is_inexact(cast.dtype())) return before == after;
+  return std::isinf(before.real()) == std::isinf(after.real()) &&
+         std::isinf(before.imag()) == std::isinf(after.imag()) &&
+         (before.imag() == 0 || cast.dtype().kind == DType::Kind::complex);
+}
+
 /// The fill as a 0-d tensor on the CPU, unless all its bits are zero.
 std::optional<Tensor> fill_element(const Checker& check, const TensorView& fill, DType dtype) {
   if (fill.ndim() != 0 || fill.device() != Device::cpu()) {
@@ -100,6 +122,11 @@ std::optional<Tensor> fill_element(const Checker& check, const TensorView& fill,
   const Context host = Context::cpu();
   Tensor element = host.empty({}, dtype);
   ops_for(host).cast(host, fill, element);
+  if (!is_same_number(fill, element)) {
+    const std::complex<double> value = value_of(fill);
+    check.fail("fill must be a value of ", dtype, ", got ",
+               value.imag() == 0 ? text(value.real()) : text(value));
+  }
   const std::span bytes(element.data<std::byte>(), element.nbytes());
   if (std::ranges::count(bytes, std::byte{0}) == element.nbytes()) return {};
   return element;

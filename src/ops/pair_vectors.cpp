@@ -35,7 +35,7 @@ Tensor vectors_of(const Context& ctx, const TensorView& points, const TensorView
   Dim num_pairs{.name = "num_pairs"};
   point_set.check(check, dims, num_points);
   query_set.check(check, dims, num_queries);
-  check.same_dtype("queries", queries, "points", points);
+  check.same_precision("queries", queries, "points", points);
   check_neighbor_list(check, neighbors.indices, neighbors.splits, num_pairs);
   const int64_t num_clouds = dims.dense ? *dims.batch : 1;
   if (neighbors.num_clouds.value_or(num_clouds) != num_clouds ||

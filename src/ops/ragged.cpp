@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/backend.h"
+#include "nearfield/copy.h"
 #include "nearfield/ragged.h"
 #include "ops/grouping.h"
 #include "ops/outputs.h"
@@ -12,6 +13,8 @@
 
 namespace nearfield {
 namespace {
+
+bool is_whole(DType dtype) { return dtype == int32 || dtype == int64; }
 
 /// The elements of one item of [P, ...].
 int64_t item_size(const TensorView& values) {
@@ -54,9 +57,13 @@ Tensor sum_each_row(const Context& ctx, const TensorView& values, const TensorVi
   const Shape shape = check_ragged(check, values, splits, {}, out);
   check_reducible(check, "values", values);
   return check.run([&] {
-    const RaggedArgs rows = pack_rows(check, values, splits, options.check);
-    Tensor sums = output(ctx, out, shape, values.dtype());
+    RaggedArgs rows = pack_rows(check, values, splits, options.check);
+    const bool may_fail = options.check && is_whole(values.dtype());
+    if (may_fail) rows.checked_by = check.op();
+    // An error has to leave the caller's buffer as it was.
+    Tensor sums = output(ctx, may_fail ? nullptr : out, shape, values.dtype());
     reduce_rows_into(ctx, rows, values, Reduction::sum, sums);
+    if (may_fail && out != nullptr) copy_into(ctx, sums, *out);
     return sums;
   });
 }
@@ -80,8 +87,6 @@ Tensor pad_rows(const Context& ctx, const TensorView& values, const TensorView& 
   gather_rows(check, items, slots, &rows, {.fill = options.fill, .check = false});
   return dense;
 }
-
-bool is_whole(DType dtype) { return dtype == int32 || dtype == int64; }
 
 }  // namespace
 

@@ -46,7 +46,9 @@ void ValueChecks::finish() {
   backend_for(ctx.device())
       .download(ctx, findings_.data(), device_findings_->data(), sizeof findings_);
   for (size_t slot = 0; slot < pending_.size(); ++slot) {
-    if (findings_.at(slot) != kNone) report(pending_[slot], findings_.at(slot));
+    if (findings_.at(slot) == kNone) continue;
+    if (pending_[slot].name != nullptr) report(pending_[slot], findings_.at(slot));
+    saw_violation_ = true;
   }
 }
 
@@ -65,6 +67,7 @@ void ValueChecks::report(const Pending& pending, int64_t position) const {
   }
   if (rule == Rule::non_negative) check_->fail(name, " must not be negative or NaN", got);
   if (rule == Rule::finite) check_->fail(name, " must be finite", got);
+  if (rule == Rule::small) check_->fail(name, " must be below 2^", bound, got);
   if (rule == Rule::positive) check_->fail(name, " must be positive and finite", got);
   check_->fail(name, " must rise from 0 to ", bound, got);
 }

@@ -18,11 +18,19 @@ class ValueChecks {
   /// Queues a check.
   void require(const char* name, const Tensor& values, Rule rule, int64_t bound = 0);
 
+  /// Queues one whose failure is no error.
+  void observe(const Tensor& values, Rule rule, int64_t bound = 0) {
+    require(nullptr, values, rule, bound);
+  }
+
   /// Queues the check of a neighbour list's indices.
   void require_indices(const Tensor& indices, const Tensor& splits);
 
   /// Waits, if anything is queued, and throws for the first check that failed.
   void finish();
+
+  /// After `finish`: whether an observed rule is broken.
+  [[nodiscard]] bool saw_violation() const { return saw_violation_; }
 
   /// After `require_indices` and `finish`: the largest index, or -1.
   [[nodiscard]] int64_t largest_index() const { return findings_.back(); }
@@ -45,6 +53,7 @@ class ValueChecks {
   std::vector<Pending> pending_;
   std::array<int64_t, 5> findings_{kNone, kNone, kNone, kNone, -1};
   std::optional<Tensor> device_findings_;
+  bool saw_violation_ = false;
 };
 
 }  // namespace nearfield

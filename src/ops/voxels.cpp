@@ -106,6 +106,20 @@ class VoxelCall {
     if (!(low <= high)) check_->fail("bounds must rise, got ", low, " and ", high);
     grid_.low.at(axis) = std::clamp(low, -largest, largest);
     grid_.high.at(axis) = std::clamp(high, -largest, largest);
+    grid_.bounded = options_.bounds.has_value();
+    grid_.first_cell.at(axis) = std::floor(place_of_bound(low, origin, size));
+    grid_.last_cell.at(axis) = std::ceil(place_of_bound(high, origin, size)) - 1;
+  }
+
+  /// In cells. A bound that only the rounding of these three keeps off a face counts as on it.
+  [[nodiscard]] double place_of_bound(double bound, double origin, double size) const {
+    constexpr double kBeyondCells = 0x1p32;
+    const double epsilon = points_->dtype() == float64 ? std::numeric_limits<double>::epsilon()
+                                                       : std::numeric_limits<float>::epsilon();
+    const double place = std::clamp((bound - origin) / size, -kBeyondCells, kBeyondCells);
+    const double slack =
+        epsilon * (((std::abs(bound) + std::abs(origin)) / size) + std::abs(place));
+    return std::abs(place - std::round(place)) <= slack ? std::round(place) : place;
   }
 
   const Checker* check_;

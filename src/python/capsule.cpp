@@ -43,16 +43,22 @@ nb::object make_capsule(Managed* managed) {
   return capsule;
 }
 
-/// Memory is freed in the order of the default stream, which knows nothing of a consumer's kernels
-/// on another. So before such a loan ends, the device has to finish.
-Tensor wait_before_release(const Tensor& tensor) {
-  return {tensor, std::shared_ptr<void>(nullptr, [tensor](void*) noexcept {
+/// A tensor that lets go of the memory only after `wait()`.
+template <class Wait>
+Tensor released_after(const Tensor& tensor, Wait wait) {
+  return {tensor, std::shared_ptr<void>(nullptr, [tensor, wait](void*) noexcept {
             try {
-              synchronize(tensor.device());
+              wait();
             } catch (const Error&) {
               return;  // The runtime is shutting down, or the next op reports its state.
             }
           })};
+}
+
+/// Memory is freed in the order of the default stream, which knows nothing of a consumer's kernels
+/// on another. So before such a loan ends, the device has to finish.
+Tensor wait_before_release(const Tensor& tensor) {
+  return released_after(tensor, [device = tensor.device()] { synchronize(device); });
 }
 
 /// Makes the tensor safe to use on the consumer's stream.
@@ -97,6 +103,11 @@ Tensor from_capsule(nb::handle capsule) {
   }
   throw ValueError(
       text("expected a DLPack capsule that is not yet used, got ", nb::repr(capsule).c_str()));
+}
+
+Tensor hold_for_default_stream(const Tensor& tensor) {
+  if (tensor.device() == Device::cpu()) return tensor;
+  return released_after(tensor, [device = tensor.device()] { Context(device).synchronize(); });
 }
 
 Tensor copy_to(const Tensor& tensor, Device device) {

@@ -90,6 +90,7 @@ void bind_tensor(nb::module_& module) {
         return std::pair<int, int>(device.device_type, device.device_id);
       });
   module.def("from_capsule", from_capsule);
+  module.def("hold_for_default_stream", hold_for_default_stream);
   module.def("relabel", [](const Tensor& tensor, std::string_view device) {
     return Tensor(
         {tensor.data(), tensor.shape(), tensor.strides(), tensor.dtype(), parse_device(device)},

@@ -2,6 +2,9 @@
 
 #include <array>
 
+#include "core/backend.h"
+#include "ops/prepare.h"
+
 namespace nearfield::xla {
 namespace {
 
@@ -153,7 +156,9 @@ Tensor Call::wide_result(std::string_view name) const {
 
 void Call::deliver(std::string_view name, const TensorView& source) const {
   const TensorView out = result(name);
-  if (source.data() != out.data()) index_set(ctx_, out, {Ellipsis{}}, source, {.check = false});
+  if (source.data() == out.data() || out.size() == 0) return;
+  // Without x64 a count has 32 bits, and one that wrapped around could pass for no overflow.
+  ops_for(ctx_).convert(ctx_, reshaped(ctx_, {source, nullptr}, out.shape()), out);
 }
 
 }  // namespace nearfield::xla

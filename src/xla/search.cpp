@@ -19,7 +19,6 @@ void take_distances(const Call& call, Options& options) {
   options.squared = call.flag("squared");
   options.return_distances = call.flag("return_distances");
   options.box = call.optional_array("box");
-  if (!options.box) return;
   for (const int64_t flag : call.read<int64_t>(call.numbers("periodic"))) {
     options.periodic.push_back(flag != 0);
   }

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <complex>
 #include <memory>
 
 #include "nearfield/nearfield.h"
@@ -24,6 +25,29 @@ TEST(TensorView, RefusesWhatIsNoArray) {
   EXPECT_THROW(TensorView(&value, {-1}, {}, float32, Device::cpu()), ValueError);
   EXPECT_THROW(TensorView(&value, {1, 1}, {1}, float32, Device::cpu()), ValueError);
   EXPECT_THROW(TensorView(&value, {INT64_MAX, 2}, {}, float32, Device::cpu()), ValueError);
+}
+
+TEST(TensorView, GivesItsDataOnlyAsItsOwnType) {
+  struct Point {
+    float x, y, z;
+  };
+  std::array<double, 3> memory{};
+  const auto view = [&](DType dtype) { return TensorView(memory.data(), {1}, {}, dtype, {}); };
+  EXPECT_THROW((void)view(float32).data<double>(), TypeError);
+  EXPECT_THROW((void)view(float32).data<const int32_t>(), TypeError);
+  EXPECT_THROW((void)view(float32).data<uint8_t>(), TypeError);
+  EXPECT_THROW((void)view(float16).data<float>(), TypeError);
+  EXPECT_THROW((void)view(int64).data<int32_t>(), TypeError);
+  EXPECT_THROW((void)view(int32).data<uint32_t>(), TypeError);
+  EXPECT_THROW((void)view(float64).data<Point>(), TypeError);
+  EXPECT_THROW((void)view(complex128).data<std::complex<float>>(), TypeError);
+  for (const void* data : std::initializer_list<const void*>{
+           view(float32).data<const float>(), view(float32).data<std::byte>(),
+           view(float32).data<Point>(), view(int64).data<long long>(), view(boolean).data<bool>(),
+           view(bfloat16).data<uint16_t>(), view(complex64).data<std::complex<float>>(),
+           view(record(12)).data<float>()}) {
+    EXPECT_EQ(data, memory.data());
+  }
 }
 
 TEST(Names, GoBothWays) {

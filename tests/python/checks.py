@@ -31,10 +31,17 @@ def in_index_order(found):
 
 
 def check_search(
-    device, points, queries=None, *, index_dtype="int64", return_distances=True, **options
+    device,
+    points,
+    queries=None,
+    *,
+    index_dtype="int64",
+    return_distances=True,
+    check=True,
+    **options,
 ):
     expected = reference.radius_search(points, queries, **options)
-    options |= {"index_dtype": index_dtype, "return_distances": return_distances}
+    options |= {"index_dtype": index_dtype, "return_distances": return_distances, "check": check}
     found = search(device, points, queries, **options)
 
     np.testing.assert_array_equal(found.counts, expected.counts, strict=True)

@@ -80,3 +80,8 @@ EXTREME_SCALES = [
     (np.float64, 1e-160, 0),
     (np.float64, 1e300, 0),
 ]
+
+
+def squares_finitely(radius, dtype):
+    """If not, only an unchecked search takes that radius among points as large."""
+    return radius < np.sqrt(np.finfo(dtype).max)

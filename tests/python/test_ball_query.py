@@ -2,7 +2,16 @@ import numpy as np
 import pytest
 import search_reference
 from checks import assert_equal
-from clouds import EXTREME_SCALES, SKEWED, on_x_axis, picker, random_radius, random_search, skewed
+from clouds import (
+    EXTREME_SCALES,
+    SKEWED,
+    on_x_axis,
+    picker,
+    random_radius,
+    random_search,
+    skewed,
+    squares_finitely,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,8 +25,10 @@ def query(device, points, centers=None, **options):
     ]
 
 
-def check(device, points, centers=None, *, index_dtype="int64", **options):
-    indices, counts = query(device, points, centers, index_dtype=index_dtype, **options)
+def check(device, points, centers=None, *, index_dtype="int64", checked=True, **options):
+    indices, counts = query(
+        device, points, centers, index_dtype=index_dtype, check=checked, **options
+    )
     expected = search_reference.ball_query(points, centers, **options)
     assert_equal(indices, expected[0].astype(index_dtype))
     assert_equal(counts, expected[1])
@@ -83,7 +94,8 @@ def test_large_clouds_in_spatial_order(device, rng, dtype, dim, metric):
 def test_extreme_scales(device, rng, dtype, scale, shift, size):
     points = (rng.uniform(-1, 1, (size, 3)) * scale + shift).astype(dtype)
     for radius in (0.0, 0.0625 * scale, 0.7 * scale):
-        check(device, points, points[: size // 4], radius=radius, nsample=6)
+        checked = squares_finitely(radius, dtype)
+        check(device, points, points[: size // 4], radius=radius, nsample=6, checked=checked)
 
 
 def test_it_is_strict_and_keeps_the_lowest_indices(device):

@@ -98,3 +98,38 @@ def test_unchecked_indices_count_as_padding(device, bad):
     assert device.get(nf.gather(features, indices, fill=9, check=False)).tolist() == [[3, 9]]
     weights = device.put(np.ones((1, 2), np.float32))
     assert device.get(nf.interpolate(features, indices, weights, check=False)).tolist() == [3]
+
+
+def filled(device, dtype, fill):
+    """By both ops that take a fill."""
+    values = device.put(np.ones(1, dtype))
+    return [
+        lambda: device.get(nf.gather(values, device.put(np.array([-1])), fill=fill)),
+        lambda: device.get(nf.ragged_to_dense(values, [0, 0], 1, fill=fill)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fill"),
+    [
+        *[("i4", fill) for fill in (-np.inf, np.nan, 1.5, 2**31, 1j)],
+        *[("u1", -1), ("u1", 256), ("u8", -1), ("i8", 2**63), ("i8", 2.0**63), ("?", 0.5)],
+        *[("f2", 1e5), ("f4", -1e39), ("f8", 1j), ("c8", 1e39j)],
+    ],
+)
+def test_a_fill_that_the_dtype_cannot_hold_is_refused(any_device, dtype, fill):
+    for call in filled(any_device, dtype, fill):
+        with pytest.raises(ValueError, match=f"fill must be a value of {np.dtype(dtype)}, got"):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fill"),
+    [
+        *[("i4", -(2.0**31)), ("i8", 2**63 - 1), ("u8", 2**64 - 1), ("?", 1), ("u1", True)],
+        *[("f2", -np.inf), ("f4", np.nan), ("f4", 0.1), ("c8", 1j)],
+    ],
+)
+def test_a_fill_at_the_edge_of_the_dtype(any_device, dtype, fill):
+    for call in filled(any_device, dtype, fill):
+        assert_equal(call().ravel(), np.array([fill], dtype))

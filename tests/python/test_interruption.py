@@ -1,10 +1,11 @@
-"""Signal handlers run during a long CPU call, and what they raise ends it."""
+"""Signal handlers run during a long call, and what they raise ends it."""
 
 import signal
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from toolchain import run_python
 
 import nearfield as nf
 
@@ -47,7 +48,23 @@ def count_forever(rng):
     return lambda: nf.radius_search(points, radius=0.9, capacity=1)
 
 
-@pytest.mark.parametrize("make", [convolve_forever, sample_forever, knn_forever, count_forever])
+def one_query_forever(rng):
+    points = rng.random((20_000, 3), np.float32)
+    return lambda: nf.radius_search(points, points[:1], radius=60, box=[1, 1, 1], max_neighbors=4)
+
+
+def one_row_forever(rng):
+    points = rng.random((2000, 3), np.float32)
+    return lambda: nf.knn(points, points[:1], k=20_000_000, box=[1, 1, 1])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(convolve_forever, sample_forever, knn_forever, count_forever),
+        *(one_query_forever, one_row_forever),
+    ],
+)
 def test_ctrl_c_ends_a_call_that_would_take_minutes(make, rng):
     call, signals = make(rng), iter(range(12))
 
@@ -69,3 +86,22 @@ def test_a_handler_that_returns_changes_nothing_and_may_call_an_op(rng):
     np.testing.assert_array_equal(found, expected)
     assert seen
     assert all(result == [[1, 2]] for result in seen)
+
+
+def test_ctrl_c_ends_the_wait_for_a_device(any_device):
+    """In a process of its own, which takes the running kernel with it."""
+    script = """
+        import os, signal, sys, numpy as np, nearfield as nf
+        points = nf.asarray(np.random.default_rng(0).random((20_000, 3), "f4"), sys.argv[1])
+        query, box = points[:1], [1, 1, 1]
+        for radius in (0.1, 2):
+            nf.radius_search(points, query, radius=radius, box=box, max_neighbors=4)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        try:
+            nf.radius_search(points, query, radius=100, box=box, max_neighbors=4)
+        except KeyboardInterrupt:
+            print("interrupted", flush=True)
+            os._exit(0)
+    """
+    assert run_python(script, any_device.name) == "interrupted\n"

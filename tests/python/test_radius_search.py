@@ -2,7 +2,16 @@ import numpy as np
 import pytest
 import reference
 from checks import check_search, rows_of, search
-from clouds import EXTREME_SCALES, METRICS, cloud, on_x_axis, picker, random_radius, random_search
+from clouds import (
+    EXTREME_SCALES,
+    METRICS,
+    cloud,
+    on_x_axis,
+    picker,
+    random_radius,
+    random_search,
+    squares_finitely,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -64,7 +73,9 @@ def test_extreme_scales(device, rng, dtype, scale, shift, per_query):
     for metric in METRICS:
         for radius in (0.0, 0.0625 * scale, 0.4 * scale):
             radii = np.full(300, radius, dtype) if per_query else radius
-            check_search(device, points, radius=radii, metric=metric, max_neighbors=200)
+            checked = metric != "l2" or squares_finitely(radius, dtype)
+            options = {"metric": metric, "max_neighbors": 200, "check": checked}
+            check_search(device, points, radius=radii, **options)
 
 
 def test_pairs_exactly_a_radius_apart_far_from_the_origin(device):

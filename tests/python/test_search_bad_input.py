@@ -32,6 +32,8 @@ FLAT = np.float32([[1, 0, 0], [0, 1, 0], [1, 1, 0]])
         ("knn", {"box": [1, 1]}, ValueError, r"box must have shape \(dim=3,\)"),
         ("knn", {"box": "big"}, TypeError, "box must be"),
         ("knn", {"box": [1, 1, 1], "periodic": [True] * 2}, ValueError, "periodic must be one"),
+        ("knn", {"periodic": [True, True, False]}, ValueError, "periodic axes need a box"),
+        ("radius_search", {"periodic": [True] * 3}, ValueError, "periodic axes need a box"),
         ("knn", {"box": [1e-7, 1, 1]}, ValueError, "points must lie within"),
         ("radius_search", {"box": [1, 0, 1]}, ValueError, "box must be finite and not singular"),
         ("radius_search", {"box": [1, np.nan, 1]}, ValueError, "box must be finite"),
@@ -103,3 +105,48 @@ def test_unchecked_splits_are_never_followed(device, splits):
 def test_an_unchecked_singular_box_matches_nothing(device):
     found = nf.radius_search(device.put(POINTS), radius=9, box=FLAT, check=False)
     assert device.get(found.counts).tolist() == [0] * 5
+
+
+@pytest.mark.parametrize(("dtype", "unit"), [(np.float32, 1e20), (np.float64, 1e160)])
+@pytest.mark.parametrize("per_query", [False, True])
+@pytest.mark.parametrize(
+    "count",
+    [
+        lambda x, r: nf.radius_search(x, radius=r).counts,
+        lambda x, r: nf.SpatialIndex(x).radius_search(x, radius=r, strict=True).counts,
+        lambda x, r: nf.ball_query(x, radius=r, nsample=3, return_counts=True)[1],
+    ],
+)
+def test_a_radius_whose_square_overflows(any_device, dtype, unit, per_query, count):
+    points = np.array([[0], [1], [10]], dtype)
+    radius = any_device.put(np.full(3, 3 * unit, dtype)) if per_query else 3 * unit
+    assert any_device.get(count(any_device.put(points), radius)).tolist() == [3, 3, 3]
+    far = any_device.put(points * dtype(unit))
+    with pytest.raises(ValueError, match=f"since radius overflows {points.dtype}, must be below"):
+        count(far, radius)
+    with pytest.raises(ValueError, match="since max_radius overflows"):
+        nf.knn(far, k=3, max_radius=radius)
+    assert any_device.get(nf.radius_search(far, radius=np.inf).counts).tolist() == [3, 3, 3]
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((3_000_000, 3), {"radius": np.inf}),
+        ((3_000_000, 3), {"radius": 0.4, "half": True}),
+        ((3_000_000, 3), {"radius": 2, "max_neighbors": 1_000_000}),
+        ((3_000_000, 2), {"radius": 2, "point_splits": [0, 5, 2_000_000, 3_000_000]}),
+        ((2, 1_500_000, 5), {"radius": 1}),
+        ((10_000, 3), {"radius": 30, "box": [1, 1, 1]}),
+    ],
+)
+def test_a_result_far_beyond_memory_is_refused_before_it_is_counted(device, rng, shape, options):
+    with pytest.raises(MemoryError, match=r"^radius_search: the result has at least .* pairs"):
+        nf.radius_search(device.put(rng.random(shape, np.float32)), **options)
+
+
+def test_one_long_row_among_short_ones_is_not_refused(device, rng):
+    points, radii = rng.random((100_000, 3), np.float32), np.zeros(100_000, np.float32)
+    radii[::5000] = np.inf
+    found = nf.radius_search(device.put(points), radius=device.put(radii))
+    assert found.indices.shape == (20 * 100_000 + 99_980,)

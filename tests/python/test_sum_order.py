@@ -15,14 +15,6 @@ def in_order(terms, axis=0):
 
 
 @pytest.mark.parametrize("channels", [1, 4])
-def test_ragged_sums_add_blocks_in_order(any_device, rng, dtype, channels):
-    values = rng.standard_normal((300 * 256, channels)).astype(dtype)
-    found = nf.ragged_sum(*map(any_device.put, (values, np.array([0, len(values)]))))
-    expected = in_order(in_order(values.reshape(300, 256, channels), 1))
-    assert_equal(any_device.get(found)[0], expected)
-
-
-@pytest.mark.parametrize("channels", [1, 4])
 @pytest.mark.parametrize("values_dtype", [np.float32, np.float64])
 def test_accumulating(device, rng, dtype, values_dtype, channels):
     values = rng.standard_normal((5000, channels)).astype(values_dtype)

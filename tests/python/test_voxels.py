@@ -209,3 +209,26 @@ POINTS = np.arange(15, dtype=np.float32).reshape(5, 3)
 def test_the_error_names_the_argument(any_device, op, change, error, message):
     with pytest.raises(error, match=f"^{op}: {message}"):
         getattr(nf, op)(**any_device.put_all({"points": POINTS, "voxel_size": 1} | change))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("capacity", [None, 9])
+@pytest.mark.parametrize(
+    ("size", "origin", "low", "high", "first", "last"),
+    [
+        (0.075, -54, -54, 54, 0, 1439),
+        (0.16, 0, 0, 69.12, 0, 431),
+        (0.05, -40, -40, 40, 0, 1599),
+        (0.1, -75.2, -75.2, 75.2, 0, 1503),
+        (0.3, 0, -2.1, 2.7, -7, 8),
+        (0.7, 0, -4.9, 2.1, -7, 2),
+        (0.4, 0, -1, 1, -3, 2),
+    ],
+)
+def test_no_cell_lies_beyond_the_bounds(
+    any_device, dtype, capacity, size, origin, low, high, first, last
+):
+    points = np.array([[low], [np.nextafter(dtype(high), dtype(low))]], dtype)
+    options = {"origin": origin, "bounds": (low, high), "capacity": capacity}
+    found = nf.voxelize(any_device.put(points), size, **options, check=capacity is None)
+    assert any_device.get(found.coordinates)[:2, 0].tolist() == [first, last]

@@ -17,6 +17,7 @@ void moments_in_radius(Exec& exec, const SearchProblem<T>& problem, const View& 
   exec.for_each(
       "moments_in_radius", problem.queries.size,
       [=] NF_HD(int64_t slot) {
+        allow_interruption();
         const Site<T> query = index.queries[slot];
         const Probe<T> probe = problem.probe(query);
         MomentSum<T> sum;

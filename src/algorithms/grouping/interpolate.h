@@ -8,10 +8,13 @@
 
 namespace nearfield {
 
-template <class T, class Exec>
+/// A plain float32 sum of so many equal terms is off by about 1e-5.
+inline constexpr int64_t kShortSum = 1024;
+
+template <bool kLong, class T, class Exec>
 void interpolate_as(Exec& exec, const Picks& picks, const T* features, const T* weights,
                     const TensorView& result) {
-  using Sums = RowSums<T, Exec>;
+  using Sums = RowSums<T, Exec, kLong>;
   const int64_t channels = result.shape(1);
   const int64_t k = picks.k.value();
   const Divisor groups = Sums::groups_of(channels);
@@ -23,6 +26,7 @@ void interpolate_as(Exec& exec, const Picks& picks, const T* features, const T* 
         for (int64_t at = item * k; at < (item + 1) * k; ++at) {
           const int64_t row = picks.row(at);
           if (row != picks.num_rows) sums.add(features + (row * channels), weights[at]);
+          if (kLong && (at - (item * k)) % kShortSum == 0) sums.settle();
         }
         sums.write(out + (item * channels));
       },
@@ -52,7 +56,9 @@ void interpolate(const Context& ctx, const RowPicks& picks, const TensorView& fe
                  const TensorView& weights, const TensorView& out) {
   Exec exec(ctx);
   const auto run = [&]<class T>(T) {
-    interpolate_as(exec, Picks::of(picks), features.data<T>(), weights.data<T>(), out);
+    const auto sum =
+        picks.k > kShortSum ? interpolate_as<true, T, Exec> : interpolate_as<false, T, Exec>;
+    sum(exec, Picks::of(picks), features.data<T>(), weights.data<T>(), out);
   };
   out.dtype() == float32 ? run(float{}) : run(double{});
 }

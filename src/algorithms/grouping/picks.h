@@ -4,9 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #include "algorithms/index_array.h"
 #include "algorithms/strided_layout.h"
+#include "algorithms/sums.h"
 #include "core/search_args.h"
 #include "nearfield/context.h"
 
@@ -37,14 +39,15 @@ struct Picks {
   }
 };
 
-/// Some channels of a row, which one work item sums in registers.
-template <class T, class Exec>
+/// Some channels of a row, which one work item sums in registers. With `kLong`, the sums are
+/// compensated, which short ones would only pay for.
+template <class T, class Exec, bool kLong = false>
 struct RowSums {
   static constexpr int kWidth = Exec::kSerialItems >= 32 ? 32 : 4;
 
   int64_t first;
   int count;
-  std::array<T, kWidth> sums{};
+  std::array<std::conditional_t<kLong, CompensatedSum<T>, T>, kWidth> sums{};
 
   static Divisor groups_of(int64_t channels) { return Divisor(ceil_div(channels, kWidth)); }
 
@@ -53,11 +56,28 @@ struct RowSums {
         count(static_cast<int>(smaller<int64_t>(channels - first, kWidth))) {}
 
   NF_INLINE void add(const T* row, T weight) {
-    for_each_channel([&](int i) { sums[i] = add_in_order(sums[i], weight * row[first + i]); });
+    for_each_channel([&](int i) {
+      if constexpr (kLong) {
+        sums[i].add(weight * row[first + i]);
+      } else {
+        sums[i] = add_in_order(sums[i], weight * row[first + i]);
+      }
+    });
+  }
+
+  /// To be called every few hundred terms.
+  NF_INLINE void settle() {
+    if constexpr (kLong) for_each_channel([&](int i) { sums[i].settle(); });
   }
 
   NF_INLINE void write(T* row) const {
-    for_each_channel([&](int i) { row[first + i] = sums[i]; });
+    for_each_channel([&](int i) {
+      if constexpr (kLong) {
+        row[first + i] = sums[i].value();
+      } else {
+        row[first + i] = sums[i];
+      }
+    });
   }
 
  private:

@@ -2,7 +2,7 @@
 
 // Adds values to the rows that picked them, with the same bits on every device: the picks are
 // sorted by row and summed in their own order. Where one row has a whole block of them, that block
-// is summed by itself first, which keeps both the longest chain and the rounding error short.
+// is summed by itself first, which keeps the longest chain short. Long rows are compensated.
 
 #include <bit>
 #include <cstdint>
@@ -37,11 +37,28 @@ struct SortedPicks {
     return slot % kBlock == 0 && slot + kBlock <= count && rows[slot] == rows[slot + kBlock - 1] &&
            int64_t{rows[slot]} != picks.num_rows;
   }
+
+  /// Adds all picks of the row, which start at the slot, to what earlier ones have left in `out`.
+  template <class Sums>
+  NF_INLINE void sum_row(Sums sums, int64_t row, int32_t slot, const T* block_sums, T* out) const {
+    if (first > 0) sums.add(out + (row * channels), 1);
+    while (slot < count && rows[slot] == row) {
+      if (starts_whole_block(slot)) {
+        sums.add(block_sums + (slot / kBlock * channels), 1);
+        sums.settle();
+        slot += kBlock;
+      } else {
+        add(sums, slot++);
+      }
+    }
+    sums.write(out + (row * channels));
+  }
 };
 
 template <class T, class Exec>
 void add_sorted_picks(Exec& exec, const SortedPicks<T>& sorted, T* out) {
   using Sums = RowSums<T, Exec>;
+  using LongSums = RowSums<T, Exec, true>;
   constexpr int32_t kBlock = SortedPicks<T>::kBlock;
   const int64_t channels = sorted.channels;
   const Divisor groups = Sums::groups_of(channels);
@@ -50,7 +67,7 @@ void add_sorted_picks(Exec& exec, const SortedPicks<T>& sorted, T* out) {
   exec.for_each(
       "sum_blocks", sorted.count / kBlock * groups.value(),
       [=] NF_HD(int64_t item) {
-        Sums sums(groups.split(item), channels);
+        LongSums sums(groups.split(item), channels);
         const auto begin = static_cast<int32_t>(item * kBlock);
         if (!sorted.starts_whole_block(begin)) return;
         for (int32_t slot = begin; slot < begin + kBlock; ++slot) sorted.add(sums, slot);
@@ -60,19 +77,14 @@ void add_sorted_picks(Exec& exec, const SortedPicks<T>& sorted, T* out) {
   exec.for_each(
       "sum_rows", sorted.picks.num_rows * groups.value(),
       [=] NF_HD(int64_t item) {
-        Sums sums(groups.split(item), channels);
-        if (sorted.first > 0) sums.add(out + (item * channels), 1);
-        int32_t slot =
+        const int64_t group = groups.split(item);
+        const int32_t slot =
             first_where(0, sorted.count, [&](int32_t at) { return sorted.rows[at] >= item; });
-        while (slot < sorted.count && sorted.rows[slot] == item) {
-          if (sorted.starts_whole_block(slot)) {
-            sums.add(block_sums + (slot / kBlock * channels), 1);
-            slot += kBlock;
-          } else {
-            sorted.add(sums, slot++);
-          }
+        if (slot <= sorted.count - kBlock && sorted.rows[slot + kBlock - 1] == item) {
+          sorted.sum_row(LongSums(group, channels), item, slot, block_sums, out);
+        } else {
+          sorted.sum_row(Sums(group, channels), item, slot, block_sums, out);
         }
-        sums.write(out + (item * channels));
       },
       200);
 }

@@ -91,6 +91,12 @@ class ImageWalk {
   /// From `low` to `high`, both included.
   struct Cells {
     Shift low{}, high{};
+
+    [[nodiscard]] NF_INLINE int64_t count() const {
+      int64_t product = 1;
+      for (int row = 0; row < kDim; ++row) product *= high[row] - low[row] + 1;
+      return product;
+    }
   };
 
   NF_HD ImageWalk(const SearchProblem<T>& problem, const PeriodicView<T, kDim>& view, int32_t query)
@@ -156,6 +162,8 @@ class ImageWalk {
   /// first.
   template <bool kNarrowing, class Keep>
   NF_INLINE void visit(const Shift& cell, Keep keep) {
+    // A cell that the ball misses takes little longer than asking.
+    if (++visits_ % 8 == 0) allow_interruption();
     const Metric metric = problem_->metric;
     const auto offset = lattice_->offset(cell);
     const Site<T> moved{query_.inside[0] - offset[0], query_.inside[1] - offset[1],
@@ -191,6 +199,19 @@ class ImageWalk {
       tree_->for_each_leaf(
           cloud, [&](const Box<T>& box) { return reaches(box, unused); }, visit_leaf);
     }
+  }
+
+  /// Whether the row has the point's image in the cell of this number among those in reach.
+  [[nodiscard]] NF_HD bool keeps(int32_t point, int64_t number) const {
+    Cells cells;
+    if (!can_match() || !find_cells(cells) || number >= cells.count()) return false;
+    Image<T, kDim> image{0, point, cells.low};
+    for (int row = 0; row < kDim; ++row) {
+      const int64_t length = cells.high[row] - cells.low[row] + 1;
+      image.shift[row] += static_cast<int32_t>(number % length);
+      number /= length;
+    }
+    return point >= probe_.lowest && measure(image);
   }
 
   /// The distance of a pair by the contract. Sets `zero` to whether its vector is.
@@ -247,6 +268,7 @@ class ImageWalk {
   WrapBounds bounds_;
   Wrapped<T, kDim> query_;
   T reach_ = 0;  // more than the length of any vector within the limit
+  uint32_t visits_ = 0;
 };
 
 }  // namespace nearfield

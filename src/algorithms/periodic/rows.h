@@ -108,13 +108,15 @@ NF_HD void fill_image_row(const SearchProblem<T>& problem, const PeriodicView<T,
 
 /// The two passes of a radius search, as PortableRows offers them.
 struct ImageRows {
+  static constexpr double kQuicklyCounted = 0x1p25;
+
   template <class Exec, class T, int kDim>
   static void count(Exec& exec, const SearchProblem<T>& problem, const PeriodicView<T, kDim>& view,
                     int64_t* counts) {
     exec.for_each(
         "count_images", problem.queries.size,
         [=] NF_HD(int64_t slot) {
-          Exec::allow_interruption();
+          allow_interruption();
           ImageWalk<T, kDim> walk(problem, view, view.queries[slot].index);
           int64_t found = 0;
           for_each_image(walk, [&](const Image<T, kDim>&) { ++found; });
@@ -129,7 +131,7 @@ struct ImageRows {
     exec.for_each(
         "fill_images", problem.queries.size,
         [=] NF_HD(int64_t slot) {
-          Exec::allow_interruption();
+          allow_interruption();
           fill_image_row(problem, view, rows, view.queries[slot].index);
         },
         3000);

@@ -13,9 +13,22 @@
 
 namespace nearfield {
 
-/// One more than the number of some box, point or query that is at fault, or zero.
 struct BoxFindings {
+  /// One more than the number of some box, point or query that is at fault, or zero.
   int64_t singular, far_point, far_query, too_many_cells;
+  int64_t most_cells;  ///< In the reach of one query of a radius search.
+};
+
+/// Every query with every image of a point in its reach, as AllPairs offers them.
+template <class T, int kDim>
+struct AllImages {
+  SearchProblem<T> problem;
+  PeriodicView<T, kDim> view;
+  int64_t images;
+
+  [[nodiscard]] NF_INLINE bool keeps(int32_t query, int32_t point, int64_t image) const {
+    return ImageWalk<T, kDim>(problem, view, query).keeps(point, image);
+  }
 };
 
 /// Owns the memory behind a PeriodicView.
@@ -49,10 +62,11 @@ class PeriodicIndex {
   [[nodiscard]] const PeriodicView<T, kDim>& view() const { return view_; }
   [[nodiscard]] BoxFindings* findings() const { return findings_.get(); }
 
-  /// Waits and throws for a finding, if there are to be checks.
+  /// Waits and throws for a fault. Without checks, it finds nothing.
   template <class Exec>
-  void report(Exec& exec) const {
-    if (checked_by_ == nullptr) return;
+  BoxFindings report(Exec& exec) const {
+    if (checked_by_ == nullptr) return {};
+    wait_unless_interrupted(exec.context());
     const BoxFindings found = exec.read(findings());
     const auto refuse = [&](int64_t finding, const char* name, const std::string& rule) {
       if (finding == 0) return;
@@ -66,6 +80,7 @@ class PeriodicIndex {
     refuse(found.too_many_cells, "box",
            text("fit at most ", kMaxImageCells,
                 " times into a query's reach, got more for the query"));
+    return found;
   }
 
   // The next two are public because nvcc asks that of functions with device lambdas.
@@ -130,16 +145,22 @@ Neighbors search_images(Exec& exec, const RadiusSearchArgs& args, const BoxArgs&
                         const SearchProblem<T>& problem) {
   const PeriodicIndex<T, kDim> index(exec, box, problem);
   const PeriodicView<T, kDim> view = index.view();
-  int64_t* too_many = &index.findings()->too_many_cells;
+  BoxFindings* findings = index.findings();
   exec.for_each(
       "inspect_reach", box.checked_by != nullptr ? problem.queries.size : 0,
       [=] NF_HD(int64_t query) {
         const ImageWalk<T, kDim> walk(problem, view, static_cast<int32_t>(query));
         typename ImageWalk<T, kDim>::Cells cells;
-        if (walk.can_match() && !walk.find_cells(cells)) Exec::atomic_max(too_many, query + 1);
+        if (!walk.can_match()) return;
+        if (walk.find_cells(cells)) {
+          Exec::atomic_max(&findings->most_cells, cells.count());
+        } else {
+          Exec::atomic_max(&findings->too_many_cells, query + 1);
+        }
       },
       50);
-  index.report(exec);
+  const AllImages<T, kDim> candidates{problem, view, index.report(exec).most_cells};
+  refuse_huge_result(exec, args, candidates, ImageRows::kQuicklyCounted);
   return search_rows<ImageRows>(exec, args, problem, view);
 }
 
@@ -154,7 +175,7 @@ void select_images(Exec& exec, const SelectArgs& args, const BoxArgs& box,
   exec.for_each(
       "select_images", problem.queries.size,
       [=] NF_HD(int64_t slot) {
-        Exec::allow_interruption();
+        allow_interruption();
         const int32_t query = view.queries[slot].index;
         if (!select_image_row(problem, view, rows, query)) Exec::atomic_max(too_many, query + 1);
       },

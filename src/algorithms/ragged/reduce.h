@@ -10,13 +10,16 @@
 #include "algorithms/neighbor_lists.h"
 #include "algorithms/ragged/rows.h"
 #include "algorithms/scratch.h"
+#include "algorithms/sums.h"
+#include "core/text.h"
+#include "nearfield/error.h"
 
 namespace nearfield {
 
-template <class T>
+/// What the sums and means of reals and of integers share.
+template <class T, class Sum>
 struct RowTotal {
-  static constexpr bool kWhole = std::is_integral_v<T>;
-  using State = std::conditional_t<kWhole, uint64_t, T>;  // which wraps around
+  using State = Sum;
 
   RaggedRows rows;
   const T* values;
@@ -24,30 +27,74 @@ struct RowTotal {
   Reduction reduction;
   T* out;
 
-  [[nodiscard]] NF_INLINE State at(int64_t slot, int64_t channel) const {
-    return static_cast<State>(values[(rows.item(slot) * channels) + channel]);
+  [[nodiscard]] NF_INLINE T at(int64_t slot, int64_t channel) const {
+    return values[(rows.item(slot) * channels) + channel];
   }
 
-  [[nodiscard]] NF_INLINE State base(int64_t row, int64_t channel) const {
-    return reduction == Reduction::centroid ? at(rows.splits[row], channel) : 0;
-  }
-
-  [[nodiscard]] NF_INLINE State of(int64_t row, int64_t slot, int64_t channel) const {
-    return at(slot, channel) - base(row, channel);
-  }
-
-  NF_INLINE static void merge(State& sum, State later) { sum = add_in_order(sum, later); }
-
-  NF_INLINE void write(int64_t row, int64_t channel, State sum) const {
-    using Signed = std::conditional_t<kWhole, int64_t, T>;
-    auto result = static_cast<Signed>(sum);
-    if (reduction != Reduction::sum) {
-      result /= static_cast<Signed>(rows.slots(row).size());
-      result += static_cast<Signed>(base(row, channel));
-    }
-    out[(row * channels) + channel] = static_cast<T>(result);
+  template <class Later>
+  NF_INLINE static void merge(Sum& sum, const Later& later) {
+    sum.add(later);
   }
 };
+
+template <class T>
+struct RealTotal : RowTotal<T, CompensatedSum<T>> {
+  [[nodiscard]] NF_INLINE T base(int64_t row, int64_t channel) const {
+    return this->reduction == Reduction::centroid ? this->at(this->rows.splits[row], channel) : 0;
+  }
+
+  [[nodiscard]] NF_INLINE T of(int64_t row, int64_t slot, int64_t channel) const {
+    return this->at(slot, channel) - base(row, channel);
+  }
+
+  NF_INLINE void write(int64_t row, int64_t channel, const CompensatedSum<T>& sum) const {
+    T result = sum.value();
+    if (this->reduction != Reduction::sum) {
+      const Range slots = this->rows.slots(row);
+      result = is_finite(result) ? (result / static_cast<T>(slots.size())) + base(row, channel)
+                                 : mean_of_large(slots, channel);
+    }
+    this->out[(row * this->channels) + channel] = result;
+  }
+
+  /// The mean may be finite although the sum is not.
+  [[nodiscard]] NF_HD T mean_of_large(Range slots, int64_t channel) const {
+    CompensatedSum<T> mean;
+    for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
+      mean.add(CompensatedSum<T>{this->at(slot, channel) / static_cast<T>(slots.size())});
+    }
+    return mean.value();
+  }
+};
+
+template <class T, class Exec>
+struct WholeTotal : RowTotal<T, WideSum> {
+  int64_t* first_unfit;  ///< The first row whose sum does not fit. Null if sums may wrap around.
+
+  [[nodiscard]] NF_INLINE int64_t of(int64_t /*row*/, int64_t slot, int64_t channel) const {
+    return this->at(slot, channel);
+  }
+
+  NF_INLINE void write(int64_t row, int64_t channel, const WideSum& sum) const {
+    if (first_unfit != nullptr && !sum.fits<T>()) Exec::atomic_min(first_unfit, row);
+    this->out[(row * this->channels) + channel] =
+        this->reduction == Reduction::sum ? static_cast<T>(sum.low)
+                                          : static_cast<T>(sum.mean(this->rows.slots(row).size()));
+  }
+};
+
+template <class T, class Exec>
+void total_of_integers(Exec& exec, const RowTotal<T, WideSum>& total, const char* checked_by) {
+  const int64_t num_rows = total.rows.num_rows;
+  const auto finding = checked_by != nullptr ? exec.template scratch<int64_t>(1) : nullptr;
+  int64_t* first_unfit = finding.get();
+  if (finding) exec.for_each("presume_good", 1, [=] NF_HD(int64_t) { *first_unfit = num_rows; });
+  reduce_each_row(exec, total.rows, total.channels, WholeTotal<T, Exec>{total, first_unfit});
+  if (const int64_t row = finding ? exec.read(first_unfit) : num_rows; row < num_rows) {
+    throw ValueError(text(checked_by, ": the sums of values must fit ", dtype_of<T>(),
+                          ", got one beyond in row ", row));
+  }
+}
 
 template <class T>
 struct RowMaximum : FirstHighest<T> {
@@ -81,9 +128,11 @@ void reduce_rows(const Context& ctx, const RaggedArgs& args, const TensorView& v
       auto* items = data_or_null<int64_t>(sources);
       reduce_each_row(exec, rows, channels,
                       RowMaximum<T>{{}, rows, from, channels, out.data<T>(), items});
+    } else if constexpr (std::is_integral_v<T>) {
+      total_of_integers<T>(exec, {rows, from, channels, reduction, out.data<T>()}, args.checked_by);
     } else {
       reduce_each_row(exec, rows, channels,
-                      RowTotal<T>{rows, from, channels, reduction, out.data<T>()});
+                      RealTotal<T>{{rows, from, channels, reduction, out.data<T>()}});
     }
   };
   if (out.dtype().kind == DType::Kind::floating) {
@@ -123,13 +172,13 @@ void most_frequent(const Context& ctx, const RaggedArgs& args, const TensorView&
   auto unused = exec.template scratch<int32_t>(rows.num_slots);
   uint64_t* key = keys.get();
   int32_t* payload = unused.get();
-  const uint32_t* label = labels.data<uint32_t>();
-  for_each_slot(exec, "label_keys", args.splits, rows.num_slots,
-                [=] NF_HD(int64_t slot, int64_t row) {
-                  const uint32_t low = label[rows.item(slot)] ^ LongestRun::kSign;
-                  key[slot] = (static_cast<uint64_t>(row) << 32) | low;
-                  payload[slot] = 0;
-                });
+  const int32_t* label = labels.data<int32_t>();
+  for_each_slot(
+      exec, "label_keys", args.splits, rows.num_slots, [=] NF_HD(int64_t slot, int64_t row) {
+        const uint32_t low = static_cast<uint32_t>(label[rows.item(slot)]) ^ LongestRun::kSign;
+        key[slot] = (static_cast<uint64_t>(row) << 32) | low;
+        payload[slot] = 0;
+      });
   exec.sort_by_key(keys, unused, rows.num_slots, 32 + std::bit_width<uint64_t>(rows.num_rows));
   reduce_each_row(exec, rows, 1, LongestRun{{}, rows, keys.get(), out.data<int32_t>()});
 }

@@ -4,8 +4,8 @@
 // lies within one row is reduced by itself first, so that one long row is shared by many threads.
 //
 // A reducer has a `State`, whose default stands for no slots, and:
-//   of(row, slot, channel)        the state of one slot
-//   merge(state, later)           takes in the state of later slots
+//   of(row, slot, channel)        what one slot adds
+//   merge(state, later)           takes that in, or the state of later slots
 //   write(row, channel, state)
 
 #include <cstdint>

@@ -123,7 +123,7 @@ NF_INLINE void pick_in_turn(const SampleProblem<T>& problem,
                             const typename SampleProblem<T>::Job& job, Claims& claims) {
   int32_t count = 0;
   for (; count < job.m; ++count) {
-    Exec::allow_interruption();
+    allow_interruption();
     auto next = claims.best();
     if (next.claim.distance < 0) break;
     if (count == 0 && job.start >= 0) next = {{0, job.start}, claims.position_of(job.start)};

@@ -45,6 +45,7 @@ void scan_balls(Exec& exec, const SearchProblem<T>& problem, const FixedRows<T>&
   exec.for_each(
       "scan_balls", problem.queries.size,
       [=] NF_HD(int64_t query) {
+        allow_interruption();
         const Probe<T> probe = problem.probe(problem.queries.site(static_cast<int32_t>(query)));
         int64_t found = 0;
         for (int32_t at = probe.begin; at < probe.cutoff.end && found < rows.k; ++at) {

@@ -11,6 +11,8 @@ namespace nearfield {
 
 template <class Row, class Item>
 NF_HD void sift_down(const Row& row, const Item& item, int64_t hole, int64_t size) {
+  constexpr int64_t kLongRow = 1 << 14;  // which takes milliseconds to sort
+  if (size > kLongRow) allow_interruption();
   for (int64_t child = (2 * hole) + 1; child < size; child = (2 * hole) + 1) {
     Item later = row.get(child);
     if (child + 1 < size) {

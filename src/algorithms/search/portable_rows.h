@@ -13,6 +13,7 @@ namespace nearfield {
 template <class T, class View, class Keep>
 NF_INLINE void for_each_match(const SearchProblem<T>& problem, const View& index, int64_t slot,
                               const Probe<T>& probe, Keep keep) {
+  allow_interruption();
   const Range cloud = problem.points.range_of(problem.queries.cloud_of(probe.site.index));
   index.walk(slot, probe, cloud, [&](const Site<T>& point) {
     T distance;
@@ -47,8 +48,11 @@ NF_HD void fill_row(const SearchProblem<T>& problem, const View& index, const Ro
 }
 
 /// The two passes of a radius search, with one query per work item, over a grid or a tree. Tuned
-/// kernels offer the same two functions.
+/// kernels offer the same.
 struct PortableRows {
+  /// About as many pairs as `count` gets through in a third of a second.
+  static constexpr double kQuicklyCounted = 0x1p27;
+
   /// Writes each query's number of pairs.
   template <class Exec, class T, class View>
   static void count(Exec& exec, const SearchProblem<T>& problem, const View& index,

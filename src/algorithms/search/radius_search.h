@@ -5,8 +5,9 @@
 #include "algorithms/search/grid.h"
 #include "algorithms/search/portable_rows.h"
 #include "algorithms/search/problem.h"
+#include "algorithms/search/size_estimate.h"
 #include "algorithms/search/tree.h"
-#include "core/op_table.h"
+#include "core/backend.h"
 
 namespace nearfield {
 
@@ -62,6 +63,8 @@ Neighbors search_rows(Exec& exec, const RadiusSearchArgs& args, const SearchProb
     return args.out != nullptr ? Tensor(args.out->*buffer, nullptr)
                                : ctx.empty(std::move(shape), dtype);
   };
+  const bool may_take_long =
+      args.box || refuse_huge_result(exec, args, AllPairs<T>{problem}, Kernels::kQuicklyCounted);
   Neighbors found;
   found.counts = result(&NeighborBuffers::counts, {num_rows}, int64);
   Kernels::count(exec, problem, index, found.counts.data<int64_t>());
@@ -71,6 +74,7 @@ Neighbors search_rows(Exec& exec, const RadiusSearchArgs& args, const SearchProb
   if (!options.capacity) exec.zero(found.overflow.data(), found.overflow.nbytes());
 
   const int64_t* splits = found.splits.data<int64_t>();
+  if (may_take_long && !options.capacity) wait_unless_interrupted(ctx);
   const int64_t num_pairs = options.capacity ? *options.capacity : exec.read(splits + num_rows);
   found.indices = result(&NeighborBuffers::indices, {num_pairs}, options.index_dtype);
   if (args.out != nullptr && args.out->distances) {

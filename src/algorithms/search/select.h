@@ -57,6 +57,7 @@ template <class T>
 NF_HD void select_row(const SearchProblem<T>& problem, const TreeView<T>& tree,
                       const FixedRows<T>& rows, const Site<T>& query) {
   if (rows.is_finished(query.index)) return;
+  allow_interruption();
   Probe<T> probe = problem.probe(query);
   const StoredRow<T> row{.problem = &problem,
                          .rows = &rows,

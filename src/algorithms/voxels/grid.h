@@ -14,7 +14,8 @@ namespace nearfield {
 template <class T>
 struct VoxelGrid {
   int dim;
-  std::array<T, kMaxVoxelDim> size, inverse, origin, low, high;
+  std::array<T, kMaxVoxelDim> size, inverse, origin, low, high, first_cell, last_cell;
+  bool bounded;
   const T* cloud_origins;  ///< [B, D], or null.
 
   static VoxelGrid of(const GridArgs& args, int64_t dim) {
@@ -26,7 +27,10 @@ struct VoxelGrid {
       grid.origin[axis] = static_cast<T>(args.origin[axis]);
       grid.low[axis] = static_cast<T>(args.low[axis]);
       grid.high[axis] = static_cast<T>(args.high[axis]);
+      grid.first_cell[axis] = static_cast<T>(args.first_cell[axis]);
+      grid.last_cell[axis] = static_cast<T>(args.last_cell[axis]);
     }
+    grid.bounded = args.bounded;
     return grid;
   }
 
@@ -50,10 +54,15 @@ struct VoxelGrid {
     return inside;
   }
 
-  /// In cells, before rounding.
+  /// In cells, before rounding. For a coordinate within the bounds, it stays among their cells.
   [[nodiscard]] NF_INLINE T place(T coordinate, int axis, int64_t cloud) const {
-    if (cloud_origins == nullptr) return (coordinate - origin[axis]) * inverse[axis];
-    return (coordinate - cloud_origins[(cloud * dim) + axis]) / size[axis];
+    if (cloud_origins != nullptr) {
+      return (coordinate - cloud_origins[(cloud * dim) + axis]) / size[axis];
+    }
+    const T plain = (coordinate - origin[axis]) * inverse[axis];
+    if (!bounded) return plain;
+    return larger(coordinate < high[axis] ? smaller(plain, last_cell[axis]) : plain,
+                  first_cell[axis]);
   }
 
   NF_INLINE static bool has_cell(T place) { return place >= T{-0x1p31} && place < T{0x1p31}; }

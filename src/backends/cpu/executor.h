@@ -8,7 +8,6 @@
 #include "algorithms/portable.h"
 #include "algorithms/scratch.h"
 #include "backends/cpu/thread_pool.h"
-#include "core/interruption.h"
 
 namespace nearfield::cpu {
 
@@ -77,8 +76,6 @@ class Executor : public ExecutorBase {
   static T read(const T* value) {
     return *value;
   }
-
-  static void allow_interruption() { InterruptionScope::poll(); }
 
   static void atomic_min(int64_t* target, int64_t value) {
     const std::atomic_ref shared(*target);

@@ -6,6 +6,7 @@
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/runtime.h"
 #include "core/build_id.h"
+#include "core/interruption.h"
 
 namespace nearfield::gpu {
 namespace {
@@ -104,6 +105,15 @@ class CudaBackend final : public Backend {
   void synchronize(const Context& ctx) const override {
     const DeviceGuard guard(ctx.device().index);
     check_cuda(cudaStreamSynchronize(stream_of(ctx)), "cudaStreamSynchronize");
+  }
+
+  void wait_unless_interrupted(const Context& ctx) const override {
+    const DeviceGuard guard(ctx.device().index);
+    InterruptionScope::poll_until([&] {
+      const cudaError_t status = cudaStreamQuery(stream_of(ctx));
+      if (status != cudaErrorNotReady) check_cuda(status, "cudaStreamQuery");
+      return status == cudaSuccess;
+    });
   }
 
   void synchronize_device(int index) const override {

@@ -7,6 +7,7 @@
 #include "backends/sycl/memory.h"
 #include "backends/sycl/stream.h"
 #include "core/build_id.h"
+#include "core/interruption.h"
 
 namespace nearfield::xpu {
 namespace {
@@ -61,6 +62,13 @@ class SyclBackend final : public Backend {
   }
 
   void synchronize(const Context& ctx) const override { Stream(ctx).wait(); }
+
+  void wait_unless_interrupted(const Context& ctx) const override {
+    Stream stream(ctx);
+    const std::vector<sycl::event> events = stream.pending();
+    InterruptionScope::poll_until([&] { return are_complete(events); });
+    stream.wait();  // for their errors
+  }
 
   void synchronize_device(int index) const override { device_at(index).wait_for_used_queues(); }
 

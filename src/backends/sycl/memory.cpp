@@ -38,12 +38,7 @@ struct Block {
   Stream stream;
   std::vector<sycl::event> last_use;
 
-  [[nodiscard]] bool is_idle() const {
-    return std::ranges::all_of(last_use, [](const sycl::event& event) {
-      return event.get_info<sycl::info::event::command_execution_status>() ==
-             sycl::info::event_command_status::complete;
-    });
-  }
+  [[nodiscard]] bool is_idle() const { return are_complete(last_use); }
 
   [[nodiscard]] bool can_serve(const Block& request) const {
     if (bytes != request.bytes || kind != request.kind) return false;

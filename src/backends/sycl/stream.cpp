@@ -1,8 +1,17 @@
 #include "backends/sycl/stream.h"
 
+#include <algorithm>
+
 #include "backends/sycl/devices.h"
 
 namespace nearfield::xpu {
+
+bool are_complete(const std::vector<sycl::event>& events) {
+  return std::ranges::all_of(events, [](const sycl::event& event) {
+    return event.get_info<sycl::info::event::command_execution_status>() ==
+           sycl::info::event_command_status::complete;
+  });
+}
 
 Stream::Stream(const Context& ctx)
     : device_(ctx.device().index),

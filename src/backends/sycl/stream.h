@@ -14,6 +14,8 @@
 // Not nearfield::sycl, which would hide SYCL's own namespace.
 namespace nearfield::xpu {
 
+bool are_complete(const std::vector<sycl::event>& events);
+
 /// Calls `work`, and turns SYCL's exceptions into ours.
 template <class Work>
 auto check_sycl(const char* what, Work&& work) {

@@ -31,7 +31,8 @@ void check_points(const Checker& check, const TensorView& points, const TensorVi
   check.shape("points", points, {dims.num_points, 3}, dims.dense_batch());
   check.shape("out_points", out_points, {dims.num_outputs, 3}, dims.dense_batch());
   check.floating("points", points);
-  check.same_dtype("out_points", out_points, "points", points);
+  check.floating("out_points", out_points);
+  check.same_precision("out_points", out_points, "points", points);
   if (std::max(points.size(), out_points.size()) / 3 > kMaxPoints) {
     check.fail("points and out_points must have at most ", kMaxPoints, " rows, got ",
                points.shape(), " and ", out_points.shape());
@@ -66,9 +67,7 @@ void check_sparse_filter_shape(const Checker& check, const TensorView& filters,
 
 void check_filters(const Checker& check, const TensorView& filters, const TensorView& features) {
   check.floating("filters", filters);
-  if (compute_dtype(filters.dtype()) != compute_dtype(features.dtype())) {
-    check.same_dtype("filters", filters, "features", features);
-  }
+  check.same_precision("filters", filters, "features", features);
   if (count_cells(filters) == 0) {
     check.fail("filters must have at least one cell, got shape ", filters.shape());
   }

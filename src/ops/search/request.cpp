@@ -1,5 +1,10 @@
 #include "ops/search/request.h"
 
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <string>
 #include <utility>
 
 #include "nearfield/copy.h"
@@ -25,6 +30,13 @@ uint32_t periodic_axes(const std::vector<bool>& flags, int64_t dim) {
   return axes;
 }
 
+/// Lengths below this power of two have a finite distance in `dtype`, with `spare_bits` to spare.
+int finite_exponent(DType dtype, Metric metric, int spare_bits = 0) {
+  const int bits = dtype == float64 ? std::numeric_limits<double>::max_exponent
+                                    : std::numeric_limits<float>::max_exponent;
+  return (bits - spare_bits) / (metric == Metric::l2 ? 2 : 1);
+}
+
 }  // namespace
 
 CheckedSearch::CheckedSearch(const Checker& check, SearchRequest request)
@@ -37,19 +49,14 @@ CheckedSearch::CheckedSearch(const Checker& check, SearchRequest request)
   point_set(request_).check(check, dims_, num_points_);
   if (const TensorView* queries = request_.queries) {
     query_set(request_).check(check, dims_, num_queries_);
-    // An index holds 16-bit points as float32.
-    if (request_.index == nullptr || compute_dtype(queries->dtype()) != distance_dtype()) {
-      check.same_dtype(request_.queries_name, *queries, "points", *request_.points);
-    }
+    check.same_precision(request_.queries_name, *queries, "points", *request_.points);
   } else {
     num_queries_ = num_points_;
   }
   check_options();
   check_radius();
-  if (request_.box) {
-    check_box(check, *request_.box, dims_);
-    check_periodic_axes();
-  }
+  if (request_.box) check_box(check, *request_.box, dims_);
+  check_periodic_axes();
 }
 
 void CheckedSearch::check_options() const {
@@ -89,6 +96,23 @@ void CheckedSearch::check_periodic_axes() const {
   if (count > 1 && count != dim()) {
     check_->fail("periodic must be one flag or one for each of ", dim(), " axes, got ", count);
   }
+  // One flag is the default of the front ends, and so says nothing.
+  if (count > 1 && !request_.box && std::ranges::count(request_.periodic, true) > 0) {
+    check_->fail("periodic axes need a box, got none");
+  }
+}
+
+/// For a radius that overflows, and so would admit the pairs whose distances overflow too.
+void CheckedSearch::check_distances_are_finite(const SearchArgs& args) const {
+  // A difference has one bit more than a coordinate, and a sum those of the axes and a spare one.
+  const auto sum_bits = static_cast<int>(std::bit_width<uint64_t>(dim())) + 1;
+  const int exponent = finite_exponent(distance_dtype(), request_.metric, sum_bits) - 1;
+  const std::string reach =
+      text("coordinates, since ", request_.radius_name, " overflows ", distance_dtype(), ",");
+  ValueChecks values(*check_);
+  values.require(reach.c_str(), args.points.points, Rule::small, exponent);
+  if (args.queries) values.require(reach.c_str(), args.queries->points, Rule::small, exponent);
+  values.finish();
 }
 
 DType CheckedSearch::distance_dtype() const { return compute_dtype(request_.points->dtype()); }
@@ -119,9 +143,13 @@ void CheckedSearch::pack(SearchArgs& args) const {
   if (!request_.check && (index == nullptr || args.queries)) {
     screen_splits(ctx, args.points, args.queries);
   }
+  const int exponent = finite_exponent(distance_dtype(), request_.metric);
   if (const TensorView* radii = tensor_in(request_.radius)) {
     args.radii = prepare(ctx, *radii, distance_dtype());
-    if (request_.check) values.require(request_.radius_name, *args.radii, Rule::non_negative);
+    if (request_.check) {
+      values.require(request_.radius_name, *args.radii, Rule::non_negative);
+      values.observe(*args.radii, Rule::small, exponent);
+    }
   } else {
     args.radius = std::get<double>(request_.radius);
   }
@@ -137,6 +165,9 @@ void CheckedSearch::pack(SearchArgs& args) const {
   args.local_indices = dims_.dense;
   args.tree = index != nullptr ? &index->tree : nullptr;
   values.finish();
+  // A radius a little below the power of two may be rounded up to it.
+  const bool overflows = std::isfinite(args.radius) && args.radius > std::ldexp(0.999, exponent);
+  if (request_.check && (overflows || values.saw_violation())) check_distances_are_finite(args);
 }
 
 void check_box(const Checker& check, const TensorView& box, BatchDims& dims) {

@@ -2,7 +2,9 @@
 
 // What all searches check and pack in the same way.
 
+#include <atomic>
 #include <optional>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -17,6 +19,13 @@ namespace nearfield {
 struct detail::IndexData {
   CloudsArgs clouds;
   TreeMemory tree;
+  Context home;  ///< The memory is freed in the order of its stream.
+  mutable std::atomic<bool> used_elsewhere = false;
+
+  explicit IndexData(Context ctx) : home(std::move(ctx)) {}
+  IndexData(const IndexData&) = delete;
+  IndexData& operator=(const IndexData&) = delete;
+  ~IndexData();
 };
 
 /// The arguments that say which pairs a search may keep.
@@ -72,6 +81,7 @@ class CheckedSearch {
   void check_options() const;
   void check_radius();
   void check_periodic_axes() const;
+  void check_distances_are_finite(const SearchArgs& args) const;
 
   const Checker* check_;
   SearchRequest request_;

@@ -15,7 +15,7 @@ template <class T>
 Scratch<T> to_device(const Context& ctx, const std::vector<T>& values) {
   const auto bytes = static_cast<int64_t>(values.size() * sizeof(T));
   const Tensor memory = copy(ctx, {values.data(), {bytes}, {}, uint8, Device::cpu()});
-  return {memory.owner(), memory.data<T>()};
+  return {memory.owner(), static_cast<T*>(memory.data())};
 }
 
 template <class T>

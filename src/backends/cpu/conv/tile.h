@@ -76,7 +76,7 @@ struct TileWalk {
     const Sampler<T> sampler = geometry.sampler();
     Tile tile;
     const auto flush = [&] {
-      Executor::allow_interruption();
+      allow_interruption();
       std::fill_n(&taps.point[tile.num_taps], kPairsAhead, 0);
       std::fill_n(&taps.cell[tile.num_taps], kPairsAhead, 0);
       place_taps(sampler, geometry.size, taps, tile.num_taps);

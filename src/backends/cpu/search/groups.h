@@ -119,6 +119,7 @@ class Gatherer {
   NF_INLINE void operator()(int64_t begin, int64_t end) {
     for (int64_t at = begin; at < end; at += kLanes<T>) {
       if (block_.size >= Candidates<T>::kCapacity) {
+        allow_interruption();
         complete_ = false;
         flush();
       }

@@ -43,7 +43,7 @@ class GroupLoop {
       const auto block = Candidates<T>::in(memory_.get() + (4 * stride_ * worker), stride_);
       std::array<Probe<T>, kMaxGroup> probes;
       while (begin < end) {
-        Executor::allow_interruption();
+        allow_interruption();
         const Range slots{.begin = begin, .end = smaller(begin + kMaxGroup, end)};
         const auto size = static_cast<int>(group_end(*problem_, index, slots) - begin);
         for (int i = 0; i < size; ++i) probes[i] = problem_->probe(index.queries[begin + i]);
@@ -148,6 +148,8 @@ struct GroupFiller {
 
 /// The passes, as PortableRows offers them.
 struct SimdRows {
+  static constexpr double kQuicklyCounted = 0x1p30;
+
   template <class T, class View>
   static void count(Executor& exec, const SearchProblem<T>& problem, const View& index,
                     int64_t* counts) {

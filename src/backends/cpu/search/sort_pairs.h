@@ -78,6 +78,8 @@ class PairSorter {
 
   /// Returns where the pairs after the pivot start. Neither side is empty.
   int64_t partition(Range part) {
+    constexpr int64_t kLongPart = 1 << 14;
+    if (part.size() > kLongPart) allow_interruption();
     const Pair<T> pivot = pick_pivot(part);
     const PairArrays<T> pairs = pairs_;
     const PairArrays<T> spare = spare_;

@@ -136,6 +136,7 @@ void select_by_tiles(Executor& exec, const SelectArgs& args, const SearchProblem
     for (int q = 0; q < kTileQueries; ++q)
       selectors[q] = buffers.get(rows, (worker * kTileQueries) + q);
     for (; begin < end; begin += kTileQueries) {
+      allow_interruption();
       const Range group{.begin = begin, .end = smaller(begin + kTileQueries, end)};
       with_metric(problem.metric, [&](auto metric) {
         select_in_tiles<T, metric()>(problem, blocks.get(), group, selectors);
@@ -209,7 +210,7 @@ void simd_scan_balls(Executor& exec, const SearchProblem<T>& problem, const Fixe
         rows.scanned[query] =
             scan(problem, rows, budget, blocks.get(), static_cast<int32_t>(query));
       },
-      500);
+      500 + rows.k);
 }
 
 }  // namespace nearfield::cpu::NF_ISA

@@ -40,6 +40,8 @@ void sweep(Executor& exec, const SearchProblem<T>& problem, const View& index, c
 }
 
 struct WarpRows {
+  static constexpr double kQuicklyCounted = 0x1p39;
+
   template <class T, class View>
   static void count(Executor& exec, const SearchProblem<T>& problem, const View& index,
                     int64_t* counts) {
