@@ -201,7 +201,12 @@ class Call:
     def result(self, tensor: Any) -> Array:
         if self._borrows:
             self.context.synchronize()
-        return None if tensor is None else self._framework.give(tensor, self._first, self._place)
+        if tensor is None:
+            return None
+        try:
+            return self._framework.give(tensor, self._first, self._place)
+        except ValueError as error:
+            raise self.error(str(error)) from None
 
 
 def saturated(value: Any) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 from nearfield import _core
 from nearfield._call import Array, Call
 from nearfield._frameworks import framework_of
-from nearfield._neighbors import transpose_pairs
+from nearfield._neighbors import transpose_for
 from nearfield._tracing import differentiate, tracer_of
 
 _IMPORTANCES = ("inp_importance", "out_importance", "neighbors_importance")
@@ -24,23 +24,16 @@ _ARRAYS = (*DIFFERENTIABLE, "extent", "offset", "kernel_index")
 class SharedList:
     """Stands for a neighbour list in many calls of one op, with the same points and extent.
 
-    It transposes the list only once for them, and keeps the geometry of its pairs.
+    It transposes the list only once for them, and keeps the geometry of its pairs. So its maker has
+    to own the list, the points and the extent, and use it on one stream only.
     """
 
-    def __init__(self, neighbors: Any, num_points: int) -> None:
+    # The example inputs of an exported program may hold one, by this name and with two arguments.
+    def __init__(self, neighbors: Any, points_shape: Sequence[int]) -> None:
         self.neighbors = neighbors
-        self._num_points = num_points
+        self._points_shape = points_shape
         self._transposed: tuple[Any, Array] | None = None
-        self._state: object = None
         self.taps = _core.SharedTaps()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SharedList, (self.neighbors, self._num_points)
-
-    def keep_geometry_for(self, state: object) -> None:
-        """Drops it unless points and extent are in the state of the last call."""
-        if state != self._state:
-            self._state, self.taps = state, _core.SharedTaps()
 
     def _fields(self, call: Call) -> Any:
         return self.neighbors._fields(call)
@@ -48,7 +41,7 @@ class SharedList:
     def transposed(self) -> tuple[Any, Array]:
         """What `Neighbors.transpose(return_order=True)` gives."""
         if self._transposed is None:
-            self._transposed = transpose_pairs(self.neighbors, self._num_points)
+            self._transposed = transpose_for(self.neighbors, self._points_shape)
         return self._transposed
 
 

@@ -1,5 +1,6 @@
 """The result of a search, and the input of a convolution."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 from nearfield import _core
@@ -136,3 +137,14 @@ def transpose_pairs(neighbors: Any, num_points: int | None) -> tuple[Neighbors, 
     found._counts, found._overflow = call.result(counts), call.result(overflow)
     found._index_bound, found._num_clouds = bound, fields[3]
     return found, call.result(order)
+
+
+def transpose_for(neighbors: PairList, shape: Sequence[int]) -> tuple[Neighbors, Array]:
+    """As `transpose_pairs`, with a row for each of the inputs of this shape: [N, C] or [B, N, C].
+
+    A user's own list does not know whether it indexes a dense batch.
+    """
+    found = neighbors._layout()
+    if isinstance(found, Neighbors) and found._num_clouds is None:
+        found._num_clouds = shape[0] if len(shape) == 3 else 1
+    return transpose_pairs(found, shape[-2])

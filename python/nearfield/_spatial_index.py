@@ -1,7 +1,7 @@
 """An index that is built once and searched many times."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from nearfield import _core
 from nearfield._call import Array, Call, Splits
@@ -17,9 +17,9 @@ Found = TypeVar("Found")
 class SpatialIndex:
     """Points made ready for many searches: [N, D] with or without splits, or [B, N, D].
 
-    It owns a copy of them, pickles, and may be searched from many threads and streams at once. The
-    constructor waits until it is built. Like a tensor, it has to be kept until searches on other
-    streams have finished. Results have the kind of the queries, or without queries of the points.
+    It owns a copy of them, never changes, and may be searched from many threads and streams at
+    once. The constructor waits until it is built, and dropping it waits for the searches on other
+    streams. Results have the kind of the queries, or without queries of the points.
     If the points require a gradient, distances pass it on to them. A compiled function cannot hold
     its tree, and searches its points anew on every call.
     """
@@ -66,6 +66,13 @@ class SpatialIndex:
         """All the memory that it holds on its device."""
         held = self._indexed
         return int(held.points.nbytes if held.core is None else held.core.nbytes())
+
+    # Going through a pickle's state would cut the points off from their gradient.
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
 
     # Only the points are stored, so that a pickle does not depend on how the tree is laid out.
     def __getstate__(self) -> dict[str, Any]:

@@ -134,3 +134,53 @@ CLOUDS = torch.zeros(2, 6, 3)
 def test_bad_input_raises_value_error(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("flaw", [torch.nan, torch.inf])
+@pytest.mark.parametrize("rows", [slice(None), slice(2, 3)])
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"norm": 1}, {"single_directional": True}, {"point_reduction": "max"}],
+)
+def test_a_diverged_cloud_has_no_finite_loss(torch_device, flaw, rows, side, options):
+    clouds = [torch.rand(2, 4, 3, device=torch_device) for _ in range(2)]
+    clouds[side][0, rows, 1] = flaw
+    losses, _ = chamfer_distance(
+        *(x.requires_grad_() for x in clouds), batch_reduction=None, **options
+    )
+    assert losses.isnan().tolist() == [True, False]
+    losses.sum().backward()
+    assert clouds[side].grad[0, rows, 1].isnan().all()
+    assert clouds[side].grad[1].isfinite().all()
+
+
+def test_padding_may_hold_anything(torch_device):
+    x, y = (torch.rand(1, 5, 3, device=torch_device) for _ in range(2))
+    expected = chamfer_distance(x[:, :3], y[:, :4], x_normals=x[:, :3], y_normals=y[:, :4])
+    x[:, 3:], y[:, 4:] = torch.nan, torch.inf
+    lengths = torch.tensor([3]), torch.tensor([4])
+    found = chamfer_distance(x.requires_grad_(), y, *lengths, x.detach(), y)
+    assert_close(found, expected)
+    found[0].backward()
+    assert x.grad.isfinite().all()
+
+
+@pytest.mark.parametrize("norm", [1, 2])
+def test_knn_points_gives_nan_for_a_point_that_is_not_finite(norm):
+    points = torch.tensor([[[0.0], [torch.nan], [1.0], [9.0]]])
+    lengths = torch.tensor([3])
+    dists = knn_points(points, points, lengths, lengths, norm, K=4).dists[0]
+    nan = torch.nan
+    expected = [[0, 1, nan, 0], [nan, nan, nan, 0], [0, 1, nan, 0], [0, 0, 0, 0]]
+    assert_close(dists, torch.tensor(expected), equal_nan=True)
+
+
+def test_chamfer_distance_under_autocast(torch_device):
+    dense, target = torch.nn.Linear(3, 3).to(torch_device), torch.rand(1, 9, 3).to(torch_device)
+    with torch.autocast(torch_device.type, torch.bfloat16):
+        predicted = dense(target)
+        loss, _ = chamfer_distance(predicted, target)
+    assert_close(loss, chamfer_distance(predicted.float(), target)[0])
+    loss.backward()
+    assert dense.weight.grad.any()

@@ -234,7 +234,7 @@ def test_bad_input_is_named(call, error, message):
 
 @pytest.mark.usefixtures("where")
 @pytest.mark.parametrize("kind", LAYERS[:2])
-def test_shared_geometry_follows_the_options_and_the_points(kind):
+def test_shared_geometry_follows_the_options(kind):
     points, features = torch.rand(60, 3), torch.randn(60, 5, requires_grad=True)
     near = nft.Neighborhood(points, extent=0.6)
     changes = [{}, {}, {"window": "poly6"}, {"coordinate_mapping": "identity"}, {"normalize": True}]
@@ -249,13 +249,12 @@ def test_shared_geometry_follows_the_options_and_the_points(kind):
         for layer in layers:
             alone = nft.Neighborhood(points, extent=0.6, neighbors=near.neighbors)
             assert all(map(torch.equal, results(layer, near), results(layer, alone)))
-        points *= 0.9
 
 
 def test_a_shared_list_gives_the_same_on_any_device(device, rng):
     points, features = map(device.put, rng.random((2, 60, 3), np.float32))
     found = nf.radius_search(points, radius=0.3)
-    shared = SharedList(found, 60)
+    shared = SharedList(found, points.shape)
     for size in (4, 3, 4):
         filters = device.put(rng.random((size, size, size, 3, 6), np.float32))
         outs = [

@@ -39,8 +39,23 @@ def _current_stream(device: torch.device) -> int:
     return torch._C._cuda_getCurrentRawStream(device.index) if device.type == "cuda" else 0
 
 
+def refuse_recording() -> None:
+    """A tracer that has missed a call would store its results as constants, or as empty memory."""
+    if torch._C._is_tracing():
+        raise ValueError(
+            "torch.jit.trace cannot record this call, nor can torch.onnx.export without dynamo; "
+            "use torch.export or torch.compile"
+        )
+    if torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack():
+        from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+        if get_proxy_mode() is not None:
+            raise ValueError("PyTorch cannot trace this call; make it outside the traced function")
+
+
 class Torch(Framework):
     def place(self, array: torch.Tensor) -> Place:
+        refuse_recording()
         device = array.device
         return _place(device, _current_stream(device))
 
@@ -49,9 +64,11 @@ class Torch(Framework):
             raise TypeError(f"expected a dense tensor, got layout {array.layout}")
         if self.needs_copy(array):
             array = array.resolve_neg().resolve_conj()
-        if place.framework is not self and array.is_cuda:
-            with torch.cuda.device(array.device):  # `__dlpack__` refuses any but the current one
-                return super().take(array.detach(), place)
+        if place.framework is not self:
+            refuse_recording()
+            if array.is_cuda:
+                with torch.cuda.device(array.device):  # `__dlpack__` takes only the current one
+                    return super().take(array.detach(), place)
         tensor = _core.from_capsule(to_dlpack(array))
         if array.is_xpu:
             # `__dlpack__` takes no queue to order work on, and its device id is not to be trusted.

@@ -15,17 +15,18 @@ def register_pytree(
 ) -> None:
     """Exported programs store the name and rely on the order of the fields.
 
-    Sizes are leaves like the tensors, since they may be symbols.
+    Sizes are leaves like the tensors, since they may be symbols. A value may lack the last fields.
     """
 
-    def flatten(value: Any) -> tuple[list[Any], None]:
-        return [getattr(value, name) for name in fields], None
-
     def flatten_with_keys(value: Any) -> tuple[list[Any], None]:
-        return [(_pytree.GetAttrKey(name), getattr(value, name)) for name in fields], None
+        names = [name for name in fields if hasattr(value, name)]
+        return [(_pytree.GetAttrKey(name), getattr(value, name)) for name in names], None
+
+    def flatten(value: Any) -> tuple[list[Any], None]:
+        return [getattr(value, name) for name in fields if hasattr(value, name)], None
 
     def unflatten(leaves: Iterable[Any], context: None) -> Any:
-        return make(dict(zip(fields, leaves, strict=True)))
+        return make(dict(zip(fields, leaves, strict=False)))
 
     _pytree.register_pytree_node(
         kind,

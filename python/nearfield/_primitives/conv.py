@@ -5,18 +5,18 @@ from typing import Any
 
 from nearfield._call import Array
 from nearfield._conv_call import DIFFERENTIABLE, TRANSPOSITION, run_backward, run_forward
-from nearfield._neighbors import transpose_pairs
+from nearfield._neighbors import transpose_for
 from nearfield._primitives import kinds
 from nearfield._primitives.base import Arguments, Engine, Primitive, Shapes, Unknown, shaped_like
-from nearfield._primitives.kinds import ARRAY, FLAG, LIST, WORD, Kind, Optional
+from nearfield._primitives.kinds import ARRAY, FLAG, LIST, WEIGHTS, WORD, Kind, Optional
 from nearfield._primitives.lists import count_rows
 from nearfield._tracing import tracer_of
 
 _SHARED = {
     "normalize": FLAG,
-    "inp_importance": Optional(ARRAY),
-    "out_importance": Optional(ARRAY),
-    "neighbors_importance": Optional(ARRAY),
+    "inp_importance": Optional(WEIGHTS),
+    "out_importance": Optional(WEIGHTS),
+    "neighbors_importance": Optional(WEIGHTS),
     "allow_tf32": FLAG,
     "check": FLAG,
 }
@@ -47,7 +47,7 @@ class _Gradients(Primitive):
         self._op = op
         self.names = tuple(name for name in DIFFERENTIABLE if name in parameters)
         self.differentiable = (*self.names, "out_gradient")
-        more = {"out_gradient": ARRAY, "wanted": kinds.FLAGS}
+        more = {"out_gradient": WEIGHTS, "wanted": kinds.FLAGS}
         more |= dict.fromkeys(TRANSPOSITION, Optional(ARRAY))
         results = (f"{name}_gradient?" for name in self.names)
         super().__init__(f"{op}_backward", {**parameters, **more}, *results)
@@ -110,9 +110,7 @@ def _transposition(neighbors: Any, features: Array) -> dict[str, Array]:
     """As an op of its own, which a compiler merges among the layers that share a list."""
     found = getattr(neighbors, "neighbors", neighbors)._layout()
     found._index_bound = 0  # The forward pass has checked it.
-    if found._splits is not None:
-        found._num_clouds = features.shape[0] if features.ndim == 3 else 1
-    by_point, order = transpose_pairs(found, features.shape[-2])
+    by_point, order = transpose_for(found, features.shape)
     return dict(zip(TRANSPOSITION, (by_point.indices, by_point.splits, order), strict=True))
 
 

@@ -20,7 +20,7 @@ from nearfield._primitives.base import (
     compute_dtype,
     shaped_like,
 )
-from nearfield._primitives.kinds import ARRAY, FLAG, INTEGERS, SCALAR, Optional
+from nearfield._primitives.kinds import ARRAY, FLAG, INTEGERS, SCALAR, WEIGHTS, Optional
 
 
 def spread(
@@ -138,7 +138,7 @@ class _Dot(Primitive):
 _PICKS = {"features": ARRAY, "indices": ARRAY}
 
 GATHER = _Gather("gather", {**_PICKS, "fill": SCALAR, "check": FLAG}, "out")
-INTERPOLATE = _Interpolate("interpolate", {**_PICKS, "weights": ARRAY, "check": FLAG}, "out")
+INTERPOLATE = _Interpolate("interpolate", {**_PICKS, "weights": WEIGHTS, "check": FLAG}, "out")
 _SPREAD = _Spread(
     "spread_rows",
     {"values": ARRAY, "indices": ARRAY, "weights": Optional(ARRAY), "shape": INTEGERS},

@@ -48,6 +48,11 @@ class _Array(Kind):
         return [tracer.array(label, value)]
 
 
+class _Weights(Kind):
+    def flatten(self, tracer: Tracer, label: str, value: Any, first: Array) -> list[Any]:
+        return [tracer.array(label, value, rounded=True)]
+
+
 class _Integer(Kind):
     def flatten(self, tracer: Tracer, label: str, value: Any, first: Array) -> list[Any]:
         return [tracer.integer(label, value)]
@@ -110,7 +115,7 @@ class _NumberOrArray(Kind):
     def flatten(self, tracer: Tracer, label: str, value: Any, first: Array) -> list[Any]:
         if tracer.is_number(value):
             return [float(value), None]
-        return [None, tracer.array(label, value)]
+        return [None, tracer.array(label, value, rounded=True)]
 
 
 class _NumbersOrArray(Kind):
@@ -119,7 +124,7 @@ class _NumbersOrArray(Kind):
             return [[float(value)], None]
         if isinstance(value, (list, tuple)):
             return [[tracer.number(label, item) for item in value], None]
-        return [None, tracer.array(label, value)]
+        return [None, tracer.array(label, value, rounded=True)]
 
 
 class _OneOrMore(Kind):
@@ -145,9 +150,11 @@ class _List(Kind):
         found = value.neighbors if isinstance(value, SharedList) else value
         if not isinstance(found, PairList):
             raise TypeError(f"{label} must come from a search, got {type(found).__name__}")
-        arrays = found._indices, found._splits, found._shifts
-        flat = [None if array is None else tracer.array(label, array) for array in arrays]
-        return [*flat, found._index_bound, found._num_clouds]
+        *arrays, bound, clouds = self.parts(found)
+        return [*[None if x is None else tracer.array(label, x) for x in arrays], bound, clouds]
+
+    def parts(self, found: PairList) -> tuple[Any, ...]:
+        return found._indices, found._splits, found._shifts, found._index_bound, found._num_clouds
 
     def restore(self, values: Sequence[Any]) -> Any:
         indices, splits, shifts, bound, clouds = values
@@ -159,6 +166,7 @@ class _List(Kind):
 
 ARRAY = _Array(own="Tensor")
 WRITTEN_ARRAY = _Array(own="Tensor(a!)")
+WEIGHTS = _Weights(own="Tensor")
 INTEGER = _Integer(own="SymInt")
 INTEGERS = _Integers(own="SymInt[]")
 FLAG = _Flag(own="bool")

@@ -31,15 +31,11 @@ class _Vectors(Primitive):
         points, pairs = arguments["points"], arguments["neighbors"].indices.shape
         return (Shaped((*pairs, points.shape[-1]), compute_dtype(points)),)
 
-    def keep(self, arguments: Arguments, result: Any) -> dict[str, Any]:
-        # Saving the indices makes PyTorch notice if they change before the backward pass.
-        return {**arguments, "indices": arguments["neighbors"].indices}
-
     def backward(
         self, engine: Engine, kept: Arguments, gradient: Array, wanted: Collection[str]
     ) -> dict[str, Array]:
         xp, points, queries, box = engine.xp, kept["points"], kept["queries"], kept["box"]
-        indices = engine.widened(kept["indices"].reshape(-1))
+        indices = engine.widened(kept["neighbors"].indices.reshape(-1))
         rows = engine.widened(engine.apply(QUERY_INDICES, {"neighbors": kept["neighbors"]}))
         used = (indices >= 0) & (indices < points.shape[-2]) & (rows >= 0)
         dim, box_per_cloud = points.shape[-1], box is not None and box.ndim == 3
@@ -97,7 +93,7 @@ class _Distances(Rule):
         metric, layout = arguments["metric"], arguments["neighbors"]
         kind = "squared" if metric == "l2" and arguments["squared"] else metric
         kept = {name: arguments[name] for name in (*self.differentiable, "neighbors")}
-        kept = PAIR_VECTORS.keep(kept | {"query_splits": layout._query_splits}, None)
+        kept["query_splits"] = layout._query_splits
         return kept | {"kind": kind, "distances": result if kind == "l2" else None}
 
     def backward(

@@ -28,11 +28,16 @@ class Tracer:
         flat = primitive.flatten(self, arguments)
         return primitive.finish(flat, self.bind(primitive, flat))
 
-    def array(self, label: str, value: Any) -> Array:
-        """`label` is "op: argument". A NumPy array becomes a constant."""
+    def array(self, label: str, value: Any, *, rounded: bool = False) -> Array:
+        """`label` is "op: argument". A NumPy array becomes a constant.
+
+        `rounded` says that the op itself rounds the values to the dtype that it computes in.
+        """
         if self.owns(value):
             return value
         if isinstance(value, np.ndarray):
+            if not rounded:
+                self.require_room(label, value)
             return self.constant(value.copy())
         raise TypeError(
             f"{label} must be an array of {self.framework} or NumPy while tracing, "
@@ -63,6 +68,9 @@ class Tracer:
     def constant(self, values: Any, dtype: str | None = None, like: Array | None = None) -> Array:
         """From lists or from NumPy. It is on the device of `like`, or else may be anywhere."""
         raise NotImplementedError
+
+    def require_room(self, label: str, values: np.ndarray[Any, Any]) -> None:
+        """Refuse an array that would change as a constant."""
 
     def detached(self, array: Array) -> Array:
         raise NotImplementedError

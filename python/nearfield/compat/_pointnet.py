@@ -63,4 +63,4 @@ def spread(
         [batch, call.integer("size", size), channels],
         True,
     )
-    return channels_first(sums)
+    return channels_first(call.result(sums))

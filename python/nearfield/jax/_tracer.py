@@ -5,8 +5,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
+from nearfield._frameworks.jax import require_room
 from nearfield._primitives import conv, grouping, lists, pairs, search
 from nearfield._primitives.base import Arguments, Primitive
 from nearfield._primitives.dry_run import Placeholder, dry_run
@@ -25,6 +27,9 @@ class _JaxTracer(Tracer):
 
     def constant(self, values: Any, dtype: str | None = None, like: Any = None) -> jax.Array:
         return jnp.asarray(values, dtype and jax.dtypes.canonicalize_dtype(dtype))
+
+    def require_room(self, label: str, values: np.ndarray[Any, Any]) -> None:
+        require_room(label, values)
 
     def detached(self, array: jax.Array) -> jax.Array:
         return jax.lax.stop_gradient(array)

@@ -15,7 +15,8 @@ from nearfield.torch._layers import (
     SparseConv,
     SparseConvTranspose,
 )
-from nearfield.torch._neighborhoods import Neighborhood, VoxelNeighborhood
+from nearfield.torch._neighborhood import Neighborhood
+from nearfield.torch._voxel_neighborhood import VoxelNeighborhood
 
 __all__ = [
     "ContinuousConv",

@@ -4,13 +4,16 @@ import functools
 from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
 import torch
 
+from nearfield._call import Call
+from nearfield._frameworks import framework_of
+from nearfield._pairs import PairList
 from nearfield._primitives.base import Arguments, LinearRule, Primitive, Rule
+from nearfield._primitives.kinds import LIST
 from nearfield._tracing import tracer_of
 
-#: An argument, and the position in it if it is an index.
+#: An argument, and the position in it if it is a tuple.
 _Places: TypeAlias = list[tuple[str, int | None]]
 
 
@@ -58,7 +61,8 @@ def run(rule: Rule, arguments: Arguments) -> Any:
 def save(ctx: Any, rule: Rule, arguments: Arguments, result: Any, wanted: Collection[str]) -> None:
     """`wanted` names the arguments that require a gradient."""
     rule.refuse_gradients(wanted)
-    others, places, tensors = _separate(rule.keep(arguments, result), copy=True)
+    kept = {name: _guarded(value) for name, value in rule.keep(arguments, result).items()}
+    others, places, tensors = _separate(kept)
     ctx.kept = others, places, wanted
     ctx.save_for_backward(*tensors)
     if isinstance(rule, LinearRule):
@@ -70,11 +74,27 @@ def pull_back(ctx: Any, rule: Rule, gradients: Sequence[Any]) -> dict[str, torch
     if not any(name in wanted for name in rule.differentiable):
         return {}
     kept = _join(others, places, ctx.saved_tensors)
+    if isinstance(kept.get("neighbors"), tuple):
+        kept["neighbors"] = LIST.restore(kept["neighbors"])
     return rule.backward(_ENGINE, kept, gradients[rule.smooth_result], wanted)
 
 
-def _separate(values: Arguments, copy: bool = False) -> tuple[dict[str, Any], _Places, list[Any]]:
-    """Takes the tensors out. PyTorch notices if one changes later, so `copy` is for the others."""
+def _guarded(value: Any) -> Any:
+    """What a backward pass can rely on: a tensor whose changes PyTorch notices, or else a copy."""
+    if isinstance(value, torch.Tensor):
+        return value.clone() if value.is_inference() else value
+    if isinstance(value, PairList):
+        value = LIST.parts(value)
+    if type(value) in (tuple, list):
+        return tuple(map(_guarded, value))
+    if framework_of(value) is None:
+        return value
+    call = Call("backward", "an input", value)
+    return call.copy(call.tensor("an input", value))
+
+
+def _separate(values: Arguments) -> tuple[dict[str, Any], _Places, list[Any]]:
+    """Takes the tensors out, also those in an index or in the parts of a neighbour list."""
     others = dict(values)
     places: _Places = []
     tensors = []
@@ -83,30 +103,24 @@ def _separate(values: Arguments, copy: bool = False) -> tuple[dict[str, Any], _P
             others[name] = None
             places.append((name, None))
             tensors.append(value)
-        elif name == "index":
-            others[name] = items = list(value)
+        elif name == "index" or (name == "neighbors" and type(value) is tuple):
+            items = list(value)
             for position, item in enumerate(value):
                 if isinstance(item, torch.Tensor):
                     items[position] = None
                     places.append((name, position))
                     tensors.append(item)
-                elif copy and isinstance(item, np.ndarray):
-                    items[position] = item.copy()
-        elif copy and isinstance(value, (np.ndarray, list)):
-            others[name] = value.copy()
+            others[name] = tuple(items)
     return others, places, tensors
 
 
 def _join(others: Arguments, places: _Places, tensors: Sequence[Any]) -> dict[str, Any]:
     values = dict(others)
-    items = list(values.get("index", ()))
     for (name, position), tensor in zip(places, tensors, strict=True):
         if position is None:
             values[name] = tensor
         else:
-            items[position] = tensor
-    if "index" in values:
-        values["index"] = tuple(items)
+            values[name] = (*values[name][:position], tensor, *values[name][position + 1 :])
     return values
 
 

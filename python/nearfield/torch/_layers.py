@@ -8,8 +8,9 @@ import torch
 
 import nearfield as nf
 from nearfield._conv import CoordinateMapping, Interpolation
-from nearfield.torch._neighborhoods import Neighborhood, VoxelNeighborhood
-from nearfield.torch._sizes import count, kernel_shape
+from nearfield.torch._neighborhood import Neighborhood
+from nearfield.torch._sizes import count, three_counts
+from nearfield.torch._voxel_neighborhood import VoxelNeighborhood
 
 
 class _Conv(torch.nn.Module):
@@ -31,7 +32,7 @@ class _Conv(torch.nn.Module):
         name = type(self).__name__
         self.in_channels = count(name, "in_channels", in_channels)
         self.out_channels = count(name, "out_channels", out_channels)
-        self.kernel_size = kernel_shape(name, kernel_size)
+        self.kernel_size = three_counts(name, "kernel_size", kernel_size)
         self.normalize, self.allow_tf32 = normalize, allow_tf32
 
         def parameter(*shape: int) -> torch.nn.Parameter:
@@ -128,13 +129,13 @@ class _ContinuousConv(_Conv):
     ) -> torch.Tensor:
         """`neighbors_importance` is in the order of `neighborhood.neighbors`."""
         options = self._options(neighborhood, Neighborhood, neighbors_importance)
-        ends = neighborhood.points, neighborhood.centers
+        ends = neighborhood._points, neighborhood._centers
         points, out_points = ends[::-1] if self._transposed else ends
         out = (nf.continuous_conv_transpose if self._transposed else nf.continuous_conv)(
             features,
             points=points,
             out_points=out_points,
-            extent=neighborhood.extent,
+            extent=neighborhood._extent,
             coordinate_mapping=self.coordinate_mapping,
             interpolation=self.interpolation,
             align_corners=self.align_corners,
@@ -160,7 +161,7 @@ class _SparseConv(_Conv):
         """`neighbors_importance` is in the order of `neighborhood.neighbors`."""
         near = neighborhood
         options = self._options(near, VoxelNeighborhood, neighbors_importance)
-        name, inputs = type(self).__name__, near.centers if self._transposed else near.points
+        name, inputs = type(self).__name__, near._centers if self._transposed else near._points
         if near.kernel_size != self.kernel_size:
             raise ValueError(
                 f"{name}: neighborhood must have kernel_size {self.kernel_size}, "

@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-from torch.utils.dlpack import from_dlpack
 
 from nearfield._call import Array, Call, Splits
 from nearfield._pairs import PairList
@@ -39,9 +38,7 @@ def attach_copy(points: torch.Tensor, own: torch.Tensor) -> Any:
 
 
 def _as_tensors(call: Call, points: Array, queries: Array, box: Any) -> dict[str, Any]:
-    points, queries = (
-        x if isinstance(x, torch.Tensor) else from_dlpack(x) for x in (points, queries)
-    )
+    points, queries = call.own_kind("points", points), call.own_kind("queries", queries)
     if box is not None and not isinstance(box, torch.Tensor):
         box = torch.tensor(call.box(box).numpy())
     return {"points": points, "queries": queries, "box": box}

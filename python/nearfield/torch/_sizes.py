@@ -1,8 +1,12 @@
-"""Checks of the sizes that layers and neighbourhoods take."""
+"""Checks of the sizes and points that layers and neighbourhoods take."""
 
+import math
 import operator
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
+
+import torch
 
 
 def count(owner: str, name: str, value: Any) -> int:
@@ -15,9 +19,29 @@ def count(owner: str, name: str, value: Any) -> int:
     return number
 
 
-def kernel_shape(owner: str, kernel_size: int | Sequence[int]) -> tuple[int, ...]:
+def three_counts(owner: str, name: str, value: int | Sequence[int]) -> tuple[int, ...]:
     """As z, y, x."""
-    sizes = list(kernel_size) if isinstance(kernel_size, Sequence) else [kernel_size] * 3
+    sizes = list(value) if isinstance(value, Sequence) else [value] * 3
     if len(sizes) != 3:
-        raise ValueError(f"{owner}: kernel_size must be one or three integers, got {kernel_size!r}")
-    return tuple(count(owner, "kernel_size", size) for size in sizes)
+        raise ValueError(f"{owner}: {name} must be one or three integers, got {value!r}")
+    return tuple(count(owner, name, size) for size in sizes)
+
+
+def check_points(owner: str, points: torch.Tensor, centers: torch.Tensor | None) -> None:
+    for name, given in (("points", points), ("centers", points if centers is None else centers)):
+        if not isinstance(given, torch.Tensor):
+            raise TypeError(f"{owner}: {name} must be a tensor, got {type(given).__name__}")
+        if given.ndim not in (2, 3) or given.shape[-1] != 3:
+            raise ValueError(
+                f"{owner}: {name} must have shape (N, 3) or (B, N, 3), got {tuple(given.shape)}"
+            )
+
+
+def positive(owner: str, name: str, value: Any) -> float:
+    if not (isinstance(value, Real) or (isinstance(value, torch.Tensor) and value.ndim == 0)):
+        raise TypeError(f"{owner}: {name} must be a number, got {type(value).__name__}")
+    if getattr(value, "requires_grad", False) and torch.is_grad_enabled():
+        raise NotImplementedError(f"{owner}: {name} requires a gradient, which no layer gives")
+    if not 0 < (number := float(value)) < math.inf:
+        raise ValueError(f"{owner}: {name} must be positive and finite, got {number}")
+    return number

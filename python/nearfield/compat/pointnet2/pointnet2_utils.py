@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from nearfield._tracing import tracer_of
 from nearfield.compat import _pointnet
 from nearfield.compat._errors import raising, require_rank
 
@@ -30,12 +31,13 @@ __all__ = [
 def furthest_point_sample(xyz: torch.Tensor, npoint: int) -> torch.Tensor:
     """[B, npoint], starting at 0. Ties go as in the original's kernel."""
     require_rank("furthest_point_sample", 3, xyz=xyz)
-    order = _tie_order(xyz.shape[1], xyz.device)
+    # A tracer's tensor must not stay in the cache.
+    find_order = _tie_order if tracer_of(xyz) else _cached_tie_order
+    order = find_order(xyz.shape[1], xyz.device)
     picks = _pointnet.sample("furthest_point_sample", xyz.detach().index_select(1, order), npoint)
     return order.index_select(0, picks.view(-1)).view(picks.shape)
 
 
-@functools.lru_cache(maxsize=16)
 def _tie_order(size: int, device: torch.device) -> torch.Tensor:
     """By the reversed bits of the thread that the original gives a point, and then by index."""
     indices = torch.arange(size, device="cpu")
@@ -43,6 +45,9 @@ def _tie_order(size: int, device: torch.device) -> torch.Tensor:
     for bit in range(min(size.bit_length() - 1, 9)):
         keys = 2 * keys + (indices >> bit & 1)
     return keys.argsort(stable=True).to(device, torch.int32)
+
+
+_cached_tie_order = functools.lru_cache(maxsize=16)(_tie_order)
 
 
 @raising(RuntimeError)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 
 from nearfield.compat._errors import raising, require_rank
-from nearfield.compat.pytorch3d.ops import knn_gather, knn_points
+from nearfield.compat.pytorch3d.ops import checked_lengths, knn_gather, knn_points, within
 
 __all__ = ["chamfer_distance"]
 
@@ -14,6 +14,7 @@ class _Clouds(NamedTuple):
     points: torch.Tensor
     lengths: torch.Tensor | None
     normals: torch.Tensor | None
+    flaws: torch.Tensor
 
 
 @raising(ValueError)
@@ -31,7 +32,10 @@ def chamfer_distance(
     single_directional: bool = False,
     abs_cosine: bool = True,
 ) -> tuple[Any, Any]:
-    """The loss of the points, and that of the normals or None. `x` and `y` may be `Pointclouds`."""
+    """The loss of the points, and that of the normals or None. `x` and `y` may be `Pointclouds`.
+
+    A NaN or an infinity within a cloud's length makes its loss NaN, and its own gradient too.
+    """
     _check_reductions(batch_reduction, point_reduction)
     first, second = _clouds("x", x, x_lengths, x_normals), _clouds("y", y, y_lengths, y_normals)
     with_normals = first.normals is not None and second.normals is not None
@@ -73,30 +77,43 @@ def _clouds(
     name: str, points: Any, lengths: torch.Tensor | None, normals: torch.Tensor | None
 ) -> _Clouds:
     if hasattr(points, "points_padded"):
-        return _Clouds(
-            points.points_padded(), points.num_points_per_cloud(), points.normals_padded()
-        )
+        lengths, normals = points.num_points_per_cloud(), points.normals_padded()
+        points = points.points_padded()
     require_rank("chamfer_distance", 3, **{name: points})
     if normals is not None and (normals.ndim != 3 or normals.shape[:2] != points.shape[:2]):
         raise ValueError(
             f"chamfer_distance: {name}_normals must have a row for each point of "
             f"{tuple(points.shape)}, got {tuple(normals.shape)}"
         )
-    return _Clouds(points, lengths, normals)
+    if lengths is not None:
+        lengths = checked_lengths("chamfer_distance", points, lengths)
+    return _Clouds(points, lengths, normals, _flaws(points, lengths))
 
 
 def _terms(source: _Clouds, target: _Clouds, norm: int, abs_cosine: bool) -> list[torch.Tensor]:
     """Each source point's distance, and its term for the normals if there are any. Padding is 0."""
     found = knn_points(source.points, target.points, source.lengths, target.lengths, norm)
-    if source.normals is None or target.normals is None:
-        return [found.dists[..., 0]]
-    partners = knn_gather(target.normals, found.idx, target.lengths)[:, :, 0]
-    cosines = torch.cosine_similarity(source.normals, partners, dim=2, eps=1e-6)
-    misfit = 1 - (cosines.abs() if abs_cosine else cosines)
-    if source.lengths is not None:
-        slots = torch.arange(misfit.shape[1], device=misfit.device)
-        misfit = misfit.where(slots < source.lengths.to(misfit.device)[:, None], 0)
-    return [found.dists[..., 0], misfit]
+    terms = [found.dists[..., 0]]
+    if source.normals is not None and target.normals is not None:
+        partners = knn_gather(target.normals, found.idx, target.lengths)[:, :, 0]
+        cosines = torch.cosine_similarity(source.normals, partners, dim=2, eps=1e-6)
+        terms.append(1 - (cosines.abs() if abs_cosine else cosines))
+    # The search passes over such points, but any of them might have been the nearest.
+    flaws = source.flaws + target.flaws.sum(1, keepdim=True)
+    return [_without_padding(term + flaws, source.lengths) for term in terms]
+
+
+def _flaws(points: torch.Tensor, lengths: torch.Tensor | None) -> torch.Tensor:
+    """[B, P]: zero for padding and for finite points, and for the others NaN with a NaN slope."""
+    nothing = _without_padding(points.detach() * 0, lengths)
+    return (points.where(nothing != 0, 0) * nothing).sum(2)
+
+
+def _without_padding(values: torch.Tensor, lengths: torch.Tensor | None) -> torch.Tensor:
+    if lengths is None:
+        return values
+    used = within(lengths, values.shape[1])
+    return values.where(used if values.ndim == 2 else used[..., None], 0)
 
 
 def _over_points(
@@ -110,7 +127,7 @@ def _over_points(
         return terms.max(1).values
     if how == "sum":
         return terms.sum(1)
-    counts = max(terms.shape[1], 1) if lengths is None else lengths.to(terms.device).clamp(min=1)
+    counts = max(terms.shape[1], 1) if lengths is None else lengths.clamp(min=1)
     return terms.sum(1) / counts
 
 

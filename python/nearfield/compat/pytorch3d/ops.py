@@ -1,7 +1,7 @@
 """Searches and sampling on [B, P, D] clouds, of which only the first `lengths` points count."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 
@@ -32,18 +32,25 @@ def knn_points(
     return_nn: bool = False,
     return_sorted: bool = True,
 ) -> KNN:
-    """The K nearest in `p2` of each point of `p1`, with squared or L1 distances, padded with 0."""
+    """The K nearest in `p2` of each point of `p1`, with squared or L1 distances, padded with 0.
+
+    A slot that stays empty only because a point is not finite has the distance NaN.
+    """
     if norm not in (1, 2):
         raise ValueError(f"knn_points: norm must be 1 or 2, got {norm!r}")
     queries, points = _sets("knn_points", p1, p2, lengths1, lengths2)
     if norm == 2:
         found = nf.knn(points, queries, k=K, squared=True)
-        assert found.distances is not None
-        dists = found.distances.where(found.indices >= 0, 0)
+        dists: Any = found.distances
     else:
         found = nf.knn(points, queries, k=K, metric="l1", return_distances=False)
         vectors = nf.pair_vectors(p2, p1, found)
         dists = vectors.where(vectors >= 0, -vectors).sum(-1)  # which has a slope at 0 too
+    dists = dists.where(found.indices >= 0, torch.nan)
+    if lengths1 is not None:
+        dists = dists.where(within(lengths1.to(dists.device), p1.shape[1])[..., None], 0)
+    if lengths2 is not None or p2.shape[1] < K:
+        dists = dists.where(_filled_slots("knn_points", p2, lengths2, K), 0)
     idx = found.indices.clamp(min=0)
     return KNN(dists, idx, knn_gather(p2, idx, lengths2) if return_nn else None)
 
@@ -53,8 +60,7 @@ def knn_gather(x: torch.Tensor, idx: torch.Tensor, lengths: _Lengths = None) -> 
     """[B, L, K, U] from `x`, [B, M, U]. The slots from a cloud's length on are 0."""
     require_rank("knn_gather", 3, x=x, idx=idx)
     if lengths is not None or idx.shape[2] > x.shape[1]:
-        ends = x.shape[1] if lengths is None else _checked("knn_gather", x, lengths)[:, None, None]
-        idx = idx.where(torch.arange(idx.shape[2], device=idx.device) < ends, -1)
+        idx = idx.where(_filled_slots("knn_gather", x, lengths, idx.shape[2]), -1)
     return nf.gather(x, idx)  # type: ignore[no-any-return]
 
 
@@ -104,6 +110,18 @@ def sample_farthest_points(
     return nf.gather(points, picked.clone(), check=False), picked
 
 
+def within(lengths: torch.Tensor, size: int) -> torch.Tensor:
+    """[B, size]: whether each slot comes before its cloud's length."""
+    return torch.arange(size, device=lengths.device) < lengths[:, None]
+
+
+def _filled_slots(op: str, points: torch.Tensor, lengths: _Lengths, count: int) -> torch.Tensor:
+    """Which of `count` slots in a row the cloud has enough points for."""
+    if lengths is None:
+        return torch.arange(count, device=points.device) < points.shape[1]
+    return within(checked_lengths(op, points, lengths), count)[:, None]
+
+
 def _sets(
     op: str, p1: torch.Tensor, p2: torch.Tensor, lengths1: _Lengths, lengths2: _Lengths
 ) -> tuple[torch.Tensor | None, torch.Tensor]:
@@ -117,13 +135,11 @@ def _without_padding(op: str, points: torch.Tensor, lengths: _Lengths) -> torch.
     """A NaN matches nothing."""
     if lengths is None:
         return points
-    used = (
-        torch.arange(points.shape[1], device=points.device) < _checked(op, points, lengths)[:, None]
-    )
+    used = within(checked_lengths(op, points, lengths), points.shape[1])
     return points.where(used[..., None], torch.nan)
 
 
-def _checked(op: str, points: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
+def checked_lengths(op: str, points: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
     batch, size, _ = points.shape
     if lengths.shape != (batch,):
         raise ValueError(f"{op}: lengths must have shape ({batch},), got {tuple(lengths.shape)}")
