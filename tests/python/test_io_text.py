@@ -43,6 +43,7 @@ SAVED = {
     "sep line": "sep=;\nX;Y;Z;Class\n" + SEMICOLONS,
     "quoted": '"X","Y","Z","Class"\n"' + COMMAS.replace(",", '","').replace("\n", '"\n"')[:-1],
     "units": "Easting (m),Northing (m),Elevation (m),Class\n" + COMMAS,
+    "row of units": "X,Y,Z,Class\n-,-,-,-\n" + COMMAS,
     "exponents": CLEAN.replace("300.25", "+3.0025E+02"),
 }
 
