@@ -44,6 +44,7 @@ SAVED = {
     "quoted": '"X","Y","Z","Class"\n"' + COMMAS.replace(",", '","').replace("\n", '"\n"')[:-1],
     "units": "Easting (m),Northing (m),Elevation (m),Class\n" + COMMAS,
     "row of units": "X,Y,Z,Class\n-,-,-,-\n" + COMMAS,
+    "page break": "\f\n" + CLEAN,
     "exponents": CLEAN.replace("300.25", "+3.0025E+02"),
 }
 

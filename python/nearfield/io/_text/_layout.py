@@ -163,7 +163,7 @@ def _check_titles(above: list[Line], separator: str | None, width: int) -> None:
         cells = cells_of(line, separator)
         numbers = [bool(NUMBER.fullmatch(c) or _FIGURE.fullmatch(c)) for c in filled(cells)]
         mostly_numbers = sum(numbers) >= max(2, len(numbers) / 2)
-        starts_with_number = NUMBER.fullmatch(cells[0]) and len(numbers) in (1, width)
+        starts_with_number = len(numbers) in (1, width) and NUMBER.fullmatch(cells[0])
         gaps = sum(cell.lower() in MISSING for cell in cells if cell)
         has_gaps_for_numbers = len(cells) == width and any(numbers) and sum(numbers) + gaps >= 3
         if mostly_numbers or starts_with_number or has_gaps_for_numbers:
