@@ -32,7 +32,7 @@ DEFINES += CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccach
 endif
 CXX_FILES = $(shell git ls-files -co --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
-.PHONY: build sycl run test bench lint format manual wheel lock clean
+.PHONY: build sycl readers run test bench lint format manual wheel lock clean
 .PHONY: sanitize asan tsan sycl-sanitize sycl-aot qemu aarch64 torch-versions test-newest
 .NOTPARALLEL:
 
@@ -42,6 +42,9 @@ build: $(VENV)/has-build
 
 sycl:
 	@$(if $(ICPX),echo "SYCL compiler: $(ICPX)",$(MAKE) --no-print-directory .tools/has-sycl)
+
+# Other programs that read point clouds. The tests have them read what nearfield writes.
+readers: .tools/has-pdal .tools/has-open3d
 
 run: build
 	"$(BIN)/nearfield" demo $(FILE) --overwrite
@@ -175,6 +178,16 @@ CONDA_INSTALL = "$(BIN)/python" scripts/conda_install.py
 .tools/has-sycl: | $(VENV)/has-conda
 	$(CONDA_INSTALL) .tools/sycl dpcpp_linux-64=2025.3.2 intel-opencl-rt=2025.3.2 tbb=2022.3.0
 	"$(BIN)/pip" install --quiet --no-deps --ignore-installed --prefix .tools/sycl tbb==2022.3.1
+	touch $@
+
+.tools/has-pdal: | $(VENV)/has-conda
+	$(CONDA_INSTALL) .tools/pdal libpdal-core=2.10.2
+	touch $@
+
+# In an environment of its own, so that its dependencies pin nothing in ours.
+.tools/has-open3d:
+	$(PYTHON) -m venv .tools/open3d
+	.tools/open3d/bin/pip install --quiet open3d-cpu==0.20.0
 	touch $@
 
 # A version that is old enough to link with the C++ library of GCC 11.

@@ -33,13 +33,19 @@ class NF_API TensorView {
   TensorView(const void* data, Shape shape, Strides strides, DType dtype, Device device);
 
   /// The address of the first element. Throws TypeError unless `T` is the type of the elements, or
-  /// `void`, `char` or `std::byte`. uint16_t stands for the bits of 16-bit floats, and a class of
-  /// your own has to span whole elements. Records may be read as anything.
+  /// `void`, `char` or `std::byte`. uint16_t stands for the bits of 16-bit floats, a std::array
+  /// for its values, and a class of your own has to span whole elements. Records may be read as
+  /// anything.
   template <class T = void>
   [[nodiscard]] T* data() const {
     using Element = std::remove_cv_t<T>;
-    if constexpr (!std::is_void_v<Element> && !std::is_same_v<Element, char> &&
-                  !std::is_same_v<Element, std::byte>) {
+    if constexpr (requires {
+                    std::tuple_size<Element>::value;
+                    typename Element::value_type;
+                  }) {
+      (void)data<typename Element::value_type>();
+    } else if constexpr (!std::is_void_v<Element> && !std::is_same_v<Element, char> &&
+                         !std::is_same_v<Element, std::byte>) {
       if (dtype_ != dtype_of<Element>()) check_readable_as(dtype_of<Element>());
     }
     return static_cast<T*>(data_);

@@ -72,7 +72,14 @@ class SpatialIndex:
         return self
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self
+        held = self._indexed
+        if not getattr(held.points, "requires_grad", False):
+            return self
+        twin = object.__new__(type(self))
+        twin._indexed = Indexed(
+            held.core, pair_gradients().deep_copy(held.points, memo), held.splits
+        )
+        return twin
 
     # Only the points are stored, so that a pickle does not depend on how the tree is laid out.
     def __getstate__(self) -> dict[str, Any]:

@@ -27,7 +27,7 @@ struct CompensatedSum {
     settle();
   }
 
-  /// Moves the error into the sum. Without that every few hundred terms, it would drift itself.
+  /// Moves the error into the sum. Otherwise it would drift itself, once the sum is large.
   NF_INLINE void settle() {
     const T rest = error;
     error = 0;

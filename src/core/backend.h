@@ -52,6 +52,9 @@ class NF_API Backend {
   /// Makes later work on `stream` wait for what is queued on the context's stream.
   virtual void order_before(const Context& ctx, void* stream) const = 0;
 
+  /// Which recording of a graph the context's stream is in, or zero.
+  [[nodiscard]] virtual uint64_t capture_id(const Context& /*ctx*/) const { return 0; }
+
   virtual void synchronize(const Context& ctx) const = 0;
 
   /// The same, but it polls the thread's InterruptionScope. The work goes on if that throws.

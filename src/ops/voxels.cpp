@@ -18,8 +18,8 @@ namespace {
 /// Points and the grid for them, checked.
 class VoxelCall {
  public:
-  VoxelCall(const Checker& check, const TensorView& points, VoxelizeOptions given)
-      : check_(&check), points_(&points), options_(std::move(given)) {
+  VoxelCall(const Checker& check, const TensorView& points, VoxelizeOptions options)
+      : check_(&check), points_(&points), options_(std::move(options)) {
     point_set().check(check, dims_, num_points_);
     if (*dims_.dim > kMaxVoxelDim) {
       check.fail("points must have at most ", kMaxVoxelDim, " coordinates, got ", points.shape());
@@ -83,12 +83,16 @@ class VoxelCall {
     return points_->dtype() == float64 ? value : static_cast<float>(value);
   }
 
-  [[nodiscard]] double on_axis(const char* name, const PerAxis& values, int axis) const {
+  [[nodiscard]] double given(const char* name, const PerAxis& values, int axis) const {
     if (values.size() != 1 && std::ssize(values) != *dims_.dim) {
       check_->fail(name, " must be one number or one for each of ", *dims_.dim, " axes, got ",
                    values.size());
     }
-    return rounded(values.at(values.size() == 1 ? 0 : axis));
+    return values.at(values.size() == 1 ? 0 : axis);
+  }
+
+  [[nodiscard]] double on_axis(const char* name, const PerAxis& values, int axis) const {
+    return rounded(given(name, values, axis));
   }
 
   void take_axis(int axis) {
@@ -107,19 +111,24 @@ class VoxelCall {
     grid_.low.at(axis) = std::clamp(low, -largest, largest);
     grid_.high.at(axis) = std::clamp(high, -largest, largest);
     grid_.bounded = options_.bounds.has_value();
-    grid_.first_cell.at(axis) = std::floor(place_of_bound(low, origin, size));
-    grid_.last_cell.at(axis) = std::ceil(place_of_bound(high, origin, size)) - 1;
+    grid_.first_cell.at(axis) = std::floor(place_of_bound(bounds.low, axis));
+    grid_.last_cell.at(axis) = std::ceil(place_of_bound(bounds.high, axis)) - 1;
   }
 
-  /// In cells. A bound that only the rounding of these three keeps off a face counts as on it.
-  [[nodiscard]] double place_of_bound(double bound, double origin, double size) const {
+  /// In cells. A bound counts as on a face if only rounding keeps it off: the caller's numbers may
+  /// have been float32, but a visible part of a cell is never rounding.
+  [[nodiscard]] double place_of_bound(const PerAxis& bounds, int axis) const {
     constexpr double kBeyondCells = 0x1p32;
+    constexpr double kVisible = 1.0 / 64;
+    const double bound = given("bounds", bounds, axis);
+    const double origin = given("origin", options_.origin, axis);
+    const double size = given("voxel_size", options_.voxel_size, axis);
     const double epsilon = points_->dtype() == float64 ? std::numeric_limits<double>::epsilon()
                                                        : std::numeric_limits<float>::epsilon();
     const double place = std::clamp((bound - origin) / size, -kBeyondCells, kBeyondCells);
-    const double slack =
-        epsilon * (((std::abs(bound) + std::abs(origin)) / size) + std::abs(place));
-    return std::abs(place - std::round(place)) <= slack ? std::round(place) : place;
+    const double slack = 2 * epsilon * (std::abs(bound) + std::abs(origin)) / size;
+    const bool on_face = std::abs(place - std::round(place)) <= std::min(slack, kVisible);
+    return on_face ? std::round(place) : place;
   }
 
   const Checker* check_;

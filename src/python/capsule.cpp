@@ -107,7 +107,13 @@ Tensor from_capsule(nb::handle capsule) {
 
 Tensor hold_for_default_stream(const Tensor& tensor) {
   if (tensor.device() == Device::cpu()) return tensor;
-  return released_after(tensor, [device = tensor.device()] { Context(device).synchronize(); });
+  return released_after(tensor, [device = tensor.device()] {
+    if (!nb::is_alive()) return;
+    with_gil([&] {  // which this thread may or may not hold
+      const ReleasedGil released;
+      Context(device).synchronize();
+    });
+  });
 }
 
 Tensor copy_to(const Tensor& tensor, Device device) {

@@ -77,6 +77,8 @@ void bind_context(nb::module_& module) {
            [](const Context& self, const nb::int_& stream) {
              backend_for(self.device()).order_before(self, PyLong_AsVoidPtr(stream.ptr()));
            })
+      .def("capture_id",
+           [](const Context& self) { return backend_for(self.device()).capture_id(self); })
       .def("synchronize", &Context::synchronize, nb::call_guard<ReleasedGil>());
   module.def("device_of_queue", [](const nb::int_& queue) {
     return to_string(Context::sycl(PyLong_AsVoidPtr(queue.ptr())).device());

@@ -40,6 +40,7 @@ TEST(TensorView, GivesItsDataOnlyAsItsOwnType) {
   EXPECT_THROW((void)view(int64).data<int32_t>(), TypeError);
   EXPECT_THROW((void)view(int32).data<uint32_t>(), TypeError);
   EXPECT_THROW((void)view(float64).data<Point>(), TypeError);
+  EXPECT_THROW(((void)view(float32).data<std::array<double, 3>>()), TypeError);
   EXPECT_THROW((void)view(complex128).data<std::complex<float>>(), TypeError);
   for (const void* data : std::initializer_list<const void*>{
            view(float32).data<const float>(), view(float32).data<std::byte>(),

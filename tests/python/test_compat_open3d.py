@@ -231,3 +231,10 @@ def test_an_absent_device_is_no_reason_to_use_the_cpu():
         pytest.skip("there is one")
     with pytest.raises(RuntimeError, match="cuda"):
         contrib.iou_bev_cuda(*np.ones((2, 1, 5), np.float32))
+
+
+@pytest.mark.parametrize("default", [[-torch.inf, 1], [1.5, 1], [2**40, 7]])
+def test_a_default_that_the_values_cannot_hold_is_refused(default):
+    values, splits = torch.ones(1, 2, dtype=torch.int32), torch.tensor([0, 1])
+    with pytest.raises(RuntimeError, match="default_value must hold values of"):
+        ops.ragged_to_dense(values, splits, 2, torch.tensor(default))

@@ -91,6 +91,8 @@ def damaged(rng, data):
 def test_files(rng, rounds, tmp_path, suffix):
     path = tmp_path / f"cloud.{suffix}"
     attributes = {"intensity": np.arange(9, dtype=np.uint16), "normal": rng.random((9, 3))}
+    if suffix == "pts":
+        del attributes["normal"]  # which the format has no columns for
     nf.io.write(path, rng.random((9, 3)).round(3), attributes)
     whole = path.read_bytes()
     for _ in rounds:

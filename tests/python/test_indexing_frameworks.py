@@ -33,8 +33,11 @@ def test_gradients_of_first_and_second_order(on, dtype):
 def test_the_backward_pass_has_the_same_bits_every_time(on, rng):
     index = np.where(rng.random(110_000) < 0.95, 3, rng.integers(0, 8, 110_000))
     weights = rng.standard_normal((len(index), 4), np.float32)
-    expected = np.zeros((8, 4), np.float32)
-    np.add.at(expected, index, weights)
+    exact, table = np.zeros((8, 4)), torch.zeros(8, 4, requires_grad=True)
+    np.add.at(exact, index, weights)
+    nf.gather(table, torch.from_numpy(index)).backward(torch.from_numpy(weights))
+    expected = table.grad.numpy()
+    np.testing.assert_allclose(expected, exact, rtol=1e-6)
     x = torch.zeros(8, 4, device=on, requires_grad=True)
     out = nf.index_get(x, torch.from_numpy(index).to(on))
     for _ in range(20):

@@ -133,3 +133,13 @@ def test_eigenvalues_keep_their_documented_bound(device, count, by_count):
     expected = np.linalg.eigvalsh(np.cov(points.T.astype(float), bias=True))[::-1]
     error = abs(device.get(found["eigenvalues"])[0] - expected).max()
     assert error <= documented_bound(device.get(found["reach"])[0] ** 2, len(points))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
+@pytest.mark.parametrize("form", [lambda i: i, lambda i: (slice(None), i), lambda i: (..., i - 2)])
+def test_the_gradient_of_an_element_that_an_index_repeats(torch_device, dtype, form):
+    x = torch.ones(2, 2, dtype=dtype, device=torch_device, requires_grad=True)
+    out = nf.index_get(x, form(torch.zeros(2_000_000, dtype=torch.int64, device=torch_device)))
+    out.backward(torch.full_like(out, 0.1))
+    assert_sums(x.grad[0, 0].real.item(), 2_000_000)
+    assert x.grad[1, 1] == 0

@@ -99,15 +99,46 @@ def test_gradients_reach_the_points_of_a_neighborhood_made_in_any_mode(mode):
         near = nft.Neighborhood(points, centers, extent=0.8)
     plain = nf.continuous_conv(features, layer.kernel, points, centers, near.neighbors, extent=0.8)
     expected = torch.autograd.grad(plain.sum(), [points, centers])
-    for twin in (near, copy.copy(near), copy.deepcopy(near)):
+    for twin in (near, copy.copy(near)):
         assert_same(torch.autograd.grad(layer(features, twin).sum(), [points, centers]), expected)
 
 
-@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
-def test_a_copy_of_an_index_passes_gradients_on(duplicate):
+def test_a_copy_of_an_index_passes_gradients_on():
     points = torch.rand(30, 3, requires_grad=True)
-    found = duplicate(nf.SpatialIndex(points)).knn(k=2), nf.knn(points, k=2)
+    found = copy.copy(nf.SpatialIndex(points)).knn(k=2), nf.knn(points, k=2)
     assert_same(*(torch.autograd.grad(x.distances.sum(), points) for x in found))
+
+
+@pytest.mark.parametrize("make", [nf.SpatialIndex, lambda x: nft.Neighborhood(x, extent=0.8)])
+def test_a_deep_copy_passes_gradients_to_the_deep_copy_of_the_points(make):
+    def gradient(held, points):
+        out = held.knn(k=2).distances if make is nf.SpatialIndex else layer(features, held)
+        return torch.autograd.grad(out.sum(), points)
+
+    layer, features = nft.ContinuousConv(2, 2, 3), torch.rand(30, 2)
+    points = torch.rand(30, 3, requires_grad=True)
+    both = make(points), points
+    assert_same(gradient(*copy.deepcopy(copy.deepcopy(both))), gradient(*both))
+    with pytest.raises(RuntimeError, match="graph leaves"):
+        copy.deepcopy(make(2 * points))
+
+
+def test_the_distances_of_a_neighborhood_have_a_gradient():
+    points = torch.rand(30, 3, requires_grad=True)
+    near = nft.Neighborhood(points, extent=0.6, return_distances=True)
+    found = near.neighbors, nf.radius_search(points, radius=0.3)
+    assert_same(*(torch.autograd.grad(x.distances.sum(), points) for x in found))
+
+
+def test_an_exported_program_tells_points_from_centres():
+    layer, features, (points, centers) = (
+        nft.ContinuousConv(2, 2, 3),
+        torch.rand(30, 2),
+        torch.rand(2, 30, 3),
+    )
+    own, other = (nft.Neighborhood(points, x, extent=0.6, capacity=400) for x in (None, centers))
+    exported = torch.export.export(layer, (features, own)).module()
+    assert_same(exported(features, other), layer(features, other))
 
 
 @pytest.mark.parametrize("kind", LAYERS)

@@ -120,3 +120,17 @@ def test_what_a_graph_has_derived_stays_in_the_graph():
             moved = layer(features, neighborhood(nft.ContinuousConv, points))
             assert torch.equal(layer(features, inside), moved)
             np.testing.assert_array_equal(inside.points.cpu(), points.cpu())
+
+
+def test_each_graph_derives_its_own():
+    layer, features, points = case(nft.ContinuousConvTranspose)
+    layer(features, neighborhood(nft.ContinuousConv, points))
+    search, first, second = (torch.cuda.CUDAGraph() for _ in range(3))
+    with torch.cuda.graph(search):
+        near = neighborhood(nft.ContinuousConv, points)
+    for graph in (first, second):
+        with torch.cuda.graph(graph):
+            out = layer(features, near)
+    search.replay()
+    second.replay()
+    assert torch.equal(out, layer(features, neighborhood(nft.ContinuousConv, points)))

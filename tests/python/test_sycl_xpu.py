@@ -3,6 +3,7 @@
 import ctypes
 import shutil
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -124,10 +125,20 @@ def test_work_follows_a_slow_producer_on_the_current_queue(xpu, rng):
 
 
 def test_a_tensor_made_from_an_xpu_tensor_follows_its_producer(xpu):
-    copied = nf.from_dlpack(xpu.produce_slowly(np.arange(5)), copy=True)
+    shared = nf.from_dlpack(xpu.produce_slowly(np.arange(5)))
+    copied = nf.from_dlpack(shared, copy=True)
     xpu.finish()
 
     assert copied.device == "sycl:0"
+    np.testing.assert_array_equal(copied.numpy(), np.arange(5))
+
+
+def test_an_import_is_given_back_only_after_the_work_on_it(xpu):
+    source, producer = xpu.produce_slowly(np.arange(5)), threading.Timer(0.2, xpu.finish)
+    producer.start()
+    copied = nf.from_dlpack(source, copy=True)
+    assert xpu.library.is_idle(xpu.queue)
+    producer.join()
     np.testing.assert_array_equal(copied.numpy(), np.arange(5))
 
 

@@ -223,6 +223,8 @@ def test_the_error_names_the_argument(any_device, op, change, error, message):
         (0.3, 0, -2.1, 2.7, -7, 8),
         (0.7, 0, -4.9, 2.1, -7, 2),
         (0.4, 0, -1, 1, -3, 2),
+        (2, 5e6, 5e6, 5e6 + 4.5, 0, 2),
+        (0.25, 0, 0, 5e5 + 0.0625, 0, 2_000_000),
     ],
 )
 def test_no_cell_lies_beyond_the_bounds(
@@ -232,3 +234,9 @@ def test_no_cell_lies_beyond_the_bounds(
     options = {"origin": origin, "bounds": (low, high), "capacity": capacity}
     found = nf.voxelize(any_device.put(points), size, **options, check=capacity is None)
     assert any_device.get(found.coordinates)[:2, 0].tolist() == [first, last]
+
+
+def test_bounds_that_were_float32_span_the_same_cells(any_device):
+    size, high = np.float32([0.16, 69.12])
+    points = any_device.put(np.nextafter(high, 0).reshape(1, 1))
+    assert any_device.get(nf.voxelize(points, size, bounds=(0, high)).coordinates) == 431

@@ -28,7 +28,7 @@ def spread(
 ) -> Array:
     """Add each row of values to the rows of zeros of this shape that it would be read from."""
     arguments = {"values": values, "indices": indices, "weights": weights, "shape": shape}
-    return engine.apply(_SPREAD, arguments)
+    return engine.apply(SPREAD, arguments)
 
 
 def read(engine: Engine, features: Array, indices: Array, weights: Array | None) -> Array:
@@ -139,11 +139,11 @@ _PICKS = {"features": ARRAY, "indices": ARRAY}
 
 GATHER = _Gather("gather", {**_PICKS, "fill": SCALAR, "check": FLAG}, "out")
 INTERPOLATE = _Interpolate("interpolate", {**_PICKS, "weights": WEIGHTS, "check": FLAG}, "out")
-_SPREAD = _Spread(
+SPREAD = _Spread(
     "spread_rows",
     {"values": ARRAY, "indices": ARRAY, "weights": Optional(ARRAY), "shape": INTEGERS},
     "out",
 )
 _DOT = _Dot("dot_rows", {**_PICKS, "values": ARRAY}, "out")
 
-PRIMITIVES = (GATHER, INTERPOLATE, _SPREAD, _DOT)
+PRIMITIVES = (GATHER, INTERPOLATE, SPREAD, _DOT)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from nearfield._call import Array
+from nearfield._call import Array, dtype_name
 from nearfield._primitives.base import Unknown
 from nearfield._primitives.kinds import Kind
 from nearfield._primitives.tracer import Tracer
@@ -91,8 +91,8 @@ def _is_one(length: Any) -> bool:
 
 
 def _axes_taken(item: Any) -> int:
-    if isinstance(item, torch.Tensor) and item.dtype == torch.bool:
-        return item.ndim
+    if _is_mask(item):
+        return item.ndim  # type: ignore[no-any-return]
     return 0 if item is None or item is Ellipsis else 1
 
 
@@ -102,3 +102,26 @@ def _slice_length(x: torch.Tensor, length: int, item: slice) -> int:
         start, stop = (None if bound is None else -1 - bound for bound in (item.start, item.stop))
         item = slice(start, stop, -item.step)
     return x.new_empty([length])[item].shape[0]
+
+
+def may_repeat(item: Any) -> bool:
+    """Whether it is an array of integers."""
+    return getattr(item, "ndim", 0) > 0 and not _is_mask(item)
+
+
+def _is_mask(item: Any) -> bool:
+    return hasattr(item, "dtype") and dtype_name(item.dtype) == "bool"
+
+
+def leading_part(index: Sequence[Any], ndim: int) -> tuple[int, tuple[Any, ...]]:
+    """How many axes come before those that the index takes whole, and the index into just them."""
+    items = list(index)
+    if any(item is Ellipsis for item in items[:-1]):
+        return ndim, tuple(items)
+    while items and (items[-1] is Ellipsis or _is_whole_slice(items[-1])):
+        items.pop()
+    return sum(map(_axes_taken, items)), tuple(items)
+
+
+def _is_whole_slice(item: Any) -> bool:
+    return isinstance(item, slice) and item == slice(None)

@@ -1,5 +1,6 @@
 """Nonzero and indexing as primitives. Getting and adding are each other's adjoints."""
 
+import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -19,9 +20,12 @@ from nearfield._primitives.base import (
     Unknown,
     shaped_like,
 )
+from nearfield._primitives.grouping import SPREAD
 from nearfield._primitives.kinds import ARRAY, FLAG, Kind
 from nearfield._primitives.tracer import Tracer
-from nearfield.torch._index_form import INDEX, indexed_shape
+from nearfield.torch._index_form import INDEX, indexed_shape, leading_part, may_repeat
+
+_MOST_ROWS = 2**31 - 1024  # that `gather` takes
 
 
 class _Values(Kind):
@@ -74,6 +78,22 @@ class _Get(Primitive, LinearRule):
         return engine.apply(self, {"x": tangent, "index": kept["index"], "check": False})
 
 
+def _spread(values: torch.Tensor, index: tuple[Any, ...], shape: Sequence[int], axes: int) -> Any:
+    """As the gradient of `gather`, whose sums do not drift however often a row is picked."""
+    count, width = math.prod(shape[:axes]), math.prod(shape[axes:])
+    # An unchecked entry that is out of range gives zero, and so the row -1.
+    numbers = torch.arange(1, count + 1, dtype=torch.int32, device=values.device)
+    rows = index_get(numbers.view(*shape[:axes]), index, check=False).flatten().sub_(1)
+    reals = values.resolve_conj().reshape(len(rows), width)
+    if values.is_complex():
+        reals = torch.view_as_real(reals).flatten(1)
+    arguments = {"values": reals, "indices": rows, "weights": None}
+    sums = SPREAD.run(arguments | {"shape": (count, reals.shape[1])})
+    if values.is_complex():
+        sums = torch.view_as_complex(sums.view(count, width, 2))
+    return sums.view(*shape)
+
+
 class _Add(Primitive, LinearRule):
     differentiable = ("values",)
 
@@ -81,8 +101,12 @@ class _Add(Primitive, LinearRule):
         values = arguments["values"]
         # A 16-bit sum would stop growing after a few hundred terms.
         wide = values.detach().to(torch.promote_types(values.dtype, torch.float32))
-        total = wide.new_zeros(arguments["shape"])
-        index_set(total, arguments["index"], wide, accumulate=True, check=False)
+        index, shape = arguments["index"], arguments["shape"]
+        axes, leading = leading_part(index, len(shape))
+        if any(map(may_repeat, index)) and 0 < math.prod(shape[:axes]) <= _MOST_ROWS:
+            return _spread(wide, leading, shape, axes).to(values.dtype)
+        total = wide.new_zeros(shape)
+        index_set(total, index, wide, accumulate=True, check=False)
         return total.to(values.dtype)
 
     def rehearse(self, arguments: Arguments) -> None:

@@ -49,21 +49,22 @@ class Neighborhood(Pairs):
                 f"Neighborhood: neighbors must come from a search, got {type(neighbors).__name__}"
             )
         with fit_for_training(points):
+            super().__init__(points, centers)
             self._extent: float | torch.Tensor = own_copy(extent, points)
-            if neighbors is not None:
-                neighbors = own_copy(neighbors, points)
+            if neighbors is None:
+                self._neighbors = self._search(centers is not None, search)
             else:
-                radius = extent / 2
-                if isinstance(radius, torch.Tensor) and radius.ndim > 0:
-                    radius = radius.detach().reshape(queries.shape[:-1])
-                defaults: dict[str, Any] = {"index_dtype": "int32", "return_distances": False}
-                neighbors = nf.radius_search(
-                    points.detach(),
-                    None if centers is None else centers.detach(),
-                    radius=radius,
-                    **defaults | search,
-                )
-            super().__init__(neighbors, points, centers)
+                self._neighbors = own_copy(neighbors, points)
+
+    def _search(self, has_centers: bool, options: dict[str, Any]) -> nf.Neighbors:
+        radius = self._extent / 2
+        if isinstance(radius, torch.Tensor) and radius.ndim > 0:
+            radius = radius.detach().reshape(self._centers.shape[:-1])
+        sets = [self._points, self._centers] if has_centers else [self._points]
+        if not options.get("return_distances"):
+            sets = [points.detach() for points in sets]
+        defaults: dict[str, Any] = {"index_dtype": "int32", "return_distances": False}
+        return nf.radius_search(*sets, radius=radius, **defaults | options)
 
     @property
     def extent(self) -> float | torch.Tensor:

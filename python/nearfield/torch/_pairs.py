@@ -15,6 +15,7 @@ from nearfield._frameworks.torch import FRAMEWORK
 from nearfield._neighbors import transpose_for
 from nearfield._pairs import PairList
 from nearfield._tracing import tracer_of
+from nearfield.torch._pair_autograd import deep_copy
 
 
 def own_copy(value: Any, like: torch.Tensor) -> Any:
@@ -41,9 +42,10 @@ def fit_for_training(points: torch.Tensor) -> contextlib.AbstractContextManager[
     return contextlib.nullcontext()
 
 
-def _stream_of(tensor: torch.Tensor) -> tuple[Place, bool]:
-    """The current one, and whether it is being captured in a CUDA graph."""
-    return FRAMEWORK.place(tensor), tensor.is_cuda and torch.cuda.is_current_stream_capturing()
+def _stream_of(tensor: torch.Tensor) -> tuple[Place, int]:
+    """The current one, and the CUDA graph that it is being captured in, or zero."""
+    place = FRAMEWORK.place(tensor)
+    return place, place.context.capture_id()
 
 
 class _Derived:
@@ -64,18 +66,20 @@ class Pairs:
     """An immutable list with a row of points for each centre.
 
     It holds copies of its inputs and hands out copies, so nothing can change what layers have
-    derived from it. Each stream derives its own, and so none waits for another or frees its memory.
+    derived from it. Each stream and each CUDA graph derives its own, and so none waits for another or
+    frees its memory.
     """
 
     #: All that it holds, in the order in which exported programs store it.
     _FIELDS: ClassVar[tuple[str, ...]] = ("_points", "_centers", "_neighbors")
-    _home: tuple[Place, bool] | None = None  # where it was made, if not by a compiler or a pickle
+    _home: tuple[Place, int] | None = None  # where it was made, if not by a compiler or a pickle
 
-    def __init__(self, neighbors: Any, points: torch.Tensor, centers: torch.Tensor | None) -> None:
-        """Nothing else may hold `neighbors`."""
-        self._neighbors = neighbors
+    _neighbors: Any  # which nothing else may hold
+
+    def __init__(self, points: torch.Tensor, centers: torch.Tensor | None) -> None:
+        # `torch.export` would take one tensor in two places for one input.
         self._points: torch.Tensor = own_copy(points, points)
-        self._centers: torch.Tensor = self._points if centers is None else own_copy(centers, points)
+        self._centers: torch.Tensor = own_copy(points if centers is None else centers, points)
         if tracer_of(points) is None:
             self._home = _stream_of(points)
 
@@ -100,20 +104,21 @@ class Pairs:
         return own_copy(value, self._points)
 
     @cached_property
-    def _by_stream(self) -> dict[int, _Derived]:
+    def _by_stream(self) -> dict[tuple[int, int], _Derived]:
         return {}
 
     def _derived(self) -> _Derived:
         """That of the current stream, which may then read all that this holds."""
-        place, capturing = _stream_of(self._points)
-        home, captured = self._home or (None, False)
-        if capturing != captured:
-            # What a graph computes exists only after a replay, and changes with the next.
-            return _Derived(self)
-        if (derived := self._by_stream.get(place.stream)) is None:
-            if place.device != "cpu" and (home is None or home.stream != place.stream):
+        place, graph = _stream_of(self._points)
+        home, home_graph = self._home or (None, 0)
+        if (derived := self._by_stream.get((place.stream, graph))) is None:
+            # A capture starts on an idle device, and may wait for nothing outside it.
+            elsewhere = place.device != "cpu" and (home is None or home.stream != place.stream)
+            if elsewhere and graph == home_graph:
                 self._lend(home, place)
-            derived = self._by_stream[place.stream] = _Derived(self)
+            derived = _Derived(self)
+            if graph or not home_graph:  # Otherwise the next replay changes the list.
+                self._by_stream[place.stream, graph] = derived
         return derived
 
     def _lend(self, home: Place | None, place: Place) -> None:
@@ -168,10 +173,12 @@ class Pairs:
         return self
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self
+        self._derived()
+        return self._of(tree_map_only(torch.Tensor, lambda x: deep_copy(x, memo), self._fields()))
 
     # An exported program stores its example inputs in this form, under the public names.
     def __getstate__(self) -> dict[str, Any]:
+        self._derived()
         detached = tree_map_only(torch.Tensor, torch.Tensor.detach, self._fields())
         return {name[1:]: value for name, value in detached.items()}
 

@@ -60,10 +60,10 @@ class VoxelNeighborhood(Pairs):
                 centers = (center_voxels + 0.5) * edge
                 if query_splits is not None:
                     self._center_splits = query_splits
-            neighbors, self._kernel_index = _kernel_map(
+            super().__init__(points, centers)
+            self._neighbors, self._kernel_index = _kernel_map(
                 voxels, center_voxels, self._kernel_size, point_splits, query_splits
             )
-            super().__init__(neighbors, points, centers)
 
     @property
     def kernel_size(self) -> tuple[int, ...]:

@@ -26,7 +26,7 @@ void interpolate_as(Exec& exec, const Picks& picks, const T* features, const T* 
         for (int64_t at = item * k; at < (item + 1) * k; ++at) {
           const int64_t row = picks.row(at);
           if (row != picks.num_rows) sums.add(features + (row * channels), weights[at]);
-          if (kLong && (at - (item * k)) % kShortSum == 0) sums.settle();
+          if (kLong && (at - (item * k)) % 64 == 0) sums.settle();
         }
         sums.write(out + (item * channels));
       },

@@ -65,7 +65,7 @@ struct RowSums {
     });
   }
 
-  /// To be called every few hundred terms.
+  /// See `CompensatedSum::settle`.
   NF_INLINE void settle() {
     if constexpr (kLong) for_each_channel([&](int i) { sums[i].settle(); });
   }

@@ -71,9 +71,7 @@ class CudaBackend final : public Backend {
 
   void upload(const Context& ctx, void* device, const void* host, int64_t bytes) const override {
     const DeviceGuard guard(ctx.device().index);
-    cudaStreamCaptureStatus capture{};
-    check_cuda(cudaStreamIsCapturing(stream_of(ctx), &capture), "upload");
-    if (capture != cudaStreamCaptureStatusNone) {
+    if (capture_id(ctx) != 0) {
       upload_by_value(ctx, device, host, bytes);
       return;
     }
@@ -100,6 +98,14 @@ class CudaBackend final : public Backend {
     check_cuda(cudaEventRecord(event, stream_of(ctx)), "cudaEventRecord");
     check_cuda(cudaStreamWaitEvent(static_cast<cudaStream_t>(stream), event),
                "cudaStreamWaitEvent");
+  }
+
+  [[nodiscard]] uint64_t capture_id(const Context& ctx) const override {
+    const DeviceGuard guard(ctx.device().index);
+    cudaStreamCaptureStatus status{};
+    unsigned long long id = 0;
+    check_cuda(cudaStreamGetCaptureInfo(stream_of(ctx), &status, &id), "cudaStreamGetCaptureInfo");
+    return status == cudaStreamCaptureStatusNone ? 0 : id + 1;
   }
 
   void synchronize(const Context& ctx) const override {

@@ -89,6 +89,11 @@ def ragged_to_dense(
     dense = nf.ragged_to_dense(values.detach(), splits, out_col_size)
     used = torch.arange(out_col_size, device=dense.device) < splits.diff()[:, None]
     default = default_value.detach().to(dense).reshape(item if default_value.numel() != 1 else ())
+    narrowed = default.dtype != default_value.dtype and not default.is_floating_point()
+    if narrowed and default.flatten().tolist() != default_value.flatten().tolist():
+        raise ValueError(
+            f"ragged_to_dense: default_value must hold values of {dense.dtype}, got {default_value}"
+        )
     return dense.where(used.reshape(*used.shape, *[1] * len(item)), default)
 
 
