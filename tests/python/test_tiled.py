@@ -167,3 +167,17 @@ def test_a_bad_tile_stops_the_job_before_any_output(survey, tmp_path):
 def test_bad_settings_are_named(survey, tmp_path, job, settings, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         getattr(nf.tiled, job)(survey.whole, tmp_path / "out.ply", **settings)
+
+
+@pytest.mark.parametrize("voxel", [0.05, 0.1])
+def test_points_on_a_face_go_into_the_cells_of_voxelize(tmp_path, voxel):
+    points = np.round(np.random.default_rng(0).random((3000, 3)) + UTM + 0.37, 2)
+    tiles = [tmp_path / "a.npy", tmp_path / "b.npy"]
+    np.save(tiles[0], points[:1000])
+    np.save(tiles[1], points[1000:])
+
+    summary = nf.tiled.downsample(tiles, tmp_path / "out", voxel=voxel)
+
+    kept = np.concatenate([np.load(file.output) for file in summary.files])
+    cells = [len(np.asarray(nf.voxelize(p, voxel).splits)) - 1 for p in (points, kept)]
+    assert cells == [len(kept)] * 2

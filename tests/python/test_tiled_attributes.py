@@ -132,14 +132,14 @@ def test_marked_points_pass_through_and_count_for_nothing(noisy, extension, job,
 
 
 @pytest.mark.parametrize(
-    ("job", "settings", "passed"),
+    ("job", "settings"),
     [
-        ("downsample", {"voxel": 3}, 75),
-        ("outliers", {"remove": True}, 75),
-        ("downsample", {"count": 9}, 0),
+        ("downsample", {"voxel": 3}),
+        ("outliers", {"remove": True}),
+        ("downsample", {"count": 9}),
     ],
 )
-def test_marked_points_decide_nothing_about_which_points_stay(noisy, job, settings, passed):
+def test_marked_points_decide_nothing_about_which_points_stay(noisy, job, settings):
     noisy("las")
 
     for name in ("a.las", "clean a.las"):
@@ -148,4 +148,4 @@ def test_marked_points_decide_nothing_about_which_points_stay(noisy, job, settin
     found = nf.io.read("out/a.las")
     counts = (found.attributes["classification"] == 2) & (found.attributes["withheld"] == 0)
     assert_array_equal(found.points[counts], nf.io.read("out/clean a.las").points)
-    assert np.count_nonzero(~counts) == passed
+    assert np.count_nonzero(~counts) == 75

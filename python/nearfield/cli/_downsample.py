@@ -7,7 +7,8 @@ from nearfield.cli import _job
 from nearfield.cli._options import positive_number, whole_number
 
 EPILOG = """\
-The points that stay are not moved or averaged, and keep their order.
+The points that stay are not moved or averaged, and keep their order. Points that are marked as
+noise all stay, and count for nothing.
 
 examples:
   nearfield downsample scan.laz -o coarse.laz --voxel 0.5

@@ -30,14 +30,15 @@ def downsample(
 ) -> Summary:
     """Keeps some of the finite points as they are, in their order.
 
+    Points that are marked as noise all stay, and count for nothing.
+
     Args:
         voxel: Keeps the point nearest to the centroid of each cube of this size. The cubes' corners
-            lie on multiples of it. Points that are marked as noise all stay, and stand for no cube.
-            The one statistic is that "voxel".
+            lie on multiples of it, as in `nf.voxelize` on float64. The one statistic is that
+            "voxel".
         count: Keeps so many points of the whole survey, or all if there are fewer, by farthest
             point sampling. It picks among an even share of about 4 million of them, or 8 * `count`
-            if that is more. The one statistic is the number of those "candidates". Points that are
-            marked as noise are none, so that exactly `count` are written.
+            if that is more. The one statistic is the number of those "candidates".
     """
     if (voxel is None) == (count is None):
         raise ValueError("tiled.downsample: exactly one of voxel and count must be given")
@@ -48,36 +49,44 @@ def downsample(
     job = Job("downsample", {"voxel": voxel, "count": count}, thins=True)
     with start(job, inputs, output, options) as run:
         if voxel is not None:
-            run.write(_write_voxels, voxel, _grid_origin(run, voxel))
+            run.write(_write_voxels, voxel, _first_cell(run, voxel))
             return run.summary(voxel=voxel)
         (candidates,) = run.map("sampling", _sample, run.plan.inputs[:1], count, _share(run, count))
         run.write(_write_samples)
         return run.summary(candidates=candidates)
 
 
-def _grid_origin(run: Run, voxel: float) -> Points:
+def _first_cell(run: Run, voxel: float) -> Points:
     """One for the whole survey, and near it, since cells have 32-bit coordinates."""
     low, high = run.box if np.isfinite(run.box).all() else np.zeros((2, 3))
     width = (high - low).max()
     if width / voxel >= 2**31 - 256:
         raise ValueError(f"a voxel of {voxel:g} is too small for points that span {width:g}")
-    return run.survey.place(np.floor(low / voxel) * voxel)
+    return np.asarray(np.floor(low * (1 / voxel)))
 
 
-def _write_voxels(survey: Survey, tile: Tile, voxel: float, origin: Points) -> Written:
+def _write_voxels(survey: Survey, tile: Tile, voxel: float, first_cell: Points) -> Written:
     # A cube's diagonal is shorter than this, so the margin completes every cube of the tile.
     points, own = with_radius_margin(survey, tile.number, 2 * voxel)
     survey.report("sampling", 0, None)
-    kept = _central_points(survey, points - origin, voxel)
+    # Cells are found before anything is moved, which would round points on a face to either side.
+    cells = (points if survey.origin is None else points + survey.origin) * (1 / voxel)
+    np.floor(cells, out=cells)
+    cells -= first_cell
+    kept = _central_points(survey, points, cells)
+    return _write_kept(survey, tile, kept[(kept >= own.start) & (kept < own.stop)] - own.start)
+
+
+def _write_kept(survey: Survey, tile: Tile, kept: NDArray[np.intp]) -> Written:
     cloud = survey.cloud(tile)
     stays = is_marked(cloud)
-    stays[kept[(kept >= own.start) & (kept < own.stop)] - own.start] = True
+    stays[kept] = True
     return survey.write(tile, cloud.select(np.flatnonzero(stays)), {}, {})
 
 
-def _central_points(survey: Survey, points: Points, voxel: float) -> NDArray[np.intp]:
+def _central_points(survey: Survey, points: Points, cells: Points) -> NDArray[np.intp]:
     """For each voxel, the first of the points that are nearest to its centroid."""
-    voxels = nf.voxelize(survey.to_device(points), voxel)
+    voxels = nf.voxelize(survey.to_device(cells), 1.0)
     members, splits = np.asarray(voxels.indices), np.asarray(voxels.splits)
     if len(members) == 0:
         return members
@@ -124,5 +133,4 @@ def _is_candidate(first: int, count: int, share: float) -> NDArray[np.bool_]:
 
 
 def _write_samples(survey: Survey, tile: Tile) -> Written:
-    kept = survey.store.get(f"picks-{tile.number}")
-    return survey.write(tile, survey.cloud(tile).select(kept), {}, {})
+    return _write_kept(survey, tile, survey.store.get(f"picks-{tile.number}"))
