@@ -285,3 +285,53 @@ def test_asc_is_text_unless_it_is_a_raster(tmp_path):
     assert_array_equal(read(tmp_path, CLEAN, "a.ASC").points, POINTS)
     with pytest.raises(ValueError, match="line 1: this is a raster"):
         read(tmp_path, "ncols 3\nnrows 1\nxllcorner 0\nyllcorner 0\ncellsize 1\n1 2 3\n", "b.asc")
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("columns", [None, "x,y,z"])
+def test_a_last_column_without_a_name_may_start_in_any_row(tmp_path, separator, columns):
+    text = "1.5,2,3,,\n" * 1500 + "# a,b,c,d,e\n1.5,2,3,tree,\n"
+    (path := tmp_path / "a.csv").write_text(text.replace(",", separator))
+
+    chunks = list(nf.io.read_chunks(path, 700, columns=columns))
+
+    assert all(list(chunk.attributes) == ["column4"] for chunk in chunks)
+    assert chunks[-1].attributes["column4"][-2:].tolist() == ["", "tree"]
+
+
+CODES = ["1.1", "1.10", "1E5", "+5", "2.0", "NA", "", "0.12345678901234567890"]
+
+
+def codes_in(path):
+    return [row["code"] for row in csv.DictReader(path.read_text().splitlines())]
+
+
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize("rows", [slice(None), np.array([7, 1, 0, 6])])
+def test_codes_that_read_as_numbers_keep_their_spelling(tmp_path, separator, rows):
+    text = "x,y,z,code\n" + "".join(f"1.5,2,3,{code}\n" for code in CODES)
+    if separator == ";":
+        text = text.replace(",", ";").replace(".", ",")
+    cloud = read(tmp_path, text, "a.csv")
+
+    nf.io.write(tmp_path / "b.csv", cloud.select(rows).select(slice(1, None)))
+
+    assert codes_in(tmp_path / "b.csv") == np.array(CODES)[rows][1:].tolist()
+
+
+@pytest.mark.parametrize("change", ["value", "gap", "file", "shorter file", "no file"])
+def test_a_spelling_never_stands_for_another_number(tmp_path, change):
+    cloud = read(tmp_path, "x,y,z,code\n0,0,0,0\n1,2,3,1.10\n1,2,3,2.50\n", "a.csv")
+    cloud = cloud.select(slice(1, None))
+    if change in ("value", "gap"):
+        cloud.attributes["code"][0] = 4 if change == "value" else np.nan
+    elif change == "no file":
+        (tmp_path / "a.csv").unlink()
+    else:
+        (tmp_path / "a.csv").write_text(
+            "x,y,z,code\n" + "1,2,3,a\n" * (3 if change == "file" else 1)
+        )
+
+    nf.io.write(tmp_path / "b.csv", cloud)
+
+    assert_array_equal(list(map(float, codes_in(tmp_path / "b.csv"))), cloud.attributes["code"])

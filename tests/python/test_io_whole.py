@@ -227,3 +227,32 @@ def test_faces_that_are_printed_as_reals(tmp_path):
     nf.io.write(tmp_path / "b.ply", nf.io.read(path))
 
     assert faces_of(tmp_path / "b.ply") == faces
+
+
+@pytest.mark.parametrize("threads", [False, True])
+@pytest.mark.parametrize("size", [3000, 53_000])
+def test_a_laz_count_that_misses_a_few_regular_points(tmp_path, monkeypatch, threads, size):
+    monkeypatch.setattr(_laz_threads, "are_allowed", lambda: threads)
+    data = laspy.create(point_format=0)
+    data.x = np.arange(size)
+    data.write(path := tmp_path / "a.laz")
+
+    def with_counts(count, first_returns):
+        contents = bytearray(path.read_bytes())
+        struct.pack_into("<II", contents, 107, count, first_returns)
+        path.write_bytes(contents)
+        return path
+
+    with pytest.raises(ValueError, match="but more follow"):
+        nf.io.read(with_counts(size - 1, size))
+    assert len(nf.io.read(with_counts(size, size + 5000)).points) == size
+
+
+@pytest.mark.parametrize("size", [4, 8])
+def test_a_pcd_in_text_keeps_the_type_of_its_coordinates(tmp_path, size):
+    header = f"FIELDS x y z\nSIZE {size} {size} {size}\nTYPE F F F\nPOINTS 2\nDATA ascii\n"
+    (path := tmp_path / "a.pcd").write_text(header + "0.1 0.2 0.3\n1.1 1.2 1.3\n")
+
+    for cloud in (*nf.io.read_chunks(path), nf.io.read(path, origin=(1, 1, 1))):
+        nf.io.write(tmp_path / "b.pcd", cloud)
+        assert nf.io.read(tmp_path / "b.pcd").points.itemsize == size

@@ -1,12 +1,16 @@
 """What a file holds, whatever its format."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+#: Takes the names of a table's columns, and fetches their cells as the file spells them.
+Spelling: TypeAlias = Callable[[Collection[str]], dict[str, NDArray[Any]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +31,8 @@ class Details:
     structure: Any = None
     #: The file's largest colour value, or a way to find it. A dark part does not show the depth.
     brightest: float | Callable[[], float] = 0
+    #: For these points. What is read as a number may be a code, so that 1.10 is not 1.1.
+    spelling: Spelling | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +67,9 @@ class PointCloud:
         points, details = self.points[rows], self.details
         if len(points) != details.size or not _is_identity(rows, len(self.points)):
             details = replace(details, size=None, structure=None)
+            if details.spelling is not None:
+                chosen = np.arange(len(self.points))[rows]
+                details = replace(details, spelling=partial(_in_rows, details.spelling, chosen))
         attributes = {name: values[rows] for name, values in self.attributes.items()}
         return replace(self, points=points, attributes=attributes, details=details)
 
@@ -80,12 +89,20 @@ class Contents(NamedTuple):
     chunks: Iterator[PointCloud]  # At least one, and all with the same types.
     declares_float32: bool = False  # Of coordinates in text, which the chunks hold in float64.
     structure: Callable[[], Any] = lambda: None  # For `Details`, once all chunks have been read.
+    spelling: Spelling | None = None  # Of all chunks together.
 
 
 def spans(count: int, size: int) -> Iterator[slice]:
     """`count` rows in parts of `size`. No rows are one empty part."""
     for start in range(0, max(count, 1), size):
         yield slice(start, min(start + size, count))
+
+
+def _in_rows(
+    spelling: Spelling, rows: NDArray[np.intp], names: Collection[str]
+) -> dict[str, NDArray[Any]]:
+    last = rows.max(initial=-1)
+    return {name: cells[rows] for name, cells in spelling(names).items() if last < len(cells)}
 
 
 def _is_identity(rows: slice | NDArray[Any], count: int) -> bool:

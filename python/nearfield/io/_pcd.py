@@ -54,17 +54,22 @@ class _Header(NamedTuple):
     comments: list[str]
 
 
+class _Notes(NamedTuple):
+    viewpoint: tuple[float, ...] = _NO_VIEWPOINT
+    has_doubles: bool = False  # For the coordinates.
+
+
 def read(file: BinaryIO, reading: Reading) -> Contents:
     header = _read_header(file)
     crs, comments = _crs.from_comments(header.comments, "#")
-    details = Details(comments=comments, notes=header.viewpoint)
+    is_float32 = _table.declares_float32(header.record)
+    details = Details(comments=comments, notes=_Notes(header.viewpoint, not is_float32))
     names = [name for name in header.record.names or () if not name.startswith(" ")]
     chunks = (
         replace(_table.to_cloud({name: part[name] for name in names}), crs=crs, details=details)
         for part in _parts(file, header, reading.size)
     )
-    declares_float32 = header.encoding == "ascii" and _table.declares_float32(header.record)
-    return Contents(chunks, declares_float32, lambda: header.rows)
+    return Contents(chunks, is_float32 and header.encoding == "ascii", lambda: header.rows)
 
 
 def check(cloud: Description, extension: str) -> None:
@@ -84,7 +89,7 @@ def write(file: BinaryIO, cloud: Description, extension: str) -> None:
         points=len(cloud.points),
         width=len(cloud.points) // rows,
         height=rows,
-        viewpoint=cloud.details.notes or _NO_VIEWPOINT,
+        viewpoint=(cloud.details.notes or _Notes()).viewpoint,
     )
     comments = [*cloud.details.comments, *(f"# {line}" for line in _crs.as_comments(cloud.crs))]
     header = metadata.compose_header(pypcd4.Encoding.BINARY).rstrip()
@@ -100,7 +105,8 @@ def _columns(cloud: Description) -> Columns:
 def _axis_type(cloud: Description) -> type[np.floating[Any]]:
     """PCL's point types and Open3D only take float32, so doubles are for points that need them."""
     points = cloud.coordinates()
-    if points.dtype == np.float32 or cloud.is_native:  # Its own doubles lose no digit.
+    has_doubles = (cloud.details.notes or _Notes()).has_doubles
+    if points.dtype == np.float32 or has_doubles:  # A file's own doubles lose no digit.
         return _table.narrowed(points, np.float32).dtype.type
     return np.float32 if fits_float32(points) else np.float64
 

@@ -58,6 +58,7 @@ def read(
             size=len(cloud.points),
             structure=contents.structure(),
             brightest=brightest(cloud.attributes),
+            spelling=contents.spelling,
         )
 
     points = cloud.points

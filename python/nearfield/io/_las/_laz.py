@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
 import laspy
@@ -43,8 +44,8 @@ def decompressed(file: BinaryIO, header: laspy.LasHeader, end: int, size: int) -
     # Only these chunks do not say how full they are. A decoder takes its chunk's last byte for
     # the last point, so a byte that is left over means more points.
     if header.point_format.id not in _LAYERS and not layout.uses_variable_size_chunks():
+        last = count - sum(points for points, _ in chunks[:-1])
         if chosen != laspy.LazBackend.Lazrs:  # It takes whole chunks, whatever it needs of them.
-            last = count - sum(points for points, _ in chunks[:-1])
             stream = Stream(file)
             reader = _opened(file, stream, header, chunks, laspy.LazBackend.Lazrs)
             with stream.in_use():
@@ -52,6 +53,14 @@ def decompressed(file: BinaryIO, header: laspy.LasHeader, end: int, size: int) -
                 reader.read_n_points(last)
         if not stream.has_ended:
             raise surplus(count)
+        # Regular points take less than a byte each. The counts by return may be out of date, so
+        # they are only believed if the chunk does hold as many.
+        more = int(header.number_of_points_by_return.sum()) - count
+        if 0 < more <= min(chunks[-1][0] - last, _MAX_PARALLEL_CHUNK):
+            with suppress(lazrs.LazrsError):
+                with stream.in_use():
+                    reader.read_n_points(more)
+                raise surplus(count)
 
 
 def _opened(

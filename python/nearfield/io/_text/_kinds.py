@@ -1,7 +1,7 @@
 """What each column of a table holds, judged by all of its rows."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -20,11 +20,12 @@ _INTEGER = re.compile(r"-?\d+")
 class Census:
     """The first decimals show their mark. Any row may show that a column is text."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, as_text: Collection[str]) -> None:
         self._layout = layout
         self._open = {i for i, name in enumerate(layout.names) if name not in ("x", "y", "z")}
         self._open -= layout.skipped
-        self._text: set[int] = set()
+        self._text = {i for i in self._open if layout.names[i] in as_text}
+        self._open -= self._text
         self._largest = dict.fromkeys(self._open, 0)  # Of the integers that float64 would round.
         self._with_gaps: set[int] = set()
         self._with_reals: set[int] = set()

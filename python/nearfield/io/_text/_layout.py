@@ -88,6 +88,8 @@ def find_layout(lines: Iterator[Line], columns: tuple[str, ...] | None, *, is_pt
     _check_titles(above, separator, len(first))
     count, widths = _count_line(above), range(len(filled(first)), len(first) + 1)
     header, titles = _header(above, separator, widths, line)
+    if header is None and width < len(first):
+        width = _filled_width(lines, separator, width, len(first))
     if header is not None:
         names = _checked_names(titles, header)
         if columns is not None:
@@ -105,6 +107,16 @@ def find_layout(lines: Iterator[Line], columns: tuple[str, ...] | None, *, is_pt
     skipped = frozenset(i for i, title in enumerate(columns or ()) if title == SKIPPED)
     comments = _comments(above, header)
     return Layout(separator, names, _axes(names, titles), count, comments, sample, skipped)
+
+
+def _filled_width(lines: Iterator[Line], separator: str | None, width: int, most: int) -> int:
+    """Empty cells at the end of the first rows are padding, unless a later row fills them."""
+    for line in lines:
+        if line[1].rstrip(BLANKS).count(separator or " ") >= width and not is_skipped(line[1]):
+            width = max(width, len(filled(cells_of(line, separator))))
+            if width >= most:
+                return most
+    return width
 
 
 def _axes(names: list[str], titles: list[str]) -> tuple[str, ...]:

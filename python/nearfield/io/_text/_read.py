@@ -3,9 +3,11 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -37,16 +39,30 @@ _ONLY_DIGITS = re.compile(r"[-+.eE0-9]*")
 
 
 def read(file: BinaryIO, reading: Reading) -> Contents:
-    return Contents(_chunks(file, reading))
+    spelling = partial(_spelling, Path(file.name).absolute(), reading)
+    return Contents(_chunks(file, reading), spelling=spelling)
 
 
-def _chunks(file: BinaryIO, reading: Reading) -> Iterator[PointCloud]:
+def _spelling(path: Path, reading: Reading, names: Collection[str]) -> Columns:
+    """Read again on demand, since few clouds go back into a table. The file may be gone by then."""
+    with suppress(OSError, ValueError), path.open("rb") as file:
+        parts = [
+            {name: cells for name, cells in chunk.attributes.items() if name in names}
+            for chunk in _chunks(file, reading, names)
+        ]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return {}
+
+
+def _chunks(
+    file: BinaryIO, reading: Reading, as_text: Collection[str] = ()
+) -> Iterator[PointCloud]:
     """In two passes, because every chunk must have the types that the last row may call for."""
     with io.TextIOWrapper(file, reading.encoding or "utf-8", "surrogateescape") as text:
         try:
             is_pts = file.name.lower().endswith(".pts")
             layout = find_layout(lines_of(text), reading.columns, is_pts=is_pts)
-            census = Census(layout)
+            census = Census(layout, as_text)
             lines: Iterator[str] = iter(())
             if layout.sample:
                 census.take(blocks_of(text, layout.sample[0], _BLOCK))

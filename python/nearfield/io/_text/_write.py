@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -13,7 +14,7 @@ from nearfield.io._cloud import spans
 from nearfield.io._crs import unit_in
 from nearfield.io._description import Conventions, Description, as_numbers, components
 from nearfield.io._names import PLY_NORMAL, RGB, Columns, is_standard, key
-from nearfield.io._text._cells import escaped
+from nearfield.io._text._cells import MISSING, escaped
 from nearfield.io._text._layout import PTS_COLUMNS
 
 _CELLS_AT_A_TIME = 500_000
@@ -29,7 +30,7 @@ def check(cloud: Description, extension: str) -> None:
 def write(file: BinaryIO, cloud: Description, extension: str) -> None:
     separator = _SEPARATORS.get(extension, " ")
     columns, count = _columns(cloud, extension), len(cloud.points)
-    gaps = cloud.details.notes or {}
+    gaps, spelled = cloud.details.notes or {}, _as_spelled(cloud, columns, separator)
 
     def put(lines: Iterable[str]) -> None:
         file.write("\n".join([*lines, ""]).encode(errors="surrogateescape"))
@@ -43,7 +44,12 @@ def write(file: BinaryIO, cloud: Description, extension: str) -> None:
         put(_header(cloud, list(columns), extension))
     for rows in spans(count, _CELLS_AT_A_TIME // (3 + len(columns))):
         cells = [_digits(axis) for axis in _rounded(cloud, cloud.coordinates(rows)).T]
-        cells += [_cells(v[rows], gaps.get(name, "nan"), separator) for name, v in columns.items()]
+        cells += [
+            spelled[name][rows].tolist()
+            if name in spelled
+            else _cells(values[rows], gaps.get(name, "nan"), separator)
+            for name, values in columns.items()
+        ]
         put(map(separator.join, zip(*cells, strict=True)))
 
 
@@ -64,6 +70,27 @@ def _columns(cloud: Description, extension: str) -> Columns:
         elif any((np.strings.find(values, end) >= 0).any() for end in "\r\n"):
             raise ValueError(f"attribute {name!r} holds a line break, which a row of text cannot")
     return columns
+
+
+def _as_spelled(cloud: Description, columns: Columns, separator: str) -> Columns:
+    """The input's own cells for the columns that may hold codes, if their numbers are unchanged."""
+    names = {n for n, v in columns.items() if v.dtype == np.float64 and not is_standard(n)}
+    names -= cloud.added
+    if not names or cloud.details.spelling is None:
+        return {}
+    spelled = {}
+    for name, cells in cloud.details.spelling(names).items():
+        values, words = columns[name], np.strings.replace(cells, ",", ".")
+        if len(words) != len(values):
+            continue
+        is_gap = np.isnan(values)
+        gaps = words[is_gap].tolist()
+        with suppress(ValueError):
+            is_same = np.array_equal(words[~is_gap].astype(np.float64), values[~is_gap])
+            if is_same and {gap.lower().lstrip("+-") for gap in set(gaps)} <= {"nan", *MISSING}:
+                words[is_gap] = [_quoted(gap, separator) for gap in gaps]
+                spelled[name] = words
+    return spelled
 
 
 def _pts_columns(cloud: Description, given: Columns) -> Columns:
