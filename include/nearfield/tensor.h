@@ -39,10 +39,7 @@ class NF_API TensorView {
   template <class T = void>
   [[nodiscard]] T* data() const {
     using Element = std::remove_cv_t<T>;
-    if constexpr (requires {
-                    std::tuple_size<Element>::value;
-                    typename Element::value_type;
-                  }) {
+    if constexpr (requires(Element* array) { array->front(); }) {
       (void)data<typename Element::value_type>();
     } else if constexpr (!std::is_void_v<Element> && !std::is_same_v<Element, char> &&
                          !std::is_same_v<Element, std::byte>) {

@@ -42,7 +42,7 @@ struct SortedPicks {
   template <class Sums>
   NF_INLINE void sum_row(Sums sums, int64_t row, int32_t slot, const T* block_sums, T* out) const {
     if (first > 0) sums.add(out + (row * channels), 1);
-    while (slot < count && rows[slot] == row) {
+    while (slot < count && int64_t{rows[slot]} == row) {
       if (starts_whole_block(slot)) {
         sums.add(block_sums + (slot / kBlock * channels), 1);
         sums.settle();

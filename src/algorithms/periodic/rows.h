@@ -108,7 +108,7 @@ NF_HD void fill_image_row(const SearchProblem<T>& problem, const PeriodicView<T,
 
 /// The two passes of a radius search, as PortableRows offers them.
 struct ImageRows {
-  static constexpr double kQuicklyCounted = 0x1p25;
+  static double quickly_counted(const ExecutorBase& /*exec*/) { return 0x1p25; }
 
   template <class Exec, class T, int kDim>
   static void count(Exec& exec, const SearchProblem<T>& problem, const PeriodicView<T, kDim>& view,

@@ -160,7 +160,7 @@ Neighbors search_images(Exec& exec, const RadiusSearchArgs& args, const BoxArgs&
       },
       50);
   const AllImages<T, kDim> candidates{problem, view, index.report(exec).most_cells};
-  refuse_huge_result(exec, args, candidates, ImageRows::kQuicklyCounted);
+  refuse_huge_result(exec, args, candidates, ImageRows::quickly_counted(exec));
   return search_rows<ImageRows>(exec, args, problem, view);
 }
 

@@ -50,8 +50,8 @@ NF_HD void fill_row(const SearchProblem<T>& problem, const View& index, const Ro
 /// The two passes of a radius search, with one query per work item, over a grid or a tree. Tuned
 /// kernels offer the same.
 struct PortableRows {
-  /// About as many pairs as `count` gets through in a third of a second.
-  static constexpr double kQuicklyCounted = 0x1p27;
+  /// About as many pairs as `count` gets through in half a second.
+  static double quickly_counted(const ExecutorBase& /*exec*/) { return 0x1p27; }
 
   /// Writes each query's number of pairs.
   template <class Exec, class T, class View>

@@ -63,8 +63,8 @@ Neighbors search_rows(Exec& exec, const RadiusSearchArgs& args, const SearchProb
     return args.out != nullptr ? Tensor(args.out->*buffer, nullptr)
                                : ctx.empty(std::move(shape), dtype);
   };
-  const bool may_take_long =
-      args.box || refuse_huge_result(exec, args, AllPairs<T>{problem}, Kernels::kQuicklyCounted);
+  const bool may_take_long = args.box || refuse_huge_result(exec, args, AllPairs<T>{problem},
+                                                            Kernels::quickly_counted(exec));
   Neighbors found;
   found.counts = result(&NeighborBuffers::counts, {num_rows}, int64);
   Kernels::count(exec, problem, index, found.counts.data<int64_t>());

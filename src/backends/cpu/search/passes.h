@@ -148,7 +148,7 @@ struct GroupFiller {
 
 /// The passes, as PortableRows offers them.
 struct SimdRows {
-  static constexpr double kQuicklyCounted = 0x1p30;
+  static double quickly_counted(const Executor& /*exec*/) { return 0x1p30; }
 
   template <class T, class View>
   static void count(Executor& exec, const SearchProblem<T>& problem, const View& index,

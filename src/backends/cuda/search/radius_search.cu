@@ -40,7 +40,9 @@ void sweep(Executor& exec, const SearchProblem<T>& problem, const View& index, c
 }
 
 struct WarpRows {
-  static constexpr double kQuicklyCounted = 0x1p39;
+  static double quickly_counted(const Executor& exec) {
+    return 0x1p33 * exec.attribute(cudaDevAttrMultiProcessorCount);
+  }
 
   template <class T, class View>
   static void count(Executor& exec, const SearchProblem<T>& problem, const View& index,
