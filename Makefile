@@ -63,6 +63,7 @@ lint: $(VENV)/has-lint $(VENV)/has-test $(GTEST) build
 	"$(BIN)/ruff" format --check
 	"$(BIN)/ruff" check
 	"$(BIN)/mypy"
+	"$(BIN)/python" scripts/check_layers.py
 	"$(BIN)/run-clang-tidy.py" -quiet -p $(BUILD) '^(?!.*/site-packages/).*\.cpp$$'
 
 format: $(VENV)/has-lint
@@ -127,8 +128,8 @@ aarch64: $(VENV)/has-build .tools/has-gtest-aarch64
 	qemu-aarch64 -L /usr/aarch64-linux-gnu build/$@/tests/cpp/nearfield_tests --gtest_brief=1
 
 # One wheel, under each version of PyTorch, with the tests that are marked as slow.
-TORCH_TESTS = $(addprefix tests/python/test_,$(addsuffix .py,conv_autograd frameworks \
-  indexing_frameworks layers ragged search_frameworks torch_compile voxels))
+TORCH_TESTS = $(addprefix tests/python/,torch runtime/test_frameworks.py ops/test_ragged.py \
+  ops/test_voxels.py ops/conv/test_conv_autograd.py ops/*/test_*_frameworks.py)
 torch-versions: $(VENV)/has-build $(TORCH_VERSIONS:%=.tools/has-torch-%)
 	rm -rf build/$@
 	"$(BIN)/pip" wheel --quiet --no-deps --no-build-isolation --wheel-dir build/$@ . \

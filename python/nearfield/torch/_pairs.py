@@ -66,7 +66,7 @@ class Pairs:
     """An immutable list with a row of points for each centre.
 
     It holds copies of its inputs and hands out copies, so nothing can change what layers have
-    derived from it. Each stream and each CUDA graph derives its own, and so none waits for another or
+    derived from it. Each stream and each CUDA graph derives its own, so none waits for another or
     frees its memory.
     """
 

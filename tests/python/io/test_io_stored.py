@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nearfield as nf
 
-FOLDER = Path(__file__).parent / "stored" / "files"
+FOLDER = Path(__file__).parents[1] / "stored" / "files"
 POINTS = [[0.5, 1.25, 2], [3.1, 4.2, 5.3], [-6, 7.75, 8]]
 COLORS = [[255, 128, 0], [1, 2, 3], [144, 255, 255]]
 
