@@ -59,6 +59,9 @@ add_library(
   src/ops/search/spatial_index.cpp
   src/ops/trilinear.cpp
   src/ops/value_checks.cpp
+  src/ops/voxel_conv/convolve.cpp
+  src/ops/voxel_conv/kernel_map.cpp
+  src/ops/voxel_conv/make_map.cpp
   src/ops/voxels.cpp)
 add_library(nearfield::nearfield ALIAS nearfield)
 nearfield_set_up(nearfield)

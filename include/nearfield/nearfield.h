@@ -14,6 +14,7 @@
 #include "nearfield/features.h"
 #include "nearfield/grouping.h"
 #include "nearfield/indexing.h"
+#include "nearfield/kernel_map.h"
 #include "nearfield/knn.h"
 #include "nearfield/neighbors.h"
 #include "nearfield/ragged.h"
@@ -22,4 +23,5 @@
 #include "nearfield/spatial_index.h"
 #include "nearfield/tensor.h"
 #include "nearfield/trilinear.h"
+#include "nearfield/voxel_conv.h"
 #include "nearfield/voxels.h"

@@ -13,6 +13,7 @@
 #include "core/indexing_args.h"
 #include "core/search_args.h"
 #include "core/voxel_args.h"
+#include "core/voxel_conv_ops.h"
 #include "nearfield/boxes.h"
 #include "nearfield/conv.h"
 #include "nearfield/neighbors.h"
@@ -171,8 +172,9 @@ struct OpTable {
   void (*points_in_boxes)(const Context&, const TensorView& points, const TensorView& boxes,
                           const BoxContents& out);
 
-  /// Filled in from a translation unit of its own.
+  /// Each filled in from a translation unit of its own.
   ConvPasses conv{};
+  VoxelConvOps voxel_conv{};
 };
 
 }  // namespace nearfield

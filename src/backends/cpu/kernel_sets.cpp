@@ -8,6 +8,7 @@ namespace nearfield::cpu {
 OpTable portable_kernels() {
   OpTable ops = portable_ops<Executor>();
   ops.conv = portable_conv_kernels();
+  ops.voxel_conv = portable_voxel_conv_kernels();
   return ops;
 }
 

@@ -8,6 +8,7 @@ namespace nearfield::cpu {
 
 OpTable portable_kernels();
 ConvPasses portable_conv_kernels();
+VoxelConvOps portable_voxel_conv_kernels();
 OpTable baseline_kernels();
 #ifdef __x86_64__
 OpTable avx2_kernels();

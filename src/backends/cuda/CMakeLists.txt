@@ -27,4 +27,5 @@ target_compile_options(
   PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--extended-lambda;--expt-relaxed-constexpr>"
           "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=cross-execution-space-call>")
 set_target_properties(nearfield_cuda PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
+add_subdirectory(voxel_conv)
 install(TARGETS nearfield_cuda DESTINATION ${CMAKE_INSTALL_LIBDIR})

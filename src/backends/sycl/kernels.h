@@ -12,6 +12,7 @@ std::vector<KernelSet> kernel_sets();
 /// Tuned entries hand it the cases that they do not cover.
 const OpTable& portable_table();
 ConvPasses portable_conv_table();
+VoxelConvOps portable_voxel_conv_table();
 
 void tuned_continuous_conv(const Context& ctx, const ConvArgs& args, const TensorView& out);
 

@@ -8,6 +8,7 @@ const OpTable& portable_table() {
   static const OpTable table = [] {
     OpTable ops = portable_ops<Executor>();
     ops.conv = portable_conv_table();
+    ops.voxel_conv = portable_voxel_conv_table();
     return ops;
   }();
   return table;

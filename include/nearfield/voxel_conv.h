@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <variant>
+
+#include "nearfield/context.h"
+#include "nearfield/export.h"
+#include "nearfield/kernel_map.h"
+#include "nearfield/tensor.h"
+
+namespace nearfield {
+
+/// Each sum becomes `sum * scale + bias + residual`, and is then activated and rounded once.
+struct VoxelConvOptions {
+  std::optional<TensorView> scale{};     ///< [Cout], of any floating-point dtype: a folded norm.
+  std::optional<TensorView> bias{};      ///< Likewise.
+  std::optional<TensorView> residual{};  ///< [M, Cout], in the dtype of the features.
+  double negative_slope = 1;             ///< Scales negative results: 0 makes a ReLU.
+  /// Lets a GPU cut the factors of float32 products to TF32 (relative errors near 1e-3).
+  bool allow_tf32 = false;
+};
+
+/// out[o] = sum over the map's pairs (i, o) in each cell k of features[i] * filters[k].
+///
+/// `features` is [N, Cin], `filters` [cells, Cin, Cout] and the result [M, Cout], for the map's N
+/// inputs and M outputs. All have one floating-point dtype; sums are taken in float32, or in
+/// float64 for that. Filters are read in place whatever their strides, so another layout is only a
+/// view. A row without pairs has the sum 0. A filter that is not finite may also spoil rows that
+/// lack its cell. Results are deterministic: the same call on the same device gives the same bits.
+/// Never waits.
+NF_API Tensor voxel_conv(const Context& ctx, const TensorView& features, const TensorView& filters,
+                         const KernelMap& map, const VoxelConvOptions& options = {});
+
+/// The same into `out`, which is row-major and shares no memory with the inputs.
+NF_API void voxel_conv_into(const Context& ctx, const TensorView& features,
+                            const TensorView& filters, const KernelMap& map, const TensorView& out,
+                            const VoxelConvOptions& options = {});
+
+struct VoxelConvBackwardOptions {
+  /// For each gradient: false to leave it out, true to have it allocated, or a row-major tensor to
+  /// write it to, which shares no memory with the inputs.
+  std::variant<bool, TensorView> features = true, filters = true, bias = false;
+  bool allow_tf32 = false;
+};
+
+/// Those that were wanted, in the dtype of the features: [N, Cin], [cells, Cin, Cout] and [Cout].
+struct VoxelConvGradients {
+  std::optional<Tensor> features, filters, bias;
+};
+
+/// The gradients of sum(out * out_gradient), where `out` is `voxel_conv` with at most a bias. They
+/// are deterministic too. The map must not be `forward_only`. Never waits.
+NF_API VoxelConvGradients voxel_conv_backward(const Context& ctx, const TensorView& out_gradient,
+                                              const TensorView& features, const TensorView& filters,
+                                              const KernelMap& map,
+                                              const VoxelConvBackwardOptions& options = {});
+
+}  // namespace nearfield

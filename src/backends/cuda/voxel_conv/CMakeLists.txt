@@ -1,0 +1,1 @@
+target_sources(nearfield_cuda PRIVATE portable.cu)

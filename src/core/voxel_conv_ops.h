@@ -1,0 +1,92 @@
+#pragma once
+
+// The kernels of sparse voxel convolution. Their arguments are as in op_table.h, and no result is
+// empty.
+
+#include <array>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+
+#include "nearfield/context.h"
+#include "nearfield/kernel_map.h"
+
+namespace nearfield {
+
+inline constexpr int kSiteAxes = 4;
+
+/// A batch index and four positions. With fewer axes the first positions are 0.
+template <class T>
+using PerSiteColumn = std::array<T, 1 + kSiteAxes>;
+
+/// Inclusive at both ends.
+struct SiteBox {
+  PerSiteColumn<int64_t> low{}, high{};
+};
+
+/// Along one axis, cell k joins a coarse position c and the fine one c * stride - padding +
+/// k * dilation.
+struct KernelAxis {
+  int32_t size = 1, stride = 1, dilation = 1;
+  int64_t padding = 0;
+
+  /// The most cells in which one position has a partner.
+  [[nodiscard]] int32_t fan_out(bool from_coarse) const {
+    return from_coarse ? size : ((size - 1) / (stride / std::gcd(stride, dilation))) + 1;
+  }
+};
+
+struct KernelGeometry {
+  std::array<KernelAxis, kSiteAxes> axes{};
+  bool coarse_inputs = false;  ///< As in a transposed map.
+
+  [[nodiscard]] int64_t num_cells() const {
+    int64_t count = 1;
+    for (const KernelAxis& axis : axes) count *= axis.size;
+    return count;
+  }
+
+  /// The most pairs that one input has.
+  [[nodiscard]] int64_t fan_out() const {
+    int64_t count = 1;
+    for (const KernelAxis& axis : axes) count *= axis.fan_out(coarse_inputs);
+    return count;
+  }
+};
+
+struct VoxelConvArgs {
+  Tensor features;
+  TensorView filters;  ///< With any strides.
+  const CellTable* table = nullptr;
+  std::optional<Tensor> scale{}, bias{};  ///< In the dtype of the sums.
+  std::optional<Tensor> residual{};
+  double negative_slope = 1;
+  bool allow_tf32 = false;
+};
+
+struct VoxelFilterGradientArgs {
+  Tensor features, out_gradient;
+  const PairLists* lists = nullptr;
+  bool inverse = false;
+  bool allow_tf32 = false;
+};
+
+struct VoxelConvOps {
+  /// Waits. There is at least one row.
+  SiteBox (*bounding_box)(const Context&, const TensorView& coordinates);
+
+  /// The sorted sites within `bounds` that have a pair with one of the inputs, of which there is at
+  /// least one. Waits for their number.
+  Tensor (*new_sites)(const Context&, const TensorView& inputs, const KernelGeometry&,
+                      const SiteBox& bounds);
+
+  /// Fills in the tensors that `map` has. Either set of coordinates may be empty.
+  void (*fill_map)(const Context&, const TensorView& inputs, const TensorView& outputs,
+                   const KernelGeometry&, const KernelMapParts& map);
+
+  void (*convolve)(const Context&, const VoxelConvArgs&, const TensorView& out);
+  void (*filter_gradient)(const Context&, const VoxelFilterGradientArgs&, const TensorView& out);
+  void (*bias_gradient)(const Context&, const TensorView& out_gradient, const TensorView& out);
+};
+
+}  // namespace nearfield
