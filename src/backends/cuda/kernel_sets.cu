@@ -1,6 +1,7 @@
 #include "backends/cuda/indexing/kernels.h"
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/runtime.h"
+#include "backends/cuda/voxel_conv/kernels.h"
 
 namespace nearfield::gpu {
 namespace {
@@ -29,17 +30,22 @@ std::vector<KernelSet> supported_kernel_sets(int device) {
   oldest.nonzero = tuned_nonzero;
   oldest.get_rows = tuned_get_rows;
   oldest.set_rows = tuned_set_rows;
+  oldest.voxel_conv = tuned_voxel_conv_table(TensorCores::sm_75);
   if (architecture_for(device) < 800) return sets;
   OpTable& narrow = add("sm_80");
   narrow.continuous_conv = tuned_continuous_conv<false>;
   narrow.conv.filter_gradient = tuned_filter_gradient<false>;
   narrow.conv.pair_responses = tuned_pair_responses;
+  narrow.voxel_conv = tuned_voxel_conv_table(TensorCores::sm_80);
   if (device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device) < kWideChunkBytes)
     return sets;
   OpTable& wide = add("sm_90");
   wide.continuous_conv = tuned_continuous_conv<true>;
   wide.conv.filter_gradient = tuned_filter_gradient<true>;
   wide.conv.conv_with_filter_gradient = tuned_conv_with_filter_gradient;
+  if (device_attribute(cudaDevAttrComputeCapabilityMajor, device) == 9) {
+    wide.voxel_conv = tuned_voxel_conv_table(TensorCores::sm_90a);
+  }
   return sets;
 }
 

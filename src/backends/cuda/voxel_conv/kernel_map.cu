@@ -1,0 +1,197 @@
+// Kernel maps in one round of look-ups, of which a submanifold needs only half. They are stored by
+// row, listed as pairs from there, and then moved to the slots that the sort has given the rows.
+
+#include <algorithm>
+
+#include "algorithms/voxel_conv/slot_order.h"
+#include "backends/cuda/voxel_conv/map_steps.cuh"
+#include "backends/cuda/voxel_conv/site_slots.cuh"
+#include "backends/cuda/warp.cuh"
+
+namespace nearfield::gpu {
+namespace {
+
+constexpr int kThreads = CellTable::kSlotMultiple;
+constexpr int kMovedCells = 8;  // whose loads are in flight at once
+
+/// The spare lines of `FoundSources`. Beyond this, moving takes several launches.
+constexpr int64_t kSpareBytes = 48 << 20;
+
+__device__ int64_t own_row() { return (int64_t{blockIdx.x} * kThreads) + threadIdx.x; }
+
+__global__ void __launch_bounds__(kThreads) insert_sites_kernel(const SiteSlots table) {
+  table.insert(own_row());
+}
+
+struct LookUps {
+  voxel::Sites rows;
+  voxel::Reach reach;
+  SiteSlots sources;
+  SiteSlots repeats;  ///< Of the rows, if `rows_repeat`.
+  bool rows_repeat;
+  bool submanifold;
+};
+
+/// A thread has one row, and the cells of one line along the last axis.
+__global__ void __launch_bounds__(kThreads)
+    look_up_kernel(const __grid_constant__ LookUps problem, const FoundSources found) {
+  const int64_t row = own_row();
+  if (row >= found.rows) return;
+  const voxel::Reach& reach = problem.reach;
+  const voxel::Site site = problem.rows[row];
+  voxel::Site partner = site;
+  bool exists = !problem.rows_repeat || !problem.repeats.is_repeat(row);
+  const unsigned line_cell[]{blockIdx.z / reach.axes[1].size, blockIdx.z % reach.axes[1].size,
+                             blockIdx.y};
+#pragma unroll
+  for (int axis = 0; axis < 3; ++axis) {
+    exists = reach.partner(axis, site[1 + axis], line_cell[axis], partner[1 + axis]) && exists;
+  }
+  const int length = reach.axes[3].size;
+  const auto first = static_cast<int>((blockIdx.z * gridDim.y) + blockIdx.y) * length;
+  const int centre = problem.submanifold ? found.cells / 2 : found.cells;
+  for (int k = 0; k < length && first + k <= centre; ++k) {
+    const int cell = first + k;
+    if (cell == centre) {
+      found.add(cell, row, static_cast<int32_t>(row));
+    } else if (reach.partner(3, site[4], k, partner[4]) && exists) {
+      const int32_t source = problem.sources.find(partner);
+      if (source < 0) continue;
+      found.add(cell, row, source);
+      if (problem.submanifold) found.add(found.cells - 1 - cell, source, static_cast<int32_t>(row));
+    }
+  }
+}
+
+__global__ void __launch_bounds__(kThreads)
+    slot_keys_kernel(const FoundSources found, const voxel::SlotOrder order, uint32_t* keys,
+                     int32_t* rows) {
+  const int64_t row = own_row();
+  if (row >= found.rows) return;
+  uint32_t groups = found.mask(0, row);
+  if (found.cells > 32) {
+    groups = 0;
+    for (int first = 0; first < found.cells; first += 32) {
+      for (uint64_t bits = found.mask(first, row); bits != 0;) {
+        groups |= order.group_bit(first + pop_bit(bits));
+      }
+    }
+  }
+  keys[row] = order.key(groups);
+  rows[row] = static_cast<int32_t>(row);
+}
+
+/// A thread has one slot, and `kMovedCells` of the cells from `begin` to `end`.
+__global__ void __launch_bounds__(kThreads)
+    move_sources_kernel(const FoundSources found, const int32_t* sorted, int begin, int end,
+                        int32_t* order, int32_t* masks) {
+  const int64_t slot = own_row();
+  const int first = begin + (static_cast<int>(blockIdx.y) * kMovedCells);
+  const int32_t row = slot < found.rows ? sorted[slot] : -1;
+  const uint32_t mask = row >= 0 ? found.mask(first, row) : 0;
+  int32_t sources[kMovedCells];
+#pragma unroll
+  for (int i = 0; i < kMovedCells; ++i) {
+    sources[i] = ((mask >> ((first + i) % 32)) & 1U) != 0 ? found.line(first + i)[row] : -1;
+  }
+#pragma unroll
+  for (int i = 0; i < kMovedCells; ++i) {
+    if (first + i < end) found.table[((first + i) * found.slots) + slot] = sources[i];
+  }
+  if (first == 0) order[slot] = row;
+  if (first % 32 != 0) return;
+  constexpr int kLanes = CellTable::kSlotsPerMask;
+  const uint32_t any = warp_reduce<kLanes>(mask, [](uint32_t a, uint32_t b) { return a | b; });
+  if (slot % kLanes == 0) masks[((first / 32 * found.slots) + slot) / kLanes] = any;
+}
+
+/// `lists` may be null.
+void fill_table(MapExecutor& exec, const LookUps& problem, const voxel::SlotOrder& order,
+                const CellTable& table, const PairLists* lists) {
+  const int64_t rows = problem.rows.size();
+  const int64_t slots = table.order.size();
+  const auto cells = static_cast<int>(table.sources.shape(0));
+  const int64_t affordable = kSpareBytes / (slots * kMovedCells * 4);
+  const auto spare_lines =
+      static_cast<int>(std::min<int64_t>(std::max<int64_t>(affordable, 1) * kMovedCells, cells));
+  const auto spare = exec.scratch<int32_t>(spare_lines * slots);
+  const auto masks = exec.scratch<uint32_t>(table.masks.shape(0) * rows);
+  const FoundSources found{.table = table.sources.data<int32_t>(),
+                           .spare = spare.get(),
+                           .masks = masks.get(),
+                           .rows = rows,
+                           .slots = slots,
+                           .cells = cells,
+                           .spare_lines = spare_lines};
+  const unsigned blocks = blocks_for(slots, kThreads);
+  exec.zero(masks.get(), table.masks.shape(0) * rows * 4);
+  const auto& axes = problem.reach.axes;
+  const int planes = axes[0].size * axes[1].size;
+  const dim3 lines(blocks, axes[2].size, problem.submanifold ? (planes / 2) + 1 : planes);
+  exec.launch("look_up", look_up_kernel, {lines, kThreads}, problem, found);
+  if (lists != nullptr) list_pairs(exec, found, *lists);
+
+  auto keys = exec.scratch<uint32_t>(rows);
+  auto sorted = exec.scratch<int32_t>(rows);
+  exec.launch("slot_keys", slot_keys_kernel, {blocks, kThreads}, found, order, keys.get(),
+              sorted.get());
+  exec.sort_by_key(keys, sorted, rows, order.bits());
+  for (int begin = 0; begin < cells; begin += spare_lines) {
+    const int end = std::min(begin + spare_lines, cells);
+    exec.launch("move_sources", move_sources_kernel,
+                {dim3(blocks, blocks_for(end - begin, kMovedCells)), kThreads}, found, sorted.get(),
+                begin, end, table.order.data<int32_t>(), table.masks.data<int32_t>());
+  }
+}
+
+}  // namespace
+
+SiteSlots SiteSlots::of(Executor& exec, const voxel::Sites& sites, Scratch<uint4>& memory) {
+  // At most a quarter full: most look-ups are for empty sites, and end at a bucket with a gap.
+  const auto rows = static_cast<uint64_t>(sites.size());
+  const auto buckets = static_cast<int64_t>(std::bit_ceil(rows));
+  const int64_t units = buckets + ceil_div(sites.size(), sizeof(uint4));
+  memory = exec.scratch<uint4>(units);
+  SiteSlots table(sites);
+  table.buckets_ = memory.get();
+  table.repeats_ = reinterpret_cast<bool*>(memory.get() + buckets);
+  table.last_bucket_ = static_cast<uint32_t>(buckets - 1);
+  table.row_bits_ = static_cast<uint32_t>(std::bit_ceil(rows + 1) - 1);
+  exec.zero(memory.get(), units * sizeof(uint4));
+  exec.launch("insert_sites", insert_sites_kernel, {blocks_for(sites.size(), kThreads), kThreads},
+              table);
+  return table;
+}
+
+void tuned_fill_map(const Context& ctx, const TensorView& inputs, const TensorView& outputs,
+                    const KernelGeometry& kernel, const KernelMapParts& map) {
+  MapExecutor exec(ctx);
+  const voxel::SlotOrder order(kernel);
+  Scratch<uint4> input_memory;
+  const SiteSlots input_slots = SiteSlots::of(exec, voxel::Sites(inputs), input_memory);
+  if (map.num_outputs > 0) {
+    fill_table(exec,
+               {.rows = voxel::Sites(outputs),
+                .reach = {.axes = kernel.axes, .from_coarse = !kernel.coarse_inputs},
+                .sources = input_slots,
+                .repeats = input_slots,
+                .rows_repeat = map.submanifold,
+                .submanifold = map.submanifold},
+               order, map.forward, map.pairs ? &*map.pairs : nullptr);
+  } else if (map.pairs) {
+    exec.zero(map.pairs->splits.data(), map.pairs->splits.nbytes());
+  }
+  if (map.backward && map.num_inputs > 0) {
+    Scratch<uint4> output_memory;
+    fill_table(exec,
+               {.rows = voxel::Sites(inputs),
+                .reach = {.axes = kernel.axes, .from_coarse = kernel.coarse_inputs},
+                .sources = SiteSlots::of(exec, voxel::Sites(outputs), output_memory),
+                .repeats = input_slots,
+                .rows_repeat = true,
+                .submanifold = false},
+               order, *map.backward, nullptr);
+  }
+}
+
+}  // namespace nearfield::gpu
