@@ -14,6 +14,7 @@
 
 #include <cstdint>
 
+#include "backends/cuda/tf32.cuh"
 #include "backends/cuda/warp.cuh"
 
 namespace nearfield::gpu {
@@ -36,7 +37,8 @@ struct Fragment {
     const float values[kCount]{given...};
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      high[i] = (__float_as_uint(values[i]) + (kPrecise ? 0 : 0x1000U)) & 0xffffe000U;
+      const uint32_t bits = __float_as_uint(values[i]);
+      high[i] = kPrecise ? bits & kTf32Bits : rounded_to_tf32(bits);
       const float rest = values[i] - __uint_as_float(high[i]);
       correction[i] = bits_as<uint32_t>(static_cast<__nv_bfloat162_raw>(
           kCount == 4 ? __floats2bfloat162_rn(rest, __uint_as_float(high[i]))

@@ -1,5 +1,6 @@
 // Brings rows and filters into the forms that the kernels read.
 
+#include "backends/cuda/tf32.cuh"
 #include "backends/cuda/voxel_conv/launches.cuh"
 #include "backends/cuda/voxel_conv/tile_order.cuh"
 
@@ -7,11 +8,6 @@ namespace nearfield::gpu {
 namespace {
 
 constexpr int kThreads = 256;
-
-/// Tensor cores would cut the low bits off.
-__device__ uint32_t rounded_to_tf32(uint32_t bits) {
-  return is_finite(__uint_as_float(bits)) ? (bits + 0x1000U) & 0xffffe000U : bits;
-}
 
 /// A block's threads are consecutive units of one chunk of one cell. The first block orders the
 /// tiles instead.

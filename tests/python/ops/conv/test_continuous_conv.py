@@ -144,11 +144,13 @@ def test_non_finite_points_and_their_features_disturb_nothing(device, rng, chann
 
 
 @pytest.mark.parametrize("channels", [(4, 8), (32, 32), (32, 3)])
-def test_a_nan_feature_reaches_only_the_rows_that_use_it(device, rng, channels):
+@pytest.mark.parametrize("tf32", [False, True])
+def test_a_nan_feature_reaches_only_the_rows_that_use_it(device, rng, channels, tf32):
     inputs = conv_inputs(rng, [3] * 50, channels=channels)
     inputs["features"][0, 0] = np.nan
     uses_it = (inputs["indices"].reshape(50, 3) == 0).any(axis=1)
-    np.testing.assert_array_equal(np.isnan(convolve(device, **inputs)).any(axis=1), uses_it)
+    out = convolve(device, **inputs, allow_tf32=tf32)
+    np.testing.assert_array_equal(np.isnan(out).any(axis=1), uses_it)
 
 
 @pytest.mark.parametrize("mapping", list(reference.MAPPINGS))
