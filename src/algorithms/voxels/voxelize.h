@@ -30,7 +30,7 @@ struct SortedPoints {
     return whole_keys || differs || keys[slot] == left_out ? differs : changes_cell(slot);
   }
 
-  [[nodiscard]] NF_OUTLINE bool changes_cell(int64_t slot) const {
+  [[nodiscard]] NF_INLINE bool changes_cell(int64_t slot) const {
     const int64_t cloud = points.cloud_of(order[slot]);
     for (int axis = 0; axis < grid.dim; ++axis) {
       if (cell(slot, axis, cloud) != cell(slot - 1, axis, cloud)) return true;
