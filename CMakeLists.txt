@@ -22,47 +22,8 @@ include(cmake/dlpack.cmake)
 include(cmake/targets.cmake)
 find_package(Threads REQUIRED)
 
-add_library(
-  nearfield SHARED
-  src/core/checker.cpp
-  src/core/context.cpp
-  src/core/device.cpp
-  src/core/dlpack.cpp
-  src/core/dtype.cpp
-  src/core/interruption.cpp
-  src/core/plugin.cpp
-  src/core/tensor.cpp
-  src/ops/boxes.cpp
-  src/ops/clouds.cpp
-  src/ops/conv/backward.cpp
-  src/ops/conv/call.cpp
-  src/ops/conv/forward.cpp
-  src/ops/conv/packed.cpp
-  src/ops/conv/transpose.cpp
-  src/ops/copy.cpp
-  src/ops/grouping.cpp
-  src/ops/indexing/index_get.cpp
-  src/ops/indexing/index_set.cpp
-  src/ops/indexing/nonzero.cpp
-  src/ops/indexing/operands.cpp
-  src/ops/indexing/selection.cpp
-  src/ops/neighbors.cpp
-  src/ops/outputs.cpp
-  src/ops/pair_vectors.cpp
-  src/ops/ragged.cpp
-  src/ops/sampling.cpp
-  src/ops/search/ball_query.cpp
-  src/ops/search/features.cpp
-  src/ops/search/knn.cpp
-  src/ops/search/radius_search.cpp
-  src/ops/search/request.cpp
-  src/ops/search/spatial_index.cpp
-  src/ops/trilinear.cpp
-  src/ops/value_checks.cpp
-  src/ops/voxel_conv/convolve.cpp
-  src/ops/voxel_conv/kernel_map.cpp
-  src/ops/voxel_conv/make_map.cpp
-  src/ops/voxels.cpp)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/core/*.cpp src/ops/*.cpp src/registry/*.cpp)
+add_library(nearfield SHARED ${library_sources})
 add_library(nearfield::nearfield ALIAS nearfield)
 nearfield_set_up(nearfield)
 target_compile_features(nearfield PUBLIC cxx_std_20)
@@ -95,8 +56,8 @@ if(NEARFIELD_SYCL)
 endif()
 
 if(NEARFIELD_PYTHON)
-  add_subdirectory(src/python)
-  add_subdirectory(src/xla)
+  add_subdirectory(src/bindings/python)
+  add_subdirectory(src/bindings/xla)
 endif()
 if(NEARFIELD_TESTS)
   enable_testing()

@@ -63,6 +63,7 @@ lint: $(VENV)/has-lint $(VENV)/has-test $(GTEST) build
 	"$(BIN)/ruff" format --check
 	"$(BIN)/ruff" check
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports" --no-cache
 	"$(BIN)/python" scripts/check_layers.py
 	"$(BIN)/run-clang-tidy.py" -quiet -p $(BUILD) '^(?!.*/site-packages/).*\.cpp$$'
 

@@ -1,5 +1,5 @@
 # A plugin only loads into a library that was built from the same shared headers.
-file(GLOB shared_headers CONFIGURE_DEPENDS include/nearfield/*.h src/core/*.h)
+file(GLOB shared_headers CONFIGURE_DEPENDS include/nearfield/*.h src/core/*.h src/core/kernels/*.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shared_headers})
 set(NEARFIELD_HEADER_DIGEST "")
 foreach(header IN LISTS shared_headers)

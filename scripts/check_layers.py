@@ -14,8 +14,12 @@ LAYERS = {
     "src/core": ("include",),
     "src/algorithms": ("src/core", "include"),
     **{f"src/backends/{name}": _BELOW_OPS for name in ("cpu", "cuda", "sycl")},
-    "src/ops": _BELOW_OPS,
-    **{f"src/{name}": ("src/ops", "src/core", "include") for name in ("python", "xla")},
+    "src/registry": ("src/core", "include"),
+    "src/ops": ("src/registry", *_BELOW_OPS),
+    **{
+        f"src/bindings/{name}": ("src/ops/prepare.h", "src/registry", "src/core", "include")
+        for name in ("python", "xla")
+    },
 }
 
 

@@ -2,6 +2,9 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <variant>
 
@@ -12,7 +15,7 @@
 
 namespace nearfield {
 namespace detail {
-class SharedTaps;
+struct SharedTaps;
 }  // namespace detail
 
 /// How an offset within the extent is mapped to the filter's cube.
@@ -33,6 +36,15 @@ enum class Interpolation : uint8_t {
 enum class Window : uint8_t {
   none,
   poly6,  ///< max(0, 1 - r^2)^3
+};
+
+/// Keeps each pair's place in the filter and its weight from call to call, on the devices that
+/// store those. All calls that share one have the same op, stream, list, points and extent.
+class GeometryCache {
+  friend detail::SharedTaps;
+
+  std::mutex mutex_;
+  std::map<std::array<double, 11>, std::shared_ptr<void>> by_options_;
 };
 
 struct ContinuousConvOptions {
@@ -59,7 +71,7 @@ struct ContinuousConvOptions {
   /// `transpose(neighbors)` with a row for each point, for calls that share a list. Gradients and
   /// the normalised transposed op need it, and otherwise compute it.
   const Transposition* transposition = nullptr;
-  detail::SharedTaps* shared_taps = nullptr;  ///< Internal, for the PyTorch layers.
+  GeometryCache* geometry_cache = nullptr;
 };
 
 /// Each means what it does in ContinuousConvOptions.
@@ -72,7 +84,7 @@ struct SparseConvOptions {
   /// Check `kernel_index`, for one wait. Without it, pairs that name no cell are skipped.
   bool check = true;
   const Transposition* transposition = nullptr;
-  detail::SharedTaps* shared_taps = nullptr;  ///< Internal, for the PyTorch layers.
+  GeometryCache* geometry_cache = nullptr;
 };
 
 /// out[i] = sum over the pairs (i, j) of weight * features[j] * G(points[j] - out_points[i]),

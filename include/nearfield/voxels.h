@@ -73,6 +73,9 @@ struct VoxelPoolOptions {
   std::optional<TensorView> point_splits{};
   PoolPosition position = PoolPosition::mean;
   PoolFeatures reduce = PoolFeatures::mean;
+  /// Fixes V, as for `voxelize`. An empty voxel has zeros, or the centre of cell 0, and the source
+  /// -1.
+  std::optional<int64_t> capacity{};
 };
 
 struct PooledVoxels {
@@ -94,6 +97,7 @@ struct GridSubsampleOptions {
   std::optional<TensorView> labels{};        ///< [N] int32.
   std::optional<TensorView> point_splits{};  ///< These two are as for `voxelize`.
   std::optional<int64_t> max_voxels{};
+  std::optional<int64_t> capacity{};  ///< As for `voxel_pool`.
 };
 
 struct Subsample {

@@ -8,37 +8,29 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from nearfield import _core
-from nearfield._boxes import box_iou, nms, points_in_boxes, roi_pool
-from nearfield._cmake import cmake_dir
-from nearfield._conv import (
-    continuous_conv,
-    continuous_conv_transpose,
-    conv_gradients,
-    sparse_conv,
-    sparse_conv_transpose,
-)
-from nearfield._core import Tensor
-from nearfield._devices import (
-    build_info,
-    device_info,
-    devices,
-    get_num_threads,
-    set_num_threads,
-    synchronize,
-)
-from nearfield._features import geometric_features
-from nearfield._grouping import gather, interpolate, pair_vectors
-from nearfield._indexing import index_get, index_set, nonzero
-from nearfield._knn_result import KnnResult
-from nearfield._neighbors import Neighbors
-from nearfield._ragged import ragged_sum, ragged_to_dense
-from nearfield._sampling import farthest_point_sample
-from nearfield._search import ball_query, knn, radius_search
-from nearfield._spatial_index import SpatialIndex
-from nearfield._tensor import asarray, from_dlpack
-from nearfield._trilinear import devoxelize, trilinear_corners
-from nearfield._voxels import PooledVoxels, Subsample, Voxels, grid_subsample, voxel_pool, voxelize
+from nearfield import _core, _devices, _ops
+from nearfield._cmake import cmake_dir as cmake_dir
+from nearfield._core import Tensor as Tensor
+from nearfield._devices import *  # noqa: F403
+from nearfield._knn_result import KnnResult as KnnResult
+from nearfield._neighbors import Neighbors as Neighbors
+from nearfield._ops.boxes import *  # noqa: F403
+from nearfield._ops.conv import *  # noqa: F403
+from nearfield._ops.features import *  # noqa: F403
+from nearfield._ops.grouping import *  # noqa: F403
+from nearfield._ops.indexing import *  # noqa: F403
+from nearfield._ops.pairs import *  # noqa: F403
+from nearfield._ops.ragged import *  # noqa: F403
+from nearfield._ops.sampling import *  # noqa: F403
+from nearfield._ops.search import *  # noqa: F403
+from nearfield._ops.trilinear import *  # noqa: F403
+from nearfield._ops.voxels import *  # noqa: F403
+from nearfield._spatial_index import SpatialIndex as SpatialIndex
+from nearfield._tensor import asarray as asarray
+from nearfield._tensor import from_dlpack as from_dlpack
+from nearfield._voxels import PooledVoxels as PooledVoxels
+from nearfield._voxels import Subsample as Subsample
+from nearfield._voxels import Voxels as Voxels
 
 if TYPE_CHECKING:
     from nearfield import io as io
@@ -46,51 +38,32 @@ if TYPE_CHECKING:
 
 __version__ = _core.version
 
-__all__ = [
-    "KnnResult",
-    "Neighbors",
-    "PooledVoxels",
-    "SpatialIndex",
-    "Subsample",
-    "Tensor",
-    "Voxels",
-    "asarray",
-    "ball_query",
-    "box_iou",
-    "build_info",
-    "cmake_dir",
-    "continuous_conv",
-    "continuous_conv_transpose",
-    "conv_gradients",
-    "device_info",
-    "devices",
-    "devoxelize",
-    "farthest_point_sample",
-    "from_dlpack",
-    "gather",
-    "geometric_features",
-    "get_num_threads",
-    "grid_subsample",
-    "index_get",
-    "index_set",
-    "interpolate",
-    "knn",
-    "nms",
-    "nonzero",
-    "pair_vectors",
-    "points_in_boxes",
-    "radius_search",
-    "ragged_sum",
-    "ragged_to_dense",
-    "roi_pool",
-    "set_num_threads",
-    "sparse_conv",
-    "sparse_conv_transpose",
-    "synchronize",
-    "trilinear_corners",
-    "voxel_pool",
-    "voxelize",
-]
+if not TYPE_CHECKING:  # Type checkers follow the imports themselves.
+    __all__ = [
+        "KnnResult",
+        "Neighbors",
+        "PooledVoxels",
+        "SpatialIndex",
+        "Subsample",
+        "Tensor",
+        "Voxels",
+        "asarray",
+        "cmake_dir",
+        "from_dlpack",
+    ]
+    __all__ += _devices.__all__
+    __all__ += _ops.boxes.__all__
+    __all__ += _ops.conv.__all__
+    __all__ += _ops.features.__all__
+    __all__ += _ops.grouping.__all__
+    __all__ += _ops.indexing.__all__
+    __all__ += _ops.pairs.__all__
+    __all__ += _ops.ragged.__all__
+    __all__ += _ops.sampling.__all__
+    __all__ += _ops.search.__all__
+    __all__ += _ops.trilinear.__all__
+    __all__ += _ops.voxels.__all__
+    __all__.sort()
 
 
 def __getattr__(name: str) -> ModuleType:

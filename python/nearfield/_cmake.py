@@ -2,7 +2,7 @@
 
 import os
 
-from nearfield import _core
+from nearfield._runtime import _core
 
 
 def cmake_dir() -> str:

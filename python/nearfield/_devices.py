@@ -2,7 +2,16 @@
 
 from typing import Any
 
-from nearfield import _core
+from nearfield._runtime import _core
+
+__all__ = [
+    "build_info",
+    "device_info",
+    "devices",
+    "get_num_threads",
+    "set_num_threads",
+    "synchronize",
+]
 
 
 def devices() -> list[str]:

@@ -1,12 +1,14 @@
 """The result of a search, and the input of a convolution."""
 
+import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
-from nearfield import _core
-from nearfield._call import Array, Call
-from nearfield._pairs import PairList, Pairs
-from nearfield._tracing import tracer_of
+from nearfield._pairs import PairList
+from nearfield._runtime.call import Array
+from nearfield._runtime.kinds import Layout, count_rows
+from nearfield._runtime.op import OPS, Arguments, Op, Shaped, Shapes, shaped_like
+from nearfield._runtime.tracing import Tracer
 
 # The bound of a list that was made while tracing, when its largest index could not be read.
 _UNKNOWN_BOUND = -1
@@ -38,39 +40,12 @@ class Neighbors(PairList):
     def __init__(
         self, indices: Array, splits: Array, *, shifts: Array | None = None, check: bool = True
     ) -> None:
-        if tracer := tracer_of(indices, splits):
-            arguments = {"indices": indices, "splits": splits, "check": check}
-            self._counts, self._overflow = tracer.call("make_neighbors", arguments)
-            self._index_bound = _UNKNOWN_BOUND if check else 0
-        else:
-            call = Call("Neighbors", "indices", indices)
-            counts, overflow, self._index_bound = _core.make_neighbors(
-                call.context,
-                call.tensor("indices", indices),
-                call.tensor("splits", splits),
-                bool(check),
-            )
-            self._counts, self._overflow = call.result(counts), call.result(overflow)
+        self._counts, self._overflow, *bound = _MAKE.dispatch(
+            indices=indices, splits=splits, check=check
+        )
+        self._index_bound = bound[0] if bound else _UNKNOWN_BOUND if check else 0
         self._indices, self._splits, self._distances = indices, splits, None
         self._shifts, self._query_splits, self._num_clouds = shifts, None, None
-
-    @classmethod
-    def _from_search(cls, call: Call, found: tuple[Any, ...]) -> Self:
-        self = cls.__new__(cls)
-        *arrays, self._index_bound, self._num_clouds = found
-        self._indices, self._splits, self._distances, self._shifts, self._counts, self._overflow = (
-            map(call.result, arrays)
-        )
-        self._query_splits = None
-        return self
-
-    def _pairs(self, call: Call) -> Pairs:
-        indices = call.tensor("neighbors", self._indices)
-        splits, bound = call.tensor("neighbors", self._splits), self._index_bound
-        if bound == _UNKNOWN_BOUND:
-            bound = _core.make_neighbors(call.context, indices, splits, True)[2]
-        shifts = call.optional("neighbors", self._shifts)
-        return Pairs(indices, splits, bound, self._num_clouds, shifts)
 
     @property
     def indices(self) -> Array:
@@ -94,7 +69,7 @@ class Neighbors(PairList):
 
     def query_indices(self) -> Array:
         """[P]: the row of each pair, or -1 past the last row's end."""
-        return self._query_indices()
+        return QUERY_INDICES.dispatch(neighbors=self)
 
     def transpose(self, num_points: int | None = None, *, return_order: bool = False) -> Any:
         """The same pairs grouped by point: an entry j in row i becomes an entry i in row j.
@@ -108,43 +83,77 @@ class Neighbors(PairList):
             return_order: Also return `order`, [P]: `values[order]` moves values of the old pairs
                 to the new ones.
         """
-        from nearfield._grouping import gather
-        from nearfield._indexing import index_get
-
-        found, order = transpose_pairs(self, num_points)
+        found, order = _TRANSPOSE.dispatch(neighbors=self._layout(), num_points=num_points)
         if self._distances is not None:
-            # `index_get` takes one launch less, but JAX cannot trace it.
-            pick = index_get if tracer_of(self._distances, order) is None else gather
-            found._distances = pick(self._distances, order, check=False)
+            found._distances = OPS["index_get"].dispatch(
+                x=self._distances, index=order, check=False
+            )
         return (found, order) if return_order else found
 
     def __repr__(self) -> str:
         return f"Neighbors(rows={self._counts.shape[-1]}, pairs={self._indices.shape[-1]})"
 
 
-def transpose_pairs(neighbors: Any, num_points: int | None) -> tuple[Neighbors, Array]:
-    """The new list, without what belongs to the pairs, and the old slot of each new one."""
-    if tracer := tracer_of(neighbors._indices, neighbors._splits):
-        arguments = {"neighbors": neighbors, "num_points": num_points}
-        return tracer.call("transpose", arguments)  # type: ignore[no-any-return]
-    call = Call("transpose", "indices", neighbors.indices)
-    fields = neighbors._fields(call)
-    size = call.limit("num_points", num_points)
-    indices, splits, counts, overflow, bound, order = _core.transpose(call.context, fields, size)
-    found = Neighbors.__new__(Neighbors)
-    found._distances = found._shifts = found._query_splits = None
-    found._indices, found._splits = call.result(indices), call.result(splits)
-    found._counts, found._overflow = call.result(counts), call.result(overflow)
-    found._index_bound, found._num_clouds = bound, fields[3]
-    return found, call.result(order)
+def _each_pair(found: Layout) -> Shaped:
+    return shaped_like(found.indices, [math.prod(found.indices.shape)])
 
 
-def transpose_for(neighbors: PairList, shape: Sequence[int]) -> tuple[Neighbors, Array]:
-    """As `transpose_pairs`, with a row for each of the inputs of this shape: [N, C] or [B, N, C].
+def _count_clouds(found: Layout) -> int | None:
+    if found.splits is None:
+        return found.indices.shape[0] if len(found.indices.shape) == 3 else 1
+    return found.clouds
+
+
+class _Make(Op[tuple[Any, ...]]):
+    """A plain call also gives the bound of the indices."""
+
+    def shapes(self, tracer: Tracer, arguments: Arguments) -> Shapes:
+        return Shaped((arguments["splits"].shape[0] - 1,), "int64"), Shaped((), "int64")
+
+
+class _QueryIndices(Op[Array]):
+    def shapes(self, tracer: Tracer, arguments: Arguments) -> Shapes:
+        return [_each_pair(arguments["neighbors"])]
+
+
+class _Transpose(Op[tuple[Neighbors, Array]]):
+    """It gives the new list, without distances, and the old slot of each new one."""
+
+    def shapes(self, tracer: Tracer, arguments: Arguments) -> Shapes:
+        found, rows = arguments["neighbors"], arguments["num_points"]
+        if rows is None and found.bound < 0:
+            raise ValueError(
+                "transpose: num_points must be given for a list that was made while tracing, "
+                "since its largest index is not known yet"
+            )
+        clouds = _count_clouds(found)
+        rows = (found.bound if rows is None else rows) * (1 if clouds is None else clouds)
+        sums = (Shaped(shape, "int64") for shape in ((rows + 1,), (rows,), ()))
+        return _each_pair(found), *sums, _each_pair(found)
+
+    def finish(self, arguments: Arguments, results: Sequence[Any]) -> tuple[Neighbors, Array]:
+        old = arguments["neighbors"]
+        clouds, rows = _count_clouds(old), count_rows(old)
+        found = object.__new__(Neighbors)
+        found._indices, found._splits, found._counts, found._overflow, order = results
+        found._distances = found._shifts = found._query_splits = None
+        found._index_bound, found._num_clouds = (
+            rows if clouds is None else rows // max(clouds, 1),
+            clouds,
+        )
+        return found, order
+
+
+_MAKE = _Make("make_neighbors")
+QUERY_INDICES = _QueryIndices("query_indices")
+_TRANSPOSE = _Transpose("transpose")
+
+
+def transpose_for(found: Layout, shape: Sequence[int]) -> tuple[Neighbors, Array]:
+    """With a row for each of the inputs of this shape, [N, C] or [B, N, C], and the order.
 
     A user's own list does not know whether it indexes a dense batch.
     """
-    found = neighbors._layout()
-    if isinstance(found, Neighbors) and found._num_clouds is None:
-        found._num_clouds = shape[0] if len(shape) == 3 else 1
-    return transpose_pairs(found, shape[-2])
+    if found.splits is not None and found.clouds is None:
+        found = Layout(*found[:4], shape[0] if len(shape) == 3 else 1)
+    return _TRANSPOSE.dispatch(neighbors=found, num_points=shape[-2])

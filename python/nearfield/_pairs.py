@@ -1,21 +1,10 @@
 """What the results of both searches share."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
-from nearfield import _core
-from nearfield._call import Array, Call
-from nearfield._tracing import tracer_of
-
-
-class Pairs(NamedTuple):
-    """A result as one ragged list, in the form that the library takes."""
-
-    indices: _core.Tensor
-    splits: _core.Tensor
-    index_bound: int
-    num_clouds: int | None
-    shifts: _core.Tensor | None
+from nearfield._runtime.call import Array
+from nearfield._runtime.kinds import Layout
 
 
 class PairList:
@@ -41,26 +30,10 @@ class PairList:
             setattr(self, name, fields.get(name))
         return self
 
-    def _layout(self) -> Self:
-        """A copy without the distances, whose graph would otherwise hold on to itself."""
-        names = ("_indices", "_splits", "_shifts", "_query_splits", "_index_bound", "_num_clouds")
-        return self._of({name: getattr(self, name) for name in names})
-
-    def _pairs(self, call: Call) -> Pairs:
-        raise NotImplementedError
-
-    def _query_indices(self) -> Array:
-        if tracer := tracer_of(self._indices, self._splits):
-            return tracer.call("query_indices", {"neighbors": self})
-        call = Call("query_indices", "indices", self._indices)
-        indices, splits, *_ = self._pairs(call)
-        return call.result(_core.query_indices(call.context, indices, splits))
-
-    def _fields(self, call: Call) -> tuple[_core.Tensor, _core.Tensor, int, int | None]:
-        """For the ops that take offsets from the coordinates alone."""
-        if self._shifts is not None:
-            raise call.error("neighbors must come from a search without a box, got shifts")
-        return self._pairs(call)[:4]
+    def _layout(self) -> Layout:
+        return Layout(
+            self._indices, self._splits, self._shifts, self._index_bound, self._num_clouds
+        )
 
     @property
     def distances(self) -> Array | None:

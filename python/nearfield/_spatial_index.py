@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
-from nearfield import _core
-from nearfield._call import Array, Call, Splits
-from nearfield._features import geometric_features
 from nearfield._knn_result import KnnResult
 from nearfield._neighbors import Neighbors
-from nearfield._search import Indexed, knn, radius_search
-from nearfield._tracing import pair_gradients, tracer_of
+from nearfield._ops.features import geometric_features
+from nearfield._ops.search import Indexed, knn, radius_search
+from nearfield._runtime import _core, plugins
+from nearfield._runtime.arrays import needs_gradient
+from nearfield._runtime.call import Array, Call, Splits
+from nearfield._runtime.kinds import SPLITS
+from nearfield._runtime.tracing import tracer_of
 
 Found = TypeVar("Found")
 
@@ -33,15 +35,17 @@ class SpatialIndex:
             self._indexed = Indexed(None, own, splits)
             return
         call = Call("SpatialIndex", "points", points)
-        core = _core.SpatialIndex(
-            call.context, call.tensor("points", points), call.splits("point_splits", point_splits)
-        )
-        own = call.result(core.points())
-        if call.carries_gradient(points=points):
-            own = pair_gradients().attach_copy(points, own)
-        self._indexed = Indexed(core, own, call.result(core.point_splits()))
+        splits = None if point_splits is None else SPLITS.share(call, "point_splits", point_splits)
+        core = _core.SpatialIndex(call.context, call.tensor("points", points), splits)
+        own, splits = call.results([core.points(), core.point_splits()])
+        if needs_gradient(points):
+            call.require_carrier("points", points, forward_mode=False)
+            own = plugins.torch.attach_copy(points, own)
+        self._indexed = Indexed(core, own, splits)
 
-    def _search(self, search: Callable[..., Found], queries: Array, **options: Any) -> Found:
+    def _search(
+        self, search: Callable[..., Found], queries: Array, options: dict[str, Any]
+    ) -> Found:
         held = self._indexed
         if tracer_of(held.points, queries, *options.values()) is None and held.core is not None:
             return search(held, queries, **options)
@@ -49,17 +53,19 @@ class SpatialIndex:
 
     def knn(self, queries: Array | None = None, *, k: int, **options: Any) -> KnnResult:
         """`nf.knn` on these points, with any of its options but `point_splits`."""
-        return self._search(knn, queries, k=k, **options)
+        options["k"] = k
+        return self._search(knn, queries, options)
 
     def radius_search(
         self, queries: Array | None = None, *, radius: float | Array, **options: Any
     ) -> Neighbors:
         """`nf.radius_search` on these points, with any of its options but `point_splits`."""
-        return self._search(radius_search, queries, radius=radius, **options)
+        options["radius"] = radius
+        return self._search(radius_search, queries, options)
 
     def geometric_features(self, queries: Array | None = None, **options: Any) -> dict[str, Array]:
         """`nf.geometric_features` on these points, with any of its options but `point_splits`."""
-        return self._search(geometric_features, queries, **options)
+        return self._search(geometric_features, queries, options)
 
     @property
     def nbytes(self) -> int:
@@ -76,9 +82,7 @@ class SpatialIndex:
         if not getattr(held.points, "requires_grad", False):
             return self
         twin = object.__new__(type(self))
-        twin._indexed = Indexed(
-            held.core, pair_gradients().deep_copy(held.points, memo), held.splits
-        )
+        twin._indexed = Indexed(held.core, plugins.torch.deep_copy(held.points, memo), held.splits)
         return twin
 
     # Only the points are stored, so that a pickle does not depend on how the tree is laid out.

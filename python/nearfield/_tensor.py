@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nearfield import _core
-from nearfield._call import Array
-from nearfield._frameworks import framework_of
-from nearfield._frameworks.base import default_place, device_of
+from nearfield._runtime import _core
+from nearfield._runtime.arrays import default_place, device_of, framework_of
+from nearfield._runtime.call import Array
 
 
 def from_dlpack(x: Array, /, *, device: Any = None, copy: bool | None = None) -> _core.Tensor:

@@ -7,6 +7,7 @@
 #include "ops/grouping.h"
 #include "ops/outputs.h"
 #include "ops/prepare.h"
+#include "registry/describe.h"
 
 namespace nearfield {
 namespace {
@@ -150,4 +151,46 @@ void roi_pool_into(const Context& ctx, const TensorView& points, const TensorVie
   contents(ctx, points, &features, boxes, nsample, &out);
 }
 
+namespace {
+
+const Descriptions kDescriptions([] {
+  struct Overlaps {
+    TensorView a, b;
+  };
+  describe<Overlaps>("box_iou", {NF_ARG(a), NF_ARG(b)}, {"out"},
+                     [](const Context& ctx, const Overlaps& call) {
+                       return results(box_iou(ctx, call.a, call.b));
+                     });
+
+  struct Suppress : NmsOptions {
+    TensorView boxes, scores;
+  };
+  describe<Suppress>("nms", {NF_ARG(boxes), NF_ARG(scores), NF_ARG(threshold), NF_ARG(capacity)},
+                     {"indices"}, [](const Context& ctx, const Suppress& call) {
+                       return results(nms(ctx, call.boxes, call.scores, call));
+                     });
+
+  struct Contents {
+    TensorView points, boxes;
+    int64_t nsample;
+  };
+  describe<Contents>("points_in_boxes", {NF_ARG(points), NF_ARG(boxes), NF_ARG(nsample)},
+                     {"indices", "counts"}, [](const Context& ctx, const Contents& call) {
+                       auto [indices, counts] =
+                           points_in_boxes(ctx, call.points, call.boxes, call.nsample);
+                       return results(std::move(indices), std::move(counts));
+                     });
+
+  struct Pool : Contents {
+    TensorView features;
+  };
+  describe<Pool>("roi_pool", {NF_ARG(points), NF_ARG(features), NF_ARG(boxes), NF_ARG(nsample)},
+                 {"pooled", "counts"}, [](const Context& ctx, const Pool& call) {
+                   auto [pooled, counts] =
+                       roi_pool(ctx, call.points, call.features, call.boxes, call.nsample);
+                   return results(std::move(pooled), std::move(counts));
+                 });
+});
+
+}  // namespace
 }  // namespace nearfield

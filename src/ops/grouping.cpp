@@ -14,6 +14,7 @@
 #include "ops/outputs.h"
 #include "ops/prepare.h"
 #include "ops/value_checks.h"
+#include "registry/describe.h"
 
 namespace nearfield {
 namespace {
@@ -209,9 +210,9 @@ void interpolate_into(const Context& ctx, const TensorView& features, const Tens
   sum_rows(Checker("interpolate", ctx), features, indices, weights, &out, options);
 }
 
-Tensor detail::spread_rows(const Context& ctx, const TensorView& values, const TensorView& indices,
-                           const std::optional<TensorView>& weights, const Shape& features_shape,
-                           bool check_range) {
+Tensor spread_rows(const Context& ctx, const TensorView& values, const TensorView& indices,
+                   const std::optional<TensorView>& weights, const Shape& features_shape,
+                   bool check_range, const TensorView* given) {
   const Checker check(weights ? "interpolate" : "gather", ctx);
   const Grouping grouping(check, features_shape, indices, weights.has_value());
   grouping.check_like("the gradient", values, grouping.result_shape());
@@ -219,7 +220,7 @@ Tensor detail::spread_rows(const Context& ctx, const TensorView& values, const T
   return check.run([&] {
     const DType dtype = compute_dtype(values.dtype());
     const RowPicks picks = grouping.picks(check_range);
-    const Tensor result = ctx.empty(features_shape, values.dtype());
+    const Tensor result = output(ctx, given, features_shape, values.dtype());
     return compute_as(ctx, dtype, result, [&](const Tensor& sums) {
       ops_for(ctx).spread_rows(ctx, picks, grouping.values(values, dtype),
                                prepare(ctx, weights, dtype), grouping.features(sums, dtype));
@@ -227,8 +228,11 @@ Tensor detail::spread_rows(const Context& ctx, const TensorView& values, const T
   });
 }
 
-Tensor detail::dot_rows(const Context& ctx, const TensorView& features, const TensorView& indices,
-                        const TensorView& values) {
+namespace {
+
+/// The gradient of the weights of `interpolate`, given that of its result.
+Tensor dot_rows(const Context& ctx, const TensorView& features, const TensorView& indices,
+                const TensorView& values) {
   const Checker check("interpolate", ctx);
   check.device("features", features);
   check.floating("features", features);
@@ -243,4 +247,49 @@ Tensor detail::dot_rows(const Context& ctx, const TensorView& features, const Te
   });
 }
 
+const Descriptions kDescriptions([] {
+  struct Gather : GatherOptions {
+    TensorView features, indices;
+  };
+  describe<Gather>(
+      "gather",
+      {NF_ARG(features), NF_ARG(indices), NF_ARG(fill, .kind = Kind::fill), NF_ARG(check)}, {"out"},
+      [](const Context& ctx, const Gather& call) {
+        return results(gather(ctx, call.features, call.indices, call));
+      });
+
+  struct Interpolate : InterpolateOptions {
+    TensorView features, indices, weights;
+  };
+  describe<Interpolate>(
+      "interpolate",
+      {NF_ARG(features), NF_ARG(indices), NF_ARG(weights, .kind = Kind::weights), NF_ARG(check)},
+      {"out"}, [](const Context& ctx, const Interpolate& call) {
+        return results(interpolate(ctx, call.features, call.indices, call.weights, call));
+      });
+
+  struct Spread {
+    TensorView values, indices;
+    std::optional<TensorView> weights;
+    Shape shape;
+    bool check;
+  };
+  describe<Spread>({"spread_rows", "gather"},
+                   {NF_ARG(values), NF_ARG(indices), NF_ARG(weights), NF_ARG(shape),
+                    NF_ARG(check, .presence = Presence::direct)},
+                   {"out"}, [](const Context& ctx, const Spread& call) {
+                     return results(spread_rows(ctx, call.values, call.indices, call.weights,
+                                                call.shape, call.check));
+                   });
+
+  struct Dot {
+    TensorView features, indices, values;
+  };
+  describe<Dot>({"dot_rows", "interpolate"}, {NF_ARG(features), NF_ARG(indices), NF_ARG(values)},
+                {"out"}, [](const Context& ctx, const Dot& call) {
+                  return results(dot_rows(ctx, call.features, call.indices, call.values));
+                });
+});
+
+}  // namespace
 }  // namespace nearfield

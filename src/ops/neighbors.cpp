@@ -6,6 +6,7 @@
 #include "ops/outputs.h"
 #include "ops/prepare.h"
 #include "ops/value_checks.h"
+#include "registry/describe.h"
 
 namespace nearfield {
 
@@ -75,4 +76,27 @@ void query_indices_into(const Context& ctx, const Neighbors& neighbors, const Te
   number_rows(ctx, neighbors, &out);
 }
 
+namespace {
+
+const Descriptions kDescriptions([] {
+  struct Make : NeighborsOptions {
+    Tensor indices, splits;
+  };
+  describe<Make>({"make_neighbors", "Neighbors"}, {NF_ARG(indices), NF_ARG(splits), NF_ARG(check)},
+                 {"counts", "overflow"}, [](const Context& ctx, const Make& call) {
+                   Neighbors list = make_neighbors(ctx, call.indices, call.splits, call);
+                   return results(std::move(list.counts), std::move(list.overflow),
+                                  list.index_bound);
+                 });
+
+  struct Number {
+    Neighbors neighbors;
+  };
+  describe<Number>("query_indices", {NF_ARG(neighbors, .kind = Kind::periodic_list)}, {"rows"},
+                   [](const Context& ctx, const Number& call) {
+                     return results(query_indices(ctx, call.neighbors));
+                   });
+});
+
+}  // namespace
 }  // namespace nearfield

@@ -3,6 +3,7 @@
 #include "ops/neighbor_checks.h"
 #include "ops/prepare.h"
 #include "ops/search/request.h"
+#include "registry/describe.h"
 
 namespace nearfield {
 namespace {
@@ -90,4 +91,21 @@ void pair_vectors_into(const Context& ctx, const TensorView& points, const Tenso
   vectors_of(ctx, points, queries, neighbors, &out, options);
 }
 
+namespace {
+
+const Descriptions kDescriptions([] {
+  struct Call : PairVectorsOptions {
+    TensorView points, queries;
+    Neighbors neighbors;
+  };
+  describe<Call>(
+      "pair_vectors",
+      {NF_ARG(points), NF_ARG(queries), NF_ARG(neighbors, .kind = Kind::periodic_list),
+       NF_ARG(box, .kind = Kind::box), NF_ARG(query_splits, .kind = Kind::splits)},
+      {"out"}, [](const Context& ctx, const Call& call) {
+        return results(pair_vectors(ctx, call.points, call.queries, call.neighbors, call));
+      });
+});
+
+}  // namespace
 }  // namespace nearfield

@@ -10,6 +10,7 @@
 #include "ops/outputs.h"
 #include "ops/prepare.h"
 #include "ops/value_checks.h"
+#include "registry/describe.h"
 
 namespace nearfield {
 namespace {
@@ -130,4 +131,29 @@ void ragged_to_dense_into(const Context& ctx, const TensorView& values, const Te
   pad_rows(ctx, values, splits, width, &out, options);
 }
 
+namespace {
+
+const Descriptions kDescriptions([] {
+  struct Sum : RaggedSumOptions {
+    TensorView values, splits;
+  };
+  describe<Sum>("ragged_sum", {NF_ARG(values), NF_ARG(splits, .kind = Kind::splits), NF_ARG(check)},
+                {"out"}, [](const Context& ctx, const Sum& call) {
+                  return results(ragged_sum(ctx, call.values, call.splits, call));
+                });
+
+  struct ToDense : RaggedToDenseOptions {
+    TensorView values, splits;
+    int64_t width;
+  };
+  describe<ToDense>(
+      "ragged_to_dense",
+      {NF_ARG(values), NF_ARG(splits, .kind = Kind::splits), NF_ARG(width),
+       NF_ARG(fill, .kind = Kind::fill), NF_ARG(check)},
+      {"out"}, [](const Context& ctx, const ToDense& call) {
+        return results(ragged_to_dense(ctx, call.values, call.splits, call.width, call));
+      });
+});
+
+}  // namespace
 }  // namespace nearfield

@@ -8,6 +8,7 @@
 #include "ops/clouds.h"
 #include "ops/outputs.h"
 #include "ops/value_checks.h"
+#include "registry/describe.h"
 
 namespace nearfield {
 namespace {
@@ -120,4 +121,21 @@ void farthest_point_sample_into(const Context& ctx, const TensorView& points, co
   sample(ctx, points, &out, options);
 }
 
+namespace {
+
+const Descriptions kDescriptions([] {
+  struct Call : FarthestPointOptions {
+    TensorView points;
+  };
+  describe<Call>(
+      "farthest_point_sample",
+      {NF_ARG(points), NF_ARG(m, .kind = Kind::integer_or_list),
+       NF_ARG(start, .kind = Kind::integers_or_array), NF_ARG(point_splits, .kind = Kind::splits),
+       NF_ARG(index_dtype), NF_ARG(check), NF_ARG(distinct)},
+      {"indices"}, [](const Context& ctx, const Call& call) {
+        return results(farthest_point_sample(ctx, call.points, call));
+      });
+});
+
+}  // namespace
 }  // namespace nearfield

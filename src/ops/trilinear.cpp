@@ -6,6 +6,7 @@
 #include "ops/grouping.h"
 #include "ops/outputs.h"
 #include "ops/prepare.h"
+#include "registry/describe.h"
 
 namespace nearfield {
 namespace {
@@ -95,4 +96,36 @@ void devoxelize_into(const Context& ctx, const TensorView& grid, const TensorVie
   read_grid(ctx, grid, points, &out, options);
 }
 
+namespace {
+
+const Descriptions kDescriptions([] {
+  struct Locate : TrilinearOptions {
+    TensorView points;
+    std::variant<int64_t, Shape> size;
+  };
+  describe<Locate>("trilinear_corners",
+                   {NF_ARG(points), NF_ARG(size, .kind = Kind::integer_or_list), NF_ARG(check)},
+                   {"indices", "weights"}, [](const Context& ctx, const Locate& call) {
+                     const auto* one = std::get_if<int64_t>(&call.size);
+                     const Shape size =
+                         one != nullptr ? Shape(3, *one) : std::get<Shape>(call.size);
+                     if (size.size() != 3) {
+                       Checker("trilinear_corners", ctx)
+                           .fail("size must be one number or three, got ", size.size());
+                     }
+                     auto [indices, weights] =
+                         trilinear_corners(ctx, call.points, {size[0], size[1], size[2]}, call);
+                     return results(std::move(indices), std::move(weights));
+                   });
+
+  struct Read : TrilinearOptions {
+    TensorView grid, points;
+  };
+  describe<Read>("devoxelize", {NF_ARG(grid), NF_ARG(points), NF_ARG(check)}, {"out"},
+                 [](const Context& ctx, const Read& call) {
+                   return results(devoxelize(ctx, call.grid, call.points, call));
+                 });
+});
+
+}  // namespace
 }  // namespace nearfield

@@ -11,6 +11,7 @@
 #include "ops/outputs.h"
 #include "ops/prepare.h"
 #include "ops/ragged.h"
+#include "registry/describe.h"
 
 namespace nearfield {
 namespace {
@@ -72,6 +73,19 @@ class VoxelCall {
     values.finish();
     if (!options_.check) screen_splits(ctx, args.points, false);
     return args;
+  }
+
+  /// Allocates the result.
+  [[nodiscard]] Voxels run(VoxelizeArgs args) const {
+    const Context& ctx = check_->context();
+    Voxels fixed;
+    if (options_.capacity) {
+      fixed = fixed_result([&](const char*, Tensor Voxels::*, const Shape& shape, DType dtype) {
+        return ctx.empty(shape, dtype);
+      });
+      args.fixed = &fixed;
+    }
+    return ops_for(ctx).voxelize(ctx, args);
   }
 
  private:
@@ -156,16 +170,7 @@ Tensor pooled(const Context& ctx, const Voxels& voxels, const TensorView& values
 Voxels voxelize(const Context& ctx, const TensorView& points, const VoxelizeOptions& options) {
   const Checker check("voxelize", ctx);
   const VoxelCall call(check, points, options);
-  return check.run([&] {
-    VoxelizeArgs args = call.pack();
-    Voxels fixed;
-    if (options.capacity) {
-      fixed = call.fixed_result([&](const char*, Tensor Voxels::*, const Shape& shape,
-                                    DType dtype) { return ctx.empty(shape, dtype); });
-      args.fixed = &fixed;
-    }
-    return ops_for(ctx).voxelize(ctx, args);
-  });
+  return check.run([&] { return call.run(call.pack()); });
 }
 
 void voxelize_into(const Context& ctx, const TensorView& points, const Voxels& out,
@@ -195,7 +200,8 @@ PooledVoxels voxel_pool(const Context& ctx, const TensorView& points,
   VoxelCall call(check, points,
                  {.voxel_size = options.voxel_size,
                   .origin = options.origin,
-                  .point_splits = options.point_splits});
+                  .point_splits = options.point_splits,
+                  .capacity = options.capacity});
   call.check_features(features);
   const bool nearest_point = options.position == PoolPosition::nearest;
   const bool nearest_features = features && options.reduce == PoolFeatures::nearest;
@@ -205,7 +211,7 @@ PooledVoxels voxel_pool(const Context& ctx, const TensorView& points,
     const OpTable& ops = ops_for(ctx);
     const VoxelizeArgs args = call.pack();
     packed = args.points.points;
-    out.voxels = ops.voxelize(ctx, args);
+    out.voxels = call.run(args);
     const int64_t num_voxels = out.voxels.coordinates.shape(0);
     if (options.position != PoolPosition::mean || nearest_features) {
       out.points = ctx.empty(out.voxels.coordinates.shape(), packed.dtype());
@@ -239,14 +245,15 @@ Subsample grid_subsample(const Context& ctx, const TensorView& points,
   VoxelCall call(check, points,
                  {.voxel_size = {options.voxel_size},
                   .point_splits = options.point_splits,
-                  .max_voxels = options.max_voxels});
+                  .max_voxels = options.max_voxels,
+                  .capacity = options.capacity});
   call.check_features(options.features);
   call.check_labels(options.labels);
   return check.run([&] {
     VoxelizeArgs args = call.pack();
     args.grid.per_cloud = true;
     Subsample out;
-    out.voxels = ops_for(ctx).voxelize(ctx, args);
+    out.voxels = call.run(args);
     out.points = pooled(ctx, out.voxels, args.points.points, Reduction::centroid);
     if (options.features) {
       out.features = pooled(ctx, out.voxels, *options.features, Reduction::mean);
@@ -260,4 +267,67 @@ Subsample grid_subsample(const Context& ctx, const TensorView& points,
   });
 }
 
+namespace {
+
+registry::Results ending_with(Voxels voxels, auto&... first) {
+  return results(std::move(first)..., std::move(voxels.coordinates), std::move(voxels.indices),
+                 std::move(voxels.splits), std::move(voxels.voxel_splits),
+                 std::move(voxels.point_voxels), std::move(voxels.overflow));
+}
+
+const Descriptions kDescriptions([] {
+  struct Voxelize : VoxelizeOptions {
+    TensorView points;
+    std::optional<PerAxis> low, high;
+  };
+  describe<Voxelize>(
+      "voxelize",
+      {NF_ARG(points), NF_ARG(voxel_size), NF_ARG(point_splits, .kind = Kind::splits),
+       NF_ARG(origin), NF_ARG(low), NF_ARG(high), NF_ARG(max_points), NF_ARG(max_voxels),
+       NF_ARG(capacity), NF_ARG(index_dtype), NF_ARG(check)},
+      {"coordinates", "indices", "splits", "voxel_splits", "point_voxels", "overflow"},
+      [](const Context& ctx, Voxelize& call) {
+        if (call.low && call.high) call.bounds = Bounds{*call.low, *call.high};
+        return ending_with(voxelize(ctx, call.points, call));
+      });
+
+  struct Pool : VoxelPoolOptions {
+    TensorView points;
+    std::optional<TensorView> features;
+  };
+  describe<Pool>("voxel_pool",
+                 {NF_ARG(points), NF_ARG(voxel_size), NF_ARG(point_splits, .kind = Kind::splits),
+                  NF_ARG(origin), NF_ARG(features),
+                  NF_ARG(position, .choices = {{"mean", PoolPosition::mean},
+                                               {"nearest", PoolPosition::nearest},
+                                               {"center", PoolPosition::center}}),
+                  NF_ARG(reduce, .choices = {{"mean", PoolFeatures::mean},
+                                             {"nearest", PoolFeatures::nearest},
+                                             {"max", PoolFeatures::max}}),
+                  NF_ARG(capacity, .presence = Presence::added)},
+                 {"pooled_points", "pooled_features?", "nearest?", "largest?", "coordinates",
+                  "indices", "splits", "voxel_splits", "point_voxels", "overflow"},
+                 [](const Context& ctx, const Pool& call) {
+                   PooledVoxels out = voxel_pool(ctx, call.points, call.features, call);
+                   return ending_with(std::move(out.voxels), out.points, out.features, out.nearest,
+                                      out.largest);
+                 });
+
+  struct Sample : GridSubsampleOptions {
+    TensorView points;
+  };
+  describe<Sample>("grid_subsample",
+                   {NF_ARG(points), NF_ARG(voxel_size, .kind = Kind::numbers),
+                    NF_ARG(point_splits, .kind = Kind::splits), NF_ARG(features), NF_ARG(labels),
+                    NF_ARG(max_voxels), NF_ARG(capacity, .presence = Presence::added)},
+                   {"pooled_points", "pooled_features?", "pooled_labels?", "coordinates", "indices",
+                    "splits", "voxel_splits", "point_voxels", "overflow"},
+                   [](const Context& ctx, const Sample& call) {
+                     Subsample out = grid_subsample(ctx, call.points, call);
+                     return ending_with(std::move(out.voxels), out.points, out.features,
+                                        out.labels);
+                   });
+});
+
+}  // namespace
 }  // namespace nearfield

@@ -15,6 +15,7 @@ from nearfield import torch as nft
 from nearfield.compat.open3d import layers as open3d
 from nearfield.compat.pointnet2 import pointnet2_modules as pointnet2
 
+JAX_PROGRAMS = traced_cases.FIXED_SHAPES[:5]  # all that JAX could trace in format 1
 ARRAYS = traced_cases.arrays_for(20)
 POINTS, QUERIES, FEATURES, FILTERS, _ = TENSORS = [torch.tensor(x) for x in ARRAYS]
 
@@ -95,7 +96,7 @@ def _write_jax(folder):
     import jax
 
     def program(*arrays):
-        return [x for case in traced_cases.FIXED_SHAPES for x in case(*arrays)]
+        return [x for case in JAX_PROGRAMS for x in case(*arrays)]
 
     jax.config.update("jax_traceback_in_locations_limit", 0)
     targets = [f"nearfield_{name}" for name in nf.jax._tracer.TRACER.primitives]

@@ -9,7 +9,6 @@ import pytest
 import search_reference
 import stored_cases
 import torch
-import traced_cases
 
 FOLDER = Path(__file__).parent / "stored" / "format1"
 LAYERS = stored_cases.layers()
@@ -61,6 +60,6 @@ def test_a_serialised_jax_program():
     exported = jax.export.deserialize(bytearray((FOLDER / "ops.jax").read_bytes()))
     with jax.default_device(jax.devices("cpu")[0]):
         found = exported.call(*stored_cases.ARRAYS)
-    expected = [x for case in traced_cases.FIXED_SHAPES for x in case(*stored_cases.ARRAYS)]
+    expected = [x for case in stored_cases.JAX_PROGRAMS for x in case(*stored_cases.ARRAYS)]
     for array, wanted in zip(found, expected, strict=True):
         np.testing.assert_allclose(array, wanted, rtol=1e-5, atol=1e-5)

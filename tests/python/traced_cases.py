@@ -4,6 +4,8 @@ Each takes the arrays of `arrays_for`, and returns a list of arrays. What they g
 called is checked against references by the tests of each op.
 """
 
+import importlib
+
 import numpy as np
 import torch
 
@@ -25,10 +27,19 @@ def parts(found):
     return [array for array in arrays if array is not None]
 
 
+def namespace_of(array):
+    return torch if isinstance(array, torch.Tensor) else array.__array_namespace__()
+
+
+def constant(array):
+    if isinstance(array, torch.Tensor):
+        return array.detach()
+    return importlib.import_module("jax").lax.stop_gradient(array)
+
+
 def two_of(array):
     """A dense batch of the array and its half."""
-    stack = torch.stack if isinstance(array, torch.Tensor) else array.__array_namespace__().stack
-    return stack([array, array / 2])
+    return namespace_of(array).stack([array, array / 2])
 
 
 def nearest(points, queries, features, filters, box):
@@ -91,7 +102,8 @@ def unknown_sizes(points, queries, features, filters, box):
     out = nf.continuous_conv(
         features, filters, points, queries, found, extent=0.6, neighbors_importance=found.distances
     )
-    return [*parts(found), out, nf.nonzero(features > 0.5), *parts(found.transpose())]
+    kept = nf.nms(queries[:, [0, 1, 0, 1, 2]], queries[:, 0], 0.1)
+    return [*parts(found), out, nf.nonzero(features > 0.5), *parts(found.transpose()), kept]
 
 
 def indexing(points, queries, features, filters, box):
@@ -125,18 +137,63 @@ def voxels(points, queries, features, filters, box):
     ]
 
 
+def fixed_indexing(points, queries, features, filters, box):
+    rows, count = nf.nonzero(points[:, 0] > 0.5, capacity=4)
+    index, target = ([1, 1], slice(None, 2)), constant(features)
+    target = nf.index_set(target, index, [[0.1], [0.2]], accumulate=True, inplace=False)
+    return [
+        count,
+        nf.index_set(target, (rows[0], -1), 0.1, accumulate=True, inplace=False),
+        nf.index_get(features, (rows.T, slice(None, 0, -2))),
+        nf.index_get(filters, (1, slice(None), None, [0, 1, 1], ...)),
+        nf.index_get(points, slice(queries.shape[0], -1)),
+    ]
+
+
+def fixed_voxels(points, queries, features, filters, box):
+    splits, size = [0, 9, points.shape[0]], constant(box)[0] / 4 + 0.2
+    found = nf.voxelize(points, size, bounds=(0.1, [1, 1, 0.9]), point_splits=splits, capacity=40)
+    options = {"features": features, "capacity": 35}
+    largest = nf.voxel_pool(points, 0.4, position="nearest", reduce="max", **options)
+    means = nf.grid_subsample(
+        points,
+        0.4,
+        labels=nf.voxelize(points, 0.7, capacity=9, index_dtype="int32").point_voxels,
+        **options,
+    )
+    return [
+        *found,
+        *largest[:2],
+        *nf.voxel_pool(points, 0.3, features=features, capacity=5)[:2],
+        *means[:3],
+        nf.ragged_sum(features, found.splits),
+        nf.ragged_to_dense(features, splits, 10, fill=2),
+    ]
+
+
 def detection(points, queries, features, filters, box):
-    places = points.detach()
-    boxes = torch.cat([queries, queries, queries[:, :1]], 1).detach()
+    places = constant(points)
+    boxes = constant(namespace_of(points).concatenate([queries, queries, queries[:, :1]], 1))
     shapes = nf.geometric_features(places, k=5, features=["normal", "neighbors"], orient=(0, 0, 9))
     return [
         nf.box_iou(boxes, boxes[:3]),
-        nf.nms(boxes, queries[:, 0], 0.1),
+        nf.nms(boxes, queries[:, 0], 0.1, capacity=6),
+        *nf.points_in_boxes(places, boxes, 3),
         *nf.roi_pool(places, features, boxes, 3),
+        *nf.trilinear_corners(places, 2),
         nf.devoxelize(filters[..., 0], places),
         *shapes.values(),
     ]
 
 
-FIXED_SHAPES = [nearest, periodic, set_abstraction, continuous, sparse]
-ALL = [*FIXED_SHAPES, unknown_sizes, indexing, voxels, detection]
+FIXED_SHAPES = [
+    nearest,
+    periodic,
+    set_abstraction,
+    continuous,
+    sparse,
+    fixed_indexing,
+    fixed_voxels,
+    detection,
+]
+ALL = [*FIXED_SHAPES, unknown_sizes, indexing, voxels]

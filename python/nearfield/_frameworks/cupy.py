@@ -5,8 +5,8 @@ from typing import Any
 
 import cupy
 
-from nearfield import _core
-from nearfield._frameworks.base import Framework, Place
+from nearfield._runtime import _core
+from nearfield._runtime.arrays import Framework, Place
 
 
 @functools.lru_cache(maxsize=256)
@@ -24,6 +24,8 @@ def _place(index: int, stream: int) -> Place:
 
 
 class CuPy(Framework):
+    takes_results = True
+
     def place(self, array: Any) -> Place:
         index = array.device.id
         return _place(index, cupy.cuda.get_current_stream(index).ptr)

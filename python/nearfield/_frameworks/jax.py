@@ -1,15 +1,12 @@
-"""JAX arrays outside its transformations, and the results of searches as its pytrees."""
+"""JAX arrays outside its transformations."""
 
 from typing import Any
 
 import jax
 import numpy as np
 
-from nearfield import _core
-from nearfield._frameworks.base import Framework, Place
-from nearfield._knn_result import KnnResult
-from nearfield._neighbors import Neighbors
-from nearfield._pairs import PairList
+from nearfield._runtime import _core
+from nearfield._runtime.arrays import Framework, Place
 
 
 def _require_values(array: Any) -> None:
@@ -43,28 +40,15 @@ class Jax(Framework):
     def give(self, result: Any, like: Any, place: Place) -> Any:
         if jax.dtypes.canonicalize_dtype(name := result.dtype).name == name:
             return super().give(result, like, place)
-        with jax.enable_x64(True):
-            wide = super().give(result, like, place)
-        require_room("the result", np.asarray(wide) if place.device == "cpu" else wide)
+        with jax.ensure_compile_time_eval():  # Concrete arrays may be used inside a trace.
+            with jax.enable_x64(True):
+                wide = super().give(result, like, place)
+            require_room("the result", np.asarray(wide) if place.device == "cpu" else wide)
         return wide.astype(jax.dtypes.canonicalize_dtype(name))
 
     def begin_write(self, array: Any) -> Any:
         # JAX does not set DLPack's read-only flag.
         raise ValueError("a read-only array of JAX")
 
-
-def _register_pytree(kind: type[PairList]) -> None:
-    def flatten(found: PairList) -> tuple[Any, Any]:
-        arrays = [(jax.tree_util.GetAttrKey(name), getattr(found, name)) for name in kind._ARRAYS]
-        return arrays, tuple(getattr(found, name) for name in kind._SIZES)
-
-    def unflatten(sizes: Any, arrays: Any) -> PairList:
-        return kind._of(dict(zip(kind._ARRAYS + kind._SIZES, (*arrays, *sizes), strict=True)))
-
-    jax.tree_util.register_pytree_with_keys(kind, flatten, unflatten)
-
-
-_register_pytree(KnnResult)
-_register_pytree(Neighbors)
 
 FRAMEWORK = Jax()

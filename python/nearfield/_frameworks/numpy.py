@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from nearfield import _core
-from nearfield._frameworks.base import Framework, Place, default_place
+from nearfield._runtime import _core
+from nearfield._runtime.arrays import Framework, Place, default_place
 
 
-def _holds_records(array: np.ndarray[Any, Any]) -> bool:
+def holds_records(array: np.ndarray[Any, Any]) -> bool:
     """Structured arrays, and strings, dates and long doubles, are all opaque to the library."""
     return array.dtype.kind not in "biufc" or array.dtype.char in "gG"
 
@@ -17,11 +17,11 @@ def _is_shareable(array: np.ndarray[Any, Any]) -> bool:
     """DLPack cannot describe fields of packed records, or the numbers in big-endian files."""
     if array.itemsize > 1 and any(stride % array.itemsize for stride in array.strides):
         return False
-    return _holds_records(array) or (array.flags.aligned and array.dtype.isnative)
+    return holds_records(array) or (array.flags.aligned and array.dtype.isnative)
 
 
 def _shareable_copy(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    return array.astype(array.dtype if _holds_records(array) else array.dtype.newbyteorder("="))
+    return array.astype(array.dtype if holds_records(array) else array.dtype.newbyteorder("="))
 
 
 def _hides_fields(array: np.ndarray[Any, Any]) -> bool:
@@ -33,13 +33,17 @@ def _hides_fields(array: np.ndarray[Any, Any]) -> bool:
 
 
 class NumPy(Framework):
+    takes_results = is_numpy = True
+
     def place(self, array: Any) -> Place:
         return default_place("cpu")
 
     def take(self, array: np.ndarray[Any, Any], place: Place) -> _core.Tensor:
+        if (tensor := _core.from_numpy(array)) is not None:
+            return tensor
         if not _is_shareable(array):
             array = _shareable_copy(array)
-        if not _holds_records(array):
+        if not holds_records(array):
             return _core.from_capsule(array.__dlpack__(max_version=(1, 0)))
         if array.dtype.hasobject:
             raise TypeError(f"dtype {array.dtype} holds references to objects")

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from nearfield import _core
-from nearfield._frameworks.base import Framework, Place, default_place, share
+from nearfield._runtime import _core
+from nearfield._runtime.arrays import Framework, Place, default_place, share
 
 
 class Own(Framework):
+    takes_results = True
+
     def place(self, array: _core.Tensor) -> Place:
         return default_place(array.device)
 

@@ -7,9 +7,9 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
-from nearfield import _core
-from nearfield._frameworks import torch_pytrees, xpu  # noqa: F401
-from nearfield._frameworks.base import Framework, Place
+from nearfield._frameworks import xpu
+from nearfield._runtime import _core
+from nearfield._runtime.arrays import Framework, Place
 
 
 @functools.lru_cache(maxsize=256)
@@ -32,11 +32,10 @@ def _place(device: torch.device, stream: int) -> Place:
     return Place(_core.Context(name, stream, allocate), name, stream, FRAMEWORK)
 
 
-def _current_stream(device: torch.device) -> int:
-    if device.type == "xpu":
-        return xpu.current_queue(device.index)
-    # What Triton and torch.compile call: building a torch.cuda.Stream takes microseconds.
-    return torch._C._cuda_getCurrentRawStream(device.index) if device.type == "cuda" else 0
+@functools.lru_cache(maxsize=256)
+def _cuda_place(index: int, stream: int) -> Place:
+    """Making and hashing a `torch.device` would cost every call a microsecond."""
+    return _place(torch.device("cuda", index), stream)
 
 
 def refuse_recording() -> None:
@@ -54,15 +53,22 @@ def refuse_recording() -> None:
 
 
 class Torch(Framework):
+    takes_results = True
+
     def place(self, array: torch.Tensor) -> Place:
         refuse_recording()
+        if array.is_cpu:
+            return _CPU
+        if array.is_cuda:  # The raw stream is what Triton and torch.compile ask for too.
+            index = array.get_device()
+            return _cuda_place(index, torch._C._cuda_getCurrentRawStream(index))
         device = array.device
-        return _place(device, _current_stream(device))
+        return _place(device, xpu.current_queue(device.index) if device.type == "xpu" else 0)
 
     def take(self, array: torch.Tensor, place: Place) -> _core.Tensor:
-        if array.layout != torch.strided:
+        if array.layout is not torch.strided:
             raise TypeError(f"expected a dense tensor, got layout {array.layout}")
-        if self.needs_copy(array):
+        if array.is_neg() or array.is_conj():
             array = array.resolve_neg().resolve_conj()
         if place.framework is not self:
             refuse_recording()
@@ -77,6 +83,9 @@ class Torch(Framework):
             if own.stream != place.stream and place.device.startswith("sycl"):
                 own.context.order_before(place.stream)
         return tensor
+
+    def dtype(self, array: torch.Tensor, place: Place) -> str:
+        return str(array.dtype).removeprefix("torch.")
 
     def outlasts_work(self, array: torch.Tensor, place: Place) -> bool:
         return self.place(array).stream == place.stream
@@ -99,10 +108,15 @@ class Torch(Framework):
         return array.is_neg() or array.is_conj()
 
     def needs_gradient(self, array: torch.Tensor) -> bool:
-        return (array.requires_grad and torch.is_grad_enabled()) or self.has_tangent(array)
+        if array.requires_grad and torch.is_grad_enabled():
+            return True
+        return forward_ad._current_level >= 0 and self.has_tangent(array)
 
     def has_tangent(self, array: torch.Tensor) -> bool:
+        if forward_ad._current_level < 0:  # which spares nearly every call a microsecond
+            return False
         return forward_ad.unpack_dual(array).tangent is not None  # type: ignore[no-untyped-call]
 
 
 FRAMEWORK = Torch()
+_CPU = _place(torch.device("cpu"), 0)

@@ -6,7 +6,7 @@ other. So the answer always comes from a queue of that XPU.
 
 import re
 
-from nearfield import _core
+from nearfield._runtime import _core
 
 
 def current_queue(index: int) -> int:

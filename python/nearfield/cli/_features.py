@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from nearfield import tiled
-from nearfield._features import DEFAULT_FEATURES, FEATURES
+from nearfield._ops.features import DEFAULT_FEATURES, FEATURES
 from nearfield.cli import _job
 from nearfield.cli._options import positive_number, whole_number
 

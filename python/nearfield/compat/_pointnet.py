@@ -5,8 +5,8 @@ from typing import Any
 import torch
 
 import nearfield as nf
-from nearfield import _core
-from nearfield._call import Call
+from nearfield._ops.grouping import SPREAD
+from nearfield._runtime.call import Call
 from nearfield.compat._errors import require_rank
 
 
@@ -53,14 +53,8 @@ def spread(
 ) -> torch.Tensor:
     """The adjoint of `interpolate`, for features of `size` points."""
     require_rank(op, 3, gradient=gradient, indices=indices, weights=weights)
-    call = Call(op, "gradient", gradient)
     batch, channels, _ = gradient.shape
-    sums = _core.spread_rows(
-        call.context,
-        call.tensor("gradient", gradient.transpose(1, 2)),
-        call.tensor("indices", indices),
-        call.tensor("weights", weights),
-        [batch, call.integer("size", size), channels],
-        True,
-    )
-    return channels_first(call.result(sums))
+    call = Call(op, "gradient", gradient)
+    shape = batch, call.integer("size", size), channels
+    arguments = {"values": gradient.transpose(1, 2), "indices": indices, "weights": weights}
+    return channels_first(SPREAD.run(call, arguments | {"shape": shape, "check": True})[0])

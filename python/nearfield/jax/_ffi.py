@@ -1,4 +1,4 @@
-"""Calls a primitive through XLA's foreign function interface; `src/xla` is the other side."""
+"""Calls an op through XLA's foreign function interface; `src/bindings/xla` is the other side."""
 
 import ctypes
 from collections.abc import Sequence
@@ -8,54 +8,66 @@ from typing import Any
 import jax
 import numpy as np
 
-from nearfield import _core
-from nearfield._primitives.base import Primitive, Slot
+from nearfield._runtime import _core
+from nearfield._runtime.kinds import KINDS
+from nearfield._runtime.op import OPS, Op, Slot
+from nearfield._runtime.tracing import Tracer
 
 _LIBRARY = Path(_core.__file__).parent / "lib" / "libnearfield_xla.so"
 
 
-def register(primitives: Sequence[Primitive]) -> None:
+def register() -> None:
     """JAX keeps the handlers of a platform that it lacks until that appears."""
     if not _LIBRARY.exists():
-        raise RuntimeError(
-            f"JAX cannot trace nearfield's ops: this build has no {_LIBRARY.name}, since jaxlib "
-            "was missing when it was made"
-        )
+        return
     library = ctypes.CDLL(str(_LIBRARY))
     handlers = {"cpu": library.nearfield_xla_cpu, "CUDA": library.nearfield_xla_cuda}
     for platform, handler in handlers.items():
-        for primitive in primitives:
+        for name in OPS:
             capsule = jax.ffi.pycapsule(handler)  # type: ignore[no-untyped-call]
-            jax.ffi.register_ffi_target(f"nearfield_{primitive.name}", capsule, platform)
+            jax.ffi.register_ffi_target(f"nearfield_{name}", capsule, platform)
 
 
 class ForeignCall:
-    """One op with all but its arrays fixed. It holds no tracer, so closures may keep it."""
+    """One op with all but its arrays fixed. It holds no traced array, so closures may keep it."""
 
-    def __init__(self, primitive: Primitive, flat: Sequence[Any]) -> None:
-        self.primitive = primitive
-        given = [pair for pair in zip(primitive.slots, flat, strict=True) if pair[1] is not None]
-        self.operands = [slot for slot, _ in given if slot.type.startswith("Tensor")]
-        self._fixed = {slot: value for slot, value in given if slot not in self.operands}
-
-    def arguments(self, arrays: Sequence[Any]) -> dict[str, Any]:
-        return self.primitive.restore(self.flat(arrays))
+    def __init__(self, tracer: Tracer, op: Op[Any], flat: Sequence[Any]) -> None:
+        if not _LIBRARY.exists():
+            raise RuntimeError(
+                f"JAX cannot trace nearfield's ops: this build has no {_LIBRARY.name}, since "
+                "jaxlib was missing when it was made"
+            )
+        self._tracer, self.op = tracer, op
+        self._is_batchable = op.maps_to_dense_batch(flat)
+        self.operands: list[Slot] = []
+        self._fixed: dict[Slot, Any] = {}
+        for slot, value in zip(op.slots, flat, strict=True):
+            if slot.type == "Tensor[]":
+                self.operands += [slot] * len(value)
+            elif value is not None and slot.type.startswith("Tensor"):
+                self.operands.append(slot)
+            elif value is not None:
+                self._fixed[slot] = value
 
     def flat(self, arrays: Sequence[Any]) -> list[Any]:
-        values = self._fixed | dict(zip(self.operands, arrays, strict=True))
-        return [values.get(slot) for slot in self.primitive.slots]
+        values: dict[Slot, Any] = self._fixed | {
+            slot: [] for slot in self.op.slots if slot.type == "Tensor[]"
+        }
+        for slot, array in zip(self.operands, arrays, strict=True):
+            values[slot] = [*values[slot], array] if slot in values else array
+        return [values.get(slot) for slot in self.op.slots]
 
     def results(self, arrays: Sequence[Any]) -> list[Any]:
         """Their shapes and dtypes. Without `jax_enable_x64`, integers have 32 bits."""
         describe: Any = jax.ShapeDtypeStruct
         return [
             x and describe(x.shape, jax.dtypes.canonicalize_dtype(x.dtype))
-            for x in self.primitive.shapes(self.arguments(arrays), self._refuse_unknown_size)
+            for x in self.op.shapes(self._tracer, self.op.restore(self.flat(arrays)))
         ]
 
     def __call__(self, *arrays: Any) -> tuple[Any, ...]:
-        """One array or None for each of the primitive's results."""
-        if not self._maps_to_dense_batch(arrays):
+        """One array or None for each of the op's results."""
+        if not self._is_batchable:
             return self._call(*arrays)
         mapped: Any = jax.custom_batching.custom_vmap(self._call)
 
@@ -69,41 +81,30 @@ class ForeignCall:
         mapped.def_vmap(rule)
         return tuple(mapped(*arrays))
 
-    def _maps_to_dense_batch(self, arrays: Sequence[Any]) -> bool:
-        return (
-            self.primitive.takes_dense_batches
-            and arrays[0].ndim == 2
-            and all(slot.name in ("points", "queries", "centers") for slot in self.operands)
-            and not any(slot.name.endswith("_list") for slot in self._fixed)
-        )
-
     def _call(self, *arrays: Any) -> tuple[Any, ...]:
-        primitive = self.primitive
-        names = [name.removesuffix("?") for name in primitive.returns]
-        named = zip(names, self.results(arrays), strict=True)
-        results = {name: x for name, x in named if x is not None}
+        op, shapes = self.op, self.results(arrays)
+        present = [at for at, shape in enumerate(shapes) if shape is not None]
         # An attribute with an array's name gives its position.
-        attributes = {slot.name: self._attribute(slot) for slot in self._fixed}
-        attributes |= {slot.name: np.int64(at) for at, slot in enumerate(self.operands)}
-        attributes |= {f"result_{name}": np.int64(at) for at, name in enumerate(results)}
+        positions = zip(op.slots, self.flat(range(len(arrays))), strict=True)
+        attributes = {
+            slot.name: self._attribute(slot, x) for slot, x in positions if x not in (None, [])
+        }
+        for position, at in enumerate(present):
+            if at < len(op.returns):  # The items of a list follow its first.
+                attributes[f"result_{op.returns[at].rstrip('?[]')}"] = np.int64(position)
         call = jax.ffi.ffi_call(
-            f"nearfield_{primitive.name}", list(results.values()), vmap_method="sequential"
+            f"nearfield_{op.name}", [shapes[at] for at in present], vmap_method="sequential"
         )
-        found = dict(zip(results, call(*arrays, op=primitive.name, **attributes), strict=True))
-        return tuple(found.get(name) for name in names)
+        found = dict(zip(present, call(*arrays, op=op.name, **attributes), strict=True))
+        return tuple(found.get(at) for at in range(len(shapes)))
 
-    def _attribute(self, slot: Slot) -> Any:
+    def _attribute(self, slot: Slot, value: Any) -> Any:
         """A string, or numbers of 64 bits."""
-        value = self._fixed[slot]
+        if self.op.parameters[slot.parameter] is KINDS["dtype"]:
+            return jax.dtypes.canonicalize_dtype(value).name
         if isinstance(value, str):
             return value
         if isinstance(value, complex):
-            raise TypeError(f"{self.primitive.name}: {slot.name} must be real under JAX")
+            raise TypeError(f"{self.op.label}: {slot.name} must be real under JAX")
         is_real = slot.type.startswith("float") or isinstance(value, float)
         return np.array(value, np.float64 if is_real else np.int64)[()]
-
-    def _refuse_unknown_size(self) -> int:
-        raise ValueError(
-            f"{self.primitive.name}: capacity must be given while JAX traces, since it needs the "
-            "shapes of results"
-        )

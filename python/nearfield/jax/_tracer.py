@@ -1,6 +1,6 @@
 """Sends traced calls to XLA, and gives gradient rules to JAX."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -9,18 +9,33 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
 from nearfield._frameworks.jax import require_room
-from nearfield._primitives import conv, grouping, lists, pairs, search
-from nearfield._primitives.base import Arguments, Primitive
-from nearfield._primitives.dry_run import Placeholder, dry_run
-from nearfield._primitives.tracer import Tracer
+from nearfield._runtime import plugins
+from nearfield._runtime.arrays import Placeholder
+from nearfield._runtime.call import dtype_name
+from nearfield._runtime.op import Arguments, Names, Op
+from nearfield._runtime.tracing import Tracer
 from nearfield.jax._ffi import ForeignCall, register
 
 
 class _JaxTracer(Tracer):
-    """It is also the engine of the gradient rules."""
-
     framework = "JAX"
     xp = jnp
+    keeps_numbers = False
+
+    def tracer_for(self, array: Any) -> Tracer | None:
+        return self if isinstance(array, jax.core.Tracer) else None
+
+    def bind(self, op: Op[Any], flat: list[Any]) -> Any:
+        call = ForeignCall(self, op, flat)
+        arrays = [value for value in jax.tree.leaves(flat) if self.owns(value)]
+        if any(jax.export.is_symbolic_dim(length) for x in arrays for length in x.shape):
+            raise ValueError(f"{op.label}: shapes must be concrete under JAX, got symbolic ones")
+        op.dry_run(call.flat([Placeholder(x.shape, dtype_name(x.dtype)) for x in arrays]))
+        dtypes = [x.dtype for x in call.results(arrays) if x is not None]
+        smooth = any(jnp.issubdtype(dtype, jnp.inexact) for dtype in dtypes)
+        if smooth and (op.differentiable or op.refused):
+            return _with_gradient(call)(*arrays)
+        return call(*map(self.detached, arrays))
 
     def owns(self, value: Any) -> bool:
         return isinstance(value, jax.Array)
@@ -34,68 +49,52 @@ class _JaxTracer(Tracer):
     def detached(self, array: jax.Array) -> jax.Array:
         return jax.lax.stop_gradient(array)
 
-    def copied(self, array: jax.Array) -> jax.Array:
-        return array
+    def overwrite(self, label: str, array: jax.Array, values: jax.Array) -> None:
+        raise ValueError(
+            f"{label} must be writable, got an array that JAX traces; pass inplace=False"
+        )
 
-    def moved(self, array: jax.Array, like: jax.Array) -> jax.Array:
-        return array
-
-    def widened(self, indices: jax.Array) -> jax.Array:
-        return indices.astype(int)
+    def cast(self, array: jax.Array, dtype: str) -> jax.Array:
+        return array.astype(jax.dtypes.canonicalize_dtype(dtype))
 
     def arange(self, count: int, like: jax.Array) -> jax.Array:
         return jnp.arange(count)
 
-    def apply(self, primitive: Primitive, arguments: Arguments) -> Any:
-        return self.call(primitive.name, arguments)
-
-    def bind(self, primitive: Primitive, flat: list[Any]) -> Any:
-        call = ForeignCall(primitive, flat)
-        arrays = [value for value in flat if self.owns(value)]
-        dry_run(primitive, call.flat([Placeholder(x.shape, x.dtype) for x in arrays]))
-        dtypes = [x.dtype for x in call.results(arrays) if x is not None]
-        smooth = any(jnp.issubdtype(dtype, jnp.inexact) for dtype in dtypes)
-        if primitive.differentiable and smooth:
-            results = _with_gradient(call)(*arrays)
-        else:
-            results = call(*map(self.detached, arrays))
-        return _as_returned(results)
-
-
-def _as_returned(results: Sequence[Any]) -> Any:
-    return results[0] if len(results) == 1 else results
-
 
 def _with_gradient(call: ForeignCall) -> Any:
-    primitive = call.primitive
-    op: Any = jax.custom_vjp(lambda *arrays: call(*arrays))
+    op = call.op
+    function: Any = jax.custom_vjp(lambda *arrays: call(*arrays))
 
     def forward(*primals: Any) -> Any:
         arrays = [primal.value for primal in primals]
         wanted = [s.parameter for s, x in zip(call.operands, primals, strict=True) if x.perturbed]
-        primitive.refuse_gradients(wanted)
-        results = op(*arrays)
-        kept = primitive.keep(call.arguments(arrays), _as_returned(results))
+        op.refuse_gradients(wanted)
+        results = function(*arrays)
+        kept = op.keep(op.restore(call.flat(arrays)), results) if op.differentiable else {}
         return results, _pullback(call, kept, wanted, [array.dtype for array in arrays])
 
-    op.defvjp(forward, lambda pullback, gradients: pullback(gradients), symbolic_zeros=True)
-    return op
+    function.defvjp(forward, lambda pullback, gradients: pullback(gradients), symbolic_zeros=True)
+    return function
 
 
-def _pullback(call: ForeignCall, kept: Arguments, wanted: Collection[str], dtypes: Any) -> Any:
+def _pullback(call: ForeignCall, kept: Arguments, wanted: Names, dtypes: Any) -> Any:
     """A function of the results' gradients, as a pytree whose leaves are the kept arrays."""
     leaves, structure = jax.tree.flatten(kept)
     arrays = {at: leaf for at, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}
     others = [None if at in arrays else leaf for at, leaf in enumerate(leaves)]
-    primitive = call.primitive
+    op = call.op
 
     def pull(saved: dict[int, Any], gradients: Sequence[Any]) -> tuple[Any, ...]:
         found = {}
-        arrives = any(x is not None and not isinstance(x, SymbolicZero) for x in gradients)
-        if arrives and any(name in wanted for name in primitive.differentiable):
+        gradients = [None if isinstance(x, SymbolicZero) else x for x in gradients]
+        if any(x is not None for x in gradients) and any(
+            name in wanted for name in op.differentiable
+        ):
             restored = [saved.get(at, leaf) for at, leaf in enumerate(others)]
             values = jax.tree.unflatten(structure, restored)
-            found = primitive.backward(TRACER, values, gradients[primitive.smooth_result], wanted)
+            # JAX hands a rule NumPy arrays and its own literals too.
+            gradients = [x if x is None else jnp.asarray(x) for x in gradients]
+            found = op.backward(_TRACER, values, gradients[op.smooth_result], wanted)
         return tuple(
             None if found.get(slot.name) is None else found[slot.name].astype(dtype)
             for slot, dtype in zip(call.operands, dtypes, strict=True)
@@ -104,8 +103,6 @@ def _pullback(call: ForeignCall, kept: Arguments, wanted: Collection[str], dtype
     return jax.tree_util.Partial(pull, arrays)  # type: ignore[no-untyped-call]
 
 
-# Those that `src/xla` has a handler for.
-_PRIMITIVES = [op for module in (search, lists, grouping, pairs, conv) for op in module.PRIMITIVES]
-register(_PRIMITIVES)
-
-TRACER = _JaxTracer(_PRIMITIVES)
+_TRACER = _JaxTracer()
+register()
+plugins.register("jax", _TRACER)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import nearfield as nf
-from nearfield._features import Convention, feature_list, viewpoint_of
+from nearfield._ops.features import Convention, feature_list, viewpoint_of
 from nearfield.io import PointCloud
 from nearfield.io._classes import is_marked
 from nearfield.tiled._job import Job, stand_in, with_originals

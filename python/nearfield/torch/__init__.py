@@ -8,7 +8,7 @@ A neighbourhood holds one search, and any number of layers use it:
 Importing this module also registers `torch.ops.nearfield`, which an exported program needs to load.
 """
 
-from nearfield.torch import _ops  # noqa: F401
+from nearfield.torch import _ops, _pytrees  # noqa: F401
 from nearfield.torch._layers import (
     ContinuousConv,
     ContinuousConvTranspose,

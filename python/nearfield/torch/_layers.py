@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 import torch
 
 import nearfield as nf
-from nearfield._conv import CoordinateMapping, Interpolation
+from nearfield._ops.conv import CoordinateMapping, Interpolation
 from nearfield.torch._neighborhood import Neighborhood
 from nearfield.torch._sizes import count, three_counts
 from nearfield.torch._voxel_neighborhood import VoxelNeighborhood

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 
 import nearfield as nf
-from nearfield._frameworks.torch_pytrees import register_pytree
 from nearfield._pairs import PairList
-from nearfield._tracing import tracer_of
+from nearfield._runtime.tracing import tracer_of
 from nearfield.torch._pairs import Pairs, fit_for_training, own_copy
+from nearfield.torch._pytrees import register_pytree
 from nearfield.torch._sizes import check_points, positive
 
 

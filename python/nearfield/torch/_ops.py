@@ -1,4 +1,4 @@
-"""Registers the primitives as `torch.ops.nearfield`, and sends traced calls to them."""
+"""Registers every op as one of `torch.ops.nearfield`, and PyTorch with the runtime."""
 
 import re
 from collections.abc import Sequence
@@ -6,64 +6,24 @@ from typing import Any
 
 import torch
 
-from nearfield._primitives import PRIMITIVES
-from nearfield._primitives.base import Primitive
-from nearfield._primitives.dry_run import Placeholder, dry_run
-from nearfield._primitives.tracer import Tracer
-from nearfield.torch import _autograd, _indexing, _ragged, _voxels
+from nearfield._runtime import plugins
+from nearfield._runtime.arrays import Placeholder
+from nearfield._runtime.call import dtype_name
+from nearfield._runtime.op import OPS, Op
+from nearfield.torch import _autograd
+from nearfield.torch._tracer import TRACER, requiring_gradients
 
 
-class _TorchTracer(Tracer):
-    framework = "PyTorch"
-
-    def integer(self, label: str, value: Any) -> Any:
-        # `operator.index` would fix a symbolic size at its present value.
-        if isinstance(value, (int, torch.SymInt)) and not isinstance(value, bool):
-            return value
-        return super().integer(label, value)
-
-    def is_number(self, value: Any) -> bool:
-        return isinstance(value, (torch.SymInt, torch.SymFloat)) or super().is_number(value)
-
-    def owns(self, value: Any) -> bool:
-        return isinstance(value, torch.Tensor)
-
-    def constant(self, values: Any, dtype: str | None = None, like: Any = None) -> torch.Tensor:
-        # Only `torch.tensor` leaves the sizes in a list symbolic.
-        make = torch.tensor if isinstance(values, (list, tuple)) else torch.as_tensor
-        made = make(values, dtype=getattr(torch, dtype) if dtype else None, device="cpu")
-        return made if like is None else made.to(like.device)
-
-    def detached(self, array: torch.Tensor) -> torch.Tensor:
-        return array.detach()
-
-    def copied(self, array: torch.Tensor) -> torch.Tensor:
-        return array.clone()
-
-    def bind(self, primitive: Primitive, flat: list[Any]) -> Any:
-        if primitive.refused and torch.is_grad_enabled():
-            primitive.refuse_gradients(_requiring_gradients(primitive, flat))
-        return getattr(torch.ops.nearfield, primitive.name).default(*flat)
-
-
-def _requiring_gradients(primitive: Primitive, flat: Sequence[Any]) -> list[str]:
-    return [
-        slot.parameter
-        for slot, value in zip(primitive.slots, flat, strict=True)
-        if isinstance(value, torch.Tensor) and value.requires_grad
-    ]
-
-
-def _schema(primitive: Primitive) -> str:
-    parameters = ", ".join(f"{slot.type} {slot.name}" for slot in primitive.slots)
-    results = ", ".join(re.sub(r"\w+", "Tensor", name) for name in primitive.returns)
-    return f"({parameters}) -> {results if len(primitive.returns) == 1 else f'({results})'}"
+def _schema(op: Op[Any]) -> str:
+    parameters = ", ".join(f"{slot.type} {slot.name}{'=None' * slot.is_added}" for slot in op.slots)
+    results = ", ".join(re.sub(r"\w+", "Tensor", name) for name in op.returns)
+    return f"({parameters}) -> {results if len(op.returns) == 1 else f'({results})'}"
 
 
 def _concrete(value: Any, guess: int) -> Any:
     """Without symbols, and without telling the compiler that their values were looked at."""
     if isinstance(value, torch.Tensor):
-        return Placeholder(_concrete(value.shape, guess), value.dtype)
+        return Placeholder(_concrete(value.shape, guess), dtype_name(value.dtype))
     if isinstance(value, list | tuple):
         return [_concrete(item, guess) for item in value]
     if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
@@ -71,12 +31,12 @@ def _concrete(value: Any, guess: int) -> Any:
     return value
 
 
-def _check(primitive: Primitive, flat: Sequence[Any]) -> None:
+def _check(op: Op[Any], flat: Sequence[Any]) -> None:
     """Sizes that depend on the data are guessed. An error that follows the guess has to wait."""
     errors = []
-    for guess in (2, 3):
+    for guess in (2, 3):  # Sizes 0 and 1 would pass checks that others fail.
         try:
-            dry_run(primitive, _concrete(flat, guess))
+            op.dry_run(_concrete(flat, guess))
         except (IndexError, TypeError, ValueError) as error:
             errors.append(error)
         else:
@@ -85,50 +45,46 @@ def _check(primitive: Primitive, flat: Sequence[Any]) -> None:
         raise errors[0]
 
 
-def _register(primitive: Primitive) -> None:
-    schema = _schema(primitive)
+def _register(op: Op[Any]) -> None:
+    schema = _schema(op)
 
-    def kernel(*flat: Any) -> Any:
-        return _autograd.run(primitive, primitive.restore(flat))
-
-    def fake(*flat: Any) -> Any:
-        _check(primitive, flat)
-        results = tuple(
-            None if x is None else flat[0].new_empty(x.shape, dtype=getattr(torch, x.dtype))
-            for x in primitive.shapes(primitive.restore(flat), _new_size)
-        )
+    def as_returned(results: Sequence[Any]) -> Any:
         if schema.endswith("[]"):
             return list(results)
-        return results[0] if len(results) == 1 else results or None
+        return results[0] if len(results) == 1 else tuple(results) or None
+
+    def kernel(*flat: Any) -> Any:
+        return as_returned(_autograd.run(op, op.restore(flat)))
+
+    def fake(*flat: Any) -> Any:
+        _check(op, flat)
+        shapes = op.shapes(TRACER, op.restore(flat))
+        return as_returned(
+            [x and flat[0].new_empty(x.shape, dtype=getattr(torch, x.dtype)) for x in shapes]
+        )
 
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        wanted = _requiring_gradients(primitive, inputs)
-        _autograd.save(ctx, primitive, primitive.restore(inputs), output, wanted)
+        results = (output,) if isinstance(output, torch.Tensor) else output
+        op.refuse_gradients(wanted := requiring_gradients(op, inputs))
+        _autograd.save(ctx, op, op.restore(inputs), results, wanted)
 
     def backward(ctx: Any, *gradients: Any) -> Any:
-        found = _autograd.pull_back(ctx, primitive, gradients)
+        found = _autograd.pull_back(ctx, op, gradients)
         # An argument that autograd has taken for a list of tensors needs a list of gradients.
         return tuple(
             [None] * len(needs) if isinstance(needs, list) else found.get(slot.name)
-            for slot, needs in zip(primitive.slots, ctx.needs_input_grad, strict=True)
+            for slot, needs in zip(op.slots, ctx.needs_input_grad, strict=False)
         )
 
-    written = [slot.name for slot in primitive.slots if "!" in slot.type]
-    op = torch.library.custom_op(
-        f"nearfield::{primitive.name}", kernel, mutates_args=written, schema=schema
+    written = [slot.name for slot in op.slots if "!" in slot.type]
+    custom = torch.library.custom_op(
+        f"nearfield::{op.name}", kernel, mutates_args=written, schema=schema
     )
-    op.register_fake(fake)
-    if primitive.differentiable:
-        op.register_autograd(backward, setup_context=setup_context)
+    custom.register_fake(fake)
+    if op.differentiable:
+        custom.register_autograd(backward, setup_context=setup_context)
 
 
-def _new_size() -> Any:
-    return torch.library.get_ctx().new_dynamic_size()
-
-
-TRACER = _TorchTracer(
-    (*PRIMITIVES, *_indexing.PRIMITIVES, *_ragged.PRIMITIVES, *_voxels.PRIMITIVES)
-)
-
-for _primitive in TRACER.primitives.values():
-    _register(_primitive)
+for _op in OPS.values():
+    _register(_op)
+plugins.register("torch", TRACER)

@@ -8,14 +8,14 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import nearfield as nf
-from nearfield._call import Call
 from nearfield._conv_call import SharedList
-from nearfield._frameworks.base import Place
 from nearfield._frameworks.torch import FRAMEWORK
 from nearfield._neighbors import transpose_for
 from nearfield._pairs import PairList
-from nearfield._tracing import tracer_of
-from nearfield.torch._pair_autograd import deep_copy
+from nearfield._runtime.arrays import Place
+from nearfield._runtime.call import Call
+from nearfield._runtime.tracing import tracer_of
+from nearfield.torch._copies import deep_copy
 
 
 def own_copy(value: Any, like: torch.Tensor) -> Any:
@@ -143,7 +143,7 @@ class Pairs:
             neighbors = self._neighbors if derived is None else derived.by_center
             return {"neighbors": neighbors, "neighbors_importance": importance, **self._of_pairs()}
         if derived is None:
-            neighbors, order = transpose_for(self._neighbors, self._points.shape)
+            neighbors, order = transpose_for(self._neighbors._layout(), self._points.shape)
             moved = {name: self._reordered(name, x, order) for name, x in self._of_pairs().items()}
             by_point = {"neighbors": neighbors, **moved}
         else:

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 import nearfield as nf
-from nearfield._frameworks.torch_pytrees import register_pytree
 from nearfield.torch._pairs import Pairs, fit_for_training
+from nearfield.torch._pytrees import register_pytree
 from nearfield.torch._sizes import check_points, positive, three_counts
 
 _NAME = "VoxelNeighborhood"

@@ -49,8 +49,8 @@ struct RealTotal : RowTotal<T, CompensatedSum<T>> {
 
   NF_INLINE void write(int64_t row, int64_t channel, const CompensatedSum<T>& sum) const {
     T result = sum.value();
-    if (this->reduction != Reduction::sum) {
-      const Range slots = this->rows.slots(row);
+    if (const Range slots = this->rows.slots(row);
+        this->reduction != Reduction::sum && slots.size() > 0) {
       result = is_finite(result) ? (result / static_cast<T>(slots.size())) + base(row, channel)
                                  : mean_of_large(slots, channel);
     }
@@ -78,8 +78,9 @@ struct WholeTotal : RowTotal<T, WideSum> {
   NF_INLINE void write(int64_t row, int64_t channel, const WideSum& sum) const {
     if (first_unfit != nullptr && !sum.fits<T>()) Exec::atomic_min(first_unfit, row);
     this->out[(row * this->channels) + channel] =
-        this->reduction == Reduction::sum ? static_cast<T>(sum.low)
-                                          : static_cast<T>(sum.mean(this->rows.slots(row).size()));
+        this->reduction == Reduction::sum
+            ? static_cast<T>(sum.low)
+            : static_cast<T>(sum.mean(larger<int64_t>(this->rows.slots(row).size(), 1)));
   }
 };
 
@@ -112,7 +113,7 @@ struct RowMaximum : FirstHighest<T> {
 
   NF_INLINE void write(int64_t row, int64_t channel, const State& best) const {
     out[(row * channels) + channel] = best.score;
-    sources[(row * channels) + channel] = rows.item(best.slot);
+    sources[(row * channels) + channel] = rows.item_or_none(best.slot);
   }
 };
 
@@ -159,7 +160,8 @@ struct LongestRun : FirstHighest<int64_t> {
   }
 
   NF_INLINE void write(int64_t row, int64_t /*channel*/, const State& best) const {
-    out[row] = static_cast<int32_t>(static_cast<uint32_t>(keys[best.slot]) ^ kSign);
+    out[row] =
+        best.slot < 0 ? 0 : static_cast<int32_t>(static_cast<uint32_t>(keys[best.slot]) ^ kSign);
   }
 };
 
@@ -173,12 +175,13 @@ void most_frequent(const Context& ctx, const RaggedArgs& args, const TensorView&
   uint64_t* key = keys.get();
   int32_t* payload = unused.get();
   const int32_t* label = labels.data<int32_t>();
-  for_each_slot(
-      exec, "label_keys", args.splits, rows.num_slots, [=] NF_HD(int64_t slot, int64_t row) {
-        const uint32_t low = static_cast<uint32_t>(label[rows.item(slot)]) ^ LongestRun::kSign;
-        key[slot] = (static_cast<uint64_t>(row) << 32) | low;
-        payload[slot] = 0;
-      });
+  for_each_slot(exec, "label_keys", args.splits, rows.num_slots,
+                [=] NF_HD(int64_t slot, int64_t row) {
+                  const int32_t given = row < rows.num_rows ? label[rows.item(slot)] : 0;
+                  const uint32_t low = static_cast<uint32_t>(given) ^ LongestRun::kSign;
+                  key[slot] = (static_cast<uint64_t>(row) << 32) | low;
+                  payload[slot] = 0;
+                });
   exec.sort_by_key(keys, unused, rows.num_slots, 32 + std::bit_width<uint64_t>(rows.num_rows));
   reduce_each_row(exec, rows, 1, LongestRun{{}, rows, keys.get(), out.data<int32_t>()});
 }

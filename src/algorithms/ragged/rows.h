@@ -36,6 +36,11 @@ struct RaggedRows {
   [[nodiscard]] NF_INLINE int64_t item(int64_t slot) const {
     return indices.data != nullptr ? indices.get(slot) : slot;
   }
+
+  /// The slot -1 stands for none, in an empty row.
+  [[nodiscard]] NF_INLINE int64_t item_or_none(int64_t slot) const {
+    return slot < 0 ? -1 : item(slot);
+  }
 };
 
 template <class Reducer, class Exec>

@@ -49,7 +49,7 @@ struct NearestInRow : FirstHighest<T> {
   }
 
   NF_INLINE void write(int64_t row, int64_t /*channel*/, const State& best) const {
-    out[row] = rows.item(best.slot);
+    out[row] = rows.item_or_none(best.slot);
   }
 };
 

@@ -206,7 +206,7 @@ ConvCall ConvCall::sparse(bool transposed, const TensorView& features, const Ten
                       .allow_tf32 = options.allow_tf32,
                       .check = options.check,
                       .transposition = options.transposition,
-                      .shared_taps = options.shared_taps}};
+                      .geometry_cache = options.geometry_cache}};
 }
 
 const char* ConvCall::name() const {

@@ -7,6 +7,7 @@
 #include "ops/clouds.h"
 #include "ops/neighbor_checks.h"
 #include "ops/prepare.h"
+#include "registry/describe.h"
 
 namespace nearfield {
 
@@ -65,4 +66,21 @@ Transposition transpose(const Context& ctx, const Neighbors& neighbors,
   });
 }
 
+namespace {
+
+const Descriptions kDescriptions([] {
+  struct Call : TransposeOptions {
+    Neighbors neighbors;
+  };
+  describe<Call>("transpose", {NF_ARG(neighbors), NF_ARG(num_points)},
+                 {"indices", "splits", "counts", "overflow", "order"},
+                 [](const Context& ctx, const Call& call) {
+                   auto [list, order] = transpose(ctx, call.neighbors, call);
+                   return results(std::move(list.indices), std::move(list.splits),
+                                  std::move(list.counts), std::move(list.overflow),
+                                  std::move(order));
+                 });
+});
+
+}  // namespace
 }  // namespace nearfield

@@ -7,6 +7,7 @@
 #include "ops/indexing/operands.h"
 #include "ops/indexing/selection.h"
 #include "ops/outputs.h"
+#include "registry/describe.h"
 
 namespace nearfield {
 namespace {
@@ -56,4 +57,18 @@ Tensor index_view(const Tensor& x, const Index& index) {
   return {select(check, x, index).base, x.owner()};
 }
 
+namespace {
+
+const Descriptions kDescriptions([] {
+  struct Call : IndexGetOptions {
+    TensorView x;
+    Index index;
+  };
+  describe<Call>("index_get", {NF_ARG(x), NF_ARG(index), NF_ARG(check)}, {"out"},
+                 [](const Context& ctx, const Call& call) {
+                   return results(index_get(ctx, call.x, call.index, call));
+                 });
+});
+
+}  // namespace
 }  // namespace nearfield

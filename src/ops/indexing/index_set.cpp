@@ -10,6 +10,7 @@
 #include "ops/indexing/operands.h"
 #include "ops/indexing/selection.h"
 #include "ops/outputs.h"
+#include "registry/describe.h"
 
 namespace nearfield {
 namespace {
@@ -118,4 +119,30 @@ void index_set(const Context& ctx, const TensorView& x, const Index& index,
   });
 }
 
+namespace {
+
+const Descriptions kDescriptions([] {
+  struct Call : IndexSetOptions {
+    TensorView x, values;
+    Index index;
+  };
+  describe<Call>(
+      "index_set",
+      {NF_ARG(x, .kind = registry::Kind::written), NF_ARG(index),
+       NF_ARG(values, .kind = registry::Kind::values), NF_ARG(accumulate), NF_ARG(check)},
+      {}, [](const Context& ctx, const Call& call) {
+        index_set(ctx, call.x, call.index, call.values, call);
+        return results();
+      });
+  describe<Call>({"index_set_copy", "index_set"},
+                 {NF_ARG(x), NF_ARG(index), NF_ARG(values, .kind = registry::Kind::values),
+                  NF_ARG(accumulate), NF_ARG(check)},
+                 {"out"}, [](const Context& ctx, const Call& call) {
+                   Tensor out = copy(ctx, call.x);
+                   index_set(ctx, out, call.index, call.values, call);
+                   return results(std::move(out));
+                 });
+});
+
+}  // namespace
 }  // namespace nearfield

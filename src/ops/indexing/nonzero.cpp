@@ -3,6 +3,7 @@
 #include "nearfield/indexing.h"
 #include "ops/indexing/selection.h"
 #include "ops/outputs.h"
+#include "registry/describe.h"
 
 namespace nearfield {
 namespace {
@@ -46,4 +47,20 @@ void nonzero_into(const Context& ctx, const TensorView& x, const TensorView& ind
   check.run([&] { ops_for(ctx).nonzero(ctx, x, &outputs); });
 }
 
+namespace {
+
+const Descriptions kDescriptions([] {
+  struct Call {
+    TensorView x;
+    std::optional<int64_t> capacity;
+  };
+  describe<Call>("nonzero", {NF_ARG(x), NF_ARG(capacity)}, {"indices", "count?"},
+                 [](const Context& ctx, const Call& call) {
+                   if (!call.capacity) return results(nonzero(ctx, call.x), registry::Result());
+                   auto [indices, count] = nonzero(ctx, call.x, *call.capacity);
+                   return results(std::move(indices), std::move(count));
+                 });
+});
+
+}  // namespace
 }  // namespace nearfield

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/backend.h"
+#include "ops/search/description.h"
 #include "ops/search/request.h"
 
 namespace nearfield {
@@ -58,4 +59,26 @@ void ball_query_into(const Context& ctx, const TensorView& points, const TensorV
   query_balls(ctx, {&points, &centers}, &indices, &counts, options);
 }
 
+namespace {
+
+const Descriptions kDescriptions([] {
+  struct Call : BallQueryOptions {
+    TensorView points;
+    std::optional<TensorView> centers;
+    bool pad_with_first;
+  };
+  describe<Call>("ball_query",
+                 registry::join<Call>({{NF_ARG(points), NF_ARG(centers), NF_ARG(radius),
+                                        NF_ARG(nsample), NF_ARG(pad_with_first)},
+                                       search_members<Call>()}),
+                 {"indices", "counts"}, [](const Context& ctx, Call& call) {
+                   call.pad = call.pad_with_first ? Pad::first : Pad::minus_one;
+                   auto [indices, counts] = call.centers
+                                                ? ball_query(ctx, call.points, *call.centers, call)
+                                                : ball_query(ctx, call.points, call);
+                   return results(std::move(indices), std::move(counts));
+                 });
+});
+
+}  // namespace
 }  // namespace nearfield

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/backend.h"
+#include "ops/search/description.h"
 #include "ops/search/request.h"
 
 namespace nearfield {
@@ -114,4 +115,50 @@ void geometric_features_into(const Context& ctx, const TensorView& points,
   search_features(ctx, {&points, nullptr}, &out, options);
 }
 
+namespace {
+
+/// The names are joined by commas.
+std::vector<Feature> features_named(const std::string& names) {
+  std::vector<Feature> features;
+  std::istringstream words(names);
+  for (std::string word; std::getline(words, word, ',');) {
+    const auto* known = std::ranges::find(kFeatureNames, word);
+    if (known == kFeatureNames.end())
+      throw ValueError(text("geometric_features: no feature is named ", word));
+    features.push_back(static_cast<Feature>(known - kFeatureNames.begin()));
+  }
+  return features;
+}
+
+const Descriptions kDescriptions([] {
+  struct Call : FeatureOptions, SearchSets {
+    std::string names;
+  };
+  describe<Call>("geometric_features",
+                 {NF_ARG(points),
+                  NF_ARG(queries),
+                  NF_ARG(radius, .kind = Kind::number_or_array),
+                  NF_ARG(k),
+                  {"features", [](Call& call) -> auto& { return call.names; }, {}},
+                  NF_ARG(convention, .choices = {{"cloudcompare", FeatureConvention::cloudcompare},
+                                                 {"pdal", FeatureConvention::pdal}}),
+                  NF_ARG(min_neighbors),
+                  NF_ARG(viewpoint, .kind = Kind::numbers),
+                  NF_ARG(point_splits, .kind = Kind::splits),
+                  NF_ARG(query_splits, .kind = Kind::splits),
+                  NF_ARG(check)},
+                 {"values[]"}, [](const Context& ctx, Call& call) {
+                   call.features = features_named(call.names);
+                   Features found = call.search(
+                       [&](const auto& index, const auto&... sets) {
+                         return index.geometric_features(ctx, sets..., call);
+                       },
+                       [&](const auto&... sets) { return geometric_features(ctx, sets..., call); });
+                   registry::Results all;
+                   for (const Feature feature : call.features) all.emplace_back(found.at(feature));
+                   return all;
+                 });
+});
+
+}  // namespace
 }  // namespace nearfield

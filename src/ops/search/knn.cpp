@@ -5,6 +5,7 @@
 
 #include "core/backend.h"
 #include "ops/prepare.h"
+#include "ops/search/description.h"
 #include "ops/search/request.h"
 
 namespace nearfield {
@@ -104,4 +105,24 @@ Neighbors to_neighbors(const Context& ctx, const KnnResult& found) {
   });
 }
 
+namespace {
+
+const Descriptions kDescriptions([] {
+  struct Call : KnnOptions, SearchSets {};
+  describe<Call>(
+      "knn",
+      registry::join<Call>({{NF_ARG(points), NF_ARG(queries), NF_ARG(k),
+                             NF_ARG(max_radius, .presence = Presence::optional)},
+                            distance_members<Call>(),
+                            search_members<Call>()}),
+      {"distances?", "indices", "shifts?"}, [](const Context& ctx, const Call& call) {
+        KnnResult found = call.search(
+            [&](const auto& index, const auto&... sets) { return index.knn(ctx, sets..., call); },
+            [&](const auto&... sets) { return knn(ctx, sets..., call); });
+        return results(std::move(found.distances), std::move(found.indices),
+                       std::move(found.shifts));
+      });
+});
+
+}  // namespace
 }  // namespace nearfield

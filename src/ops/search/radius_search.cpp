@@ -2,6 +2,7 @@
 
 #include "core/backend.h"
 #include "nearfield/search.h"
+#include "ops/search/description.h"
 #include "ops/search/request.h"
 
 namespace nearfield {
@@ -73,4 +74,31 @@ Neighbors radius_search_into(const Context& ctx, const TensorView& points,
   return search_radius(ctx, {&points, nullptr}, &out, options);
 }
 
+namespace {
+
+const Descriptions kDescriptions([] {
+  struct Call : RadiusSearchOptions, SearchSets {};
+  describe<Call>(
+      "radius_search",
+      registry::join<Call>({{NF_ARG(points), NF_ARG(queries), NF_ARG(radius), NF_ARG(max_neighbors),
+                             NF_ARG(sort, .choices = {{nullptr, Sort::none},
+                                                      {"index", Sort::index},
+                                                      {"distance", Sort::distance}}),
+                             NF_ARG(capacity), NF_ARG(half), NF_ARG(strict)},
+                            distance_members<Call>(),
+                            search_members<Call>()}),
+      {"distances?", "indices", "shifts?", "splits", "counts", "overflow"},
+      [](const Context& ctx, const Call& call) {
+        Neighbors found = call.search(
+            [&](const auto& index, const auto&... sets) {
+              return index.radius_search(ctx, sets..., call);
+            },
+            [&](const auto&... sets) { return radius_search(ctx, sets..., call); });
+        return results(std::move(found.distances), std::move(found.indices),
+                       std::move(found.shifts), std::move(found.splits), std::move(found.counts),
+                       std::move(found.overflow));
+      });
+});
+
+}  // namespace
 }  // namespace nearfield

@@ -10,7 +10,7 @@ import pytest
 from toolchain import needs_icpx, run
 
 import nearfield as nf
-from nearfield import _frameworks
+from nearfield._runtime import arrays as frameworks
 
 torch = pytest.importorskip("torch")
 pytestmark = needs_icpx
@@ -33,7 +33,7 @@ def contents(capsule):
 class XpuTensor:
     """As much of a `torch.Tensor` as nearfield touches."""
 
-    device, layout, is_cuda, is_xpu = XPU, torch.strided, False, True
+    device, layout, is_cpu, is_cuda, is_xpu = XPU, torch.strided, False, False, True
     is_neg = is_conj = staticmethod(lambda: False)
 
     def __init__(self, array):
@@ -97,7 +97,7 @@ def xpu(queue_library, monkeypatch):
     monkeypatch.setattr(torch, "empty", xpu.empty)
     monkeypatch.setattr(adapter, "to_dlpack", XpuTensor.to_dlpack)
     monkeypatch.setattr(adapter.Torch, "needs_gradient", lambda *_: False)
-    monkeypatch.setitem(_frameworks._by_type, XpuTensor, adapter.FRAMEWORK)
+    monkeypatch.setitem(frameworks._by_type, XpuTensor, adapter.FRAMEWORK)
     return xpu
 
 

@@ -86,6 +86,51 @@ def test_vmap_equals_a_loop(axes):
         assert_equal([x[cloud] for x in found], expected)
 
 
+@pytest.mark.parametrize("program", traced_cases.FIXED_SHAPES)
+def test_every_op_maps_as_a_loop_does(program):
+    def function(arrays):
+        results = program(*arrays)
+        return loss_of(results, jnp), results
+
+    items = [traced_cases.arrays_for(20, seed) for seed in range(2)]
+    with_gradients = jax.grad(function, has_aux=True)
+    mapped = jax.jit(jax.vmap(with_gradients))([np.stack(x) for x in zip(*items, strict=True)])
+    for at, arrays in enumerate(items):
+        alone = map(np.asarray, jax.tree.leaves(jax.jit(with_gradients)(arrays)))
+        for stack, expected in zip(jax.tree.leaves(mapped), alone, strict=True):
+            scale = np.abs(expected[np.isfinite(expected)]).max()
+            np.testing.assert_allclose(stack[at], expected, rtol=0, atol=1e-5 * scale)
+
+
+@pytest.mark.parametrize("program", traced_cases.FIXED_SHAPES)
+def test_gradients_need_no_jit(program):
+    arrays = [jnp.asarray(x) for x in traced_cases.arrays_for(20)]
+    gradients = jax.grad(lambda arrays: loss_of(program(*arrays), jnp))
+    for found, expected in zip(gradients(arrays), jax.jit(gradients)(arrays), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
+
+
+def test_results_of_one_size_and_dtype_reach_their_own_buffers(rng):
+    found = nf.radius_search(rng.random((30, 3), np.float32), radius=0.4, index_dtype="int32")
+    expected, order = found.transpose(return_order=True)
+    for x64 in (False, True):
+        with jax.enable_x64(x64):
+            back, places = jax.jit(lambda x: x.transpose(return_order=True))(found)
+        assert_equal([*traced_cases.parts(back), places], [*traced_cases.parts(expected), order])
+
+
+def test_a_symbolic_shape_is_refused():
+    points = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 3"), np.float32)
+    with pytest.raises(ValueError, match="knn: shapes must be concrete"):
+        jax.export.export(jax.jit(lambda x: nf.knn(x, k=1)))(points)
+
+
+def test_a_constant_array_takes_a_traced_index():
+    table = np.arange(12, dtype=np.float32).reshape(4, 3)
+    rows = np.array([3, 0, 3])
+    assert_equal([jax.jit(lambda i: nf.index_get(table, (i, 1)))(rows)], [table[rows, 1]])
+
+
 def test_the_gradient_of_a_mapped_search_and_a_second_one(rng):
     def energy(points, search):
         return (search(points) ** 2).sum()
@@ -133,8 +178,15 @@ def test_a_list_crosses_the_edges_of_transformations():
         (lambda x: nf.knn(x, x[:, :2], k=1), ValueError, "knn: queries must have shape"),
         (lambda x: nf.knn(x, k=x.argmax()), TypeError, "knn: k must be an integer that is known"),
         (lambda x: nf.radius_search(x, radius=1), ValueError, "search: capacity must be given"),
-        (lambda x: nf.voxelize(x, 1), NotImplementedError, "voxelize: JAX cannot trace this op"),
-        (lambda x: nf.nonzero(x), NotImplementedError, "nonzero: JAX cannot trace this op"),
+        (lambda x: nf.voxel_pool(x, 1), ValueError, "voxel_pool: capacity must be given"),
+        (lambda x: nf.nonzero(x), ValueError, "nonzero: capacity must be given"),
+        (lambda x: nf.index_get(x, x > 0), ValueError, "index_get: index must hold no mask"),
+        (lambda x: nf.index_set(x, 0, 1), ValueError, "index_set: x must be writable.*inplace"),
+        (
+            jax.grad(lambda x: nf.geometric_features(x, k=4)["planarity"].sum()),
+            NotImplementedError,
+            "geometric_features: points requires a gradient",
+        ),
         (
             jax.grad(
                 lambda x: nf.continuous_conv(

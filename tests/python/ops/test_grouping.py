@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nearfield as nf
-from nearfield import _core
+from nearfield._ops import grouping
 
 
 def gathered(features, indices, fill=0):
@@ -78,7 +78,7 @@ def test_any_strides(device, rng):
 def test_the_gradient_of_100000_uses_of_one_row_is_the_same_on_every_device(any_device, rng):
     def spread(device):
         tensors = [nf.asarray(x, device=device) for x in (values, indices, weights)]
-        return _core.spread_rows(_core.Context(device), *tensors, [3, 4]).numpy()
+        return grouping.spread(*tensors, [3, 4]).numpy()
 
     values, weights = (rng.standard_normal((100_000, n), np.float32) for n in (4, 1))
     indices, exact = np.ones((100_000, 1), np.int32), (np.float64(values) * weights).sum(0)

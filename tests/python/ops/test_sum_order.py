@@ -5,7 +5,7 @@ import pytest
 from checks import assert_equal
 
 import nearfield as nf
-from nearfield import _core
+from nearfield._runtime.op import OPS
 
 pytestmark = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
@@ -36,8 +36,8 @@ def test_interpolating(any_device, rng, dtype, channels):
 def test_the_gradient_of_a_weight(any_device, rng, dtype):
     features, gradient = rng.standard_normal((2, 1, 1000)).astype(dtype)
     arrays = features, np.zeros((1, 1), np.int32), gradient
-    tensors = [nf.asarray(x, device=any_device.name) for x in arrays]
-    found = _core.dot_rows(_core.Context(any_device.name), *tensors).numpy()
+    rows, indices, values = (nf.asarray(x, device=any_device.name) for x in arrays)
+    found = OPS["dot_rows"].dispatch(features=rows, indices=indices, values=values).numpy()
     assert_equal(found[0], in_order(features * gradient, 1))
 
 

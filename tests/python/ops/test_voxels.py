@@ -240,3 +240,29 @@ def test_bounds_that_were_float32_span_the_same_cells(any_device):
     size, high = np.float32([0.16, 69.12])
     points = any_device.put(np.nextafter(high, 0).reshape(1, 1))
     assert any_device.get(nf.voxelize(points, size, bounds=(0, high)).coordinates) == 431
+
+
+@pytest.mark.parametrize("capacity", [0, 5, 90])
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize("way", ["mean", "nearest", "max", "subsample"])
+def test_a_capacity_gives_the_start_of_the_pooled_voxels_and_then_zeros(
+    any_device, rng, capacity, dtype, way
+):
+    points, features = (
+        rng.random((200, 3), np.float32),
+        (9 * rng.random((200, 2)) - 12).astype(dtype),
+    )
+    points[::17] = np.nan
+    options = {"features": any_device.put(features), "point_splits": [0, 50, 200]}
+    if way == "subsample":
+        op, options["labels"] = nf.grid_subsample, any_device.put(rng.integers(1, 4, 200, np.int32))
+    else:
+        op, options["reduce"] = nf.voxel_pool, way
+        options["position"] = "nearest" if way == "nearest" else "mean"
+    *full, _ = op(any_device.put(points), 0.4, **options)
+    *fixed, voxels = op(any_device.put(points), 0.4, capacity=capacity, **options)
+    for found, whole in zip(map(any_device.get, fixed), map(any_device.get, full), strict=True):
+        expected = np.zeros((capacity, *whole.shape[1:]), whole.dtype)
+        expected[: len(whole)] = whole[:capacity]
+        np.testing.assert_array_equal(found, expected)
+        assert any_device.get(voxels.overflow) == max(len(whole) - capacity, 0)

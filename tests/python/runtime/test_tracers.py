@@ -27,7 +27,7 @@ LAYER = nft.ContinuousConv(3, 2, 2).requires_grad_(False)
 ONES = np.ones((20, 3), np.float32)
 UNTRACEABLE = [
     lambda points: torch.from_dlpack(nf.asarray(points)),
-    lambda points: torch.from_numpy(nf.index_get(ONES, points[:, 0] > 0.5)),
+    lambda points: torch.as_tensor(nf.index_get(ONES, points[:, 0] > 0.5)),
 ]
 
 

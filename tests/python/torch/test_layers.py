@@ -15,9 +15,9 @@ from toolchain import needs_cuda
 from torch.nn import functional
 
 import nearfield as nf
-from nearfield import _core
 from nearfield import torch as nft
 from nearfield._conv_call import SharedList
+from nearfield._runtime.op import OPS
 
 LAYERS = [nft.ContinuousConv, nft.ContinuousConvTranspose, nft.SparseConv, nft.SparseConvTranspose]
 
@@ -140,8 +140,8 @@ def test_clouds_of_a_ragged_batch_stay_apart():
 def test_layers_share_one_search_and_one_transposition(monkeypatch, kind):
     calls = []
     for name in ("radius_search", "transpose"):
-        real = getattr(_core, name)
-        monkeypatch.setattr(_core, name, lambda *a, f=real, n=name: calls.append(n) or f(*a))
+        real = OPS[name].run
+        monkeypatch.setattr(OPS[name], "run", lambda *a, f=real, n=name: calls.append(n) or f(*a))
     near, features = neighborhood_for(kind, torch.rand(30, 3)), torch.rand(30, 2)
     for layer in [kind(2, 2, 3) for _ in range(3)]:
         features = layer(features, near)

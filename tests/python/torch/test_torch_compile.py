@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -22,7 +23,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import nearfield as nf
 from nearfield import torch as nft
-from nearfield.torch._ops import TRACER
+from nearfield._runtime.op import OPS
+from nearfield.torch._tracer import TRACER
 
 SCHEMAS = Path(__file__).with_name("torch_schemas.txt").read_text().splitlines()
 
@@ -80,9 +82,11 @@ class Network(torch.nn.Module):
 
 
 def test_the_schemas_stay_as_exported_programs_store_them():
-    names = {name for name in torch._C._dispatch_get_all_op_names() if "nearfield::" in name}
-    ops = [getattr(torch.ops.nearfield, name.partition("::")[2]).default for name in sorted(names)]
-    assert [str(op._schema) for op in ops] == SCHEMAS
+    """An op may gain slots with a default at its end."""
+    for stored in SCHEMAS:
+        name = stored.removeprefix("nearfield::").partition("(")[0]
+        schema = str(getattr(torch.ops.nearfield, name).default._schema)
+        assert re.sub(r"(, \S+ \w+=None)+\) ->", ") ->", schema) == stored
 
 
 @pytest.fixture(scope="module")
@@ -90,9 +94,9 @@ def recorded_calls():
     """The arguments of the first call of each op, forward or backward."""
     calls, bind = {}, TRACER.bind
 
-    def record(primitive, flat):
-        calls.setdefault(primitive.name, flat)
-        return bind(primitive, flat)
+    def record(op, flat):
+        calls.setdefault(op.name, flat)
+        return bind(op, flat)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(TRACER, "bind", record)
@@ -100,18 +104,18 @@ def recorded_calls():
     return calls
 
 
-@pytest.mark.parametrize("name", TRACER.primitives)
+@pytest.mark.parametrize("name", [line[len("nearfield::") : line.index("(")] for line in SCHEMAS])
 def test_opcheck(recorded_calls, torch_device, name):
-    primitive = TRACER.primitives[name]
-    is_last_derivative = "out_gradient" in primitive.parameters
+    op = OPS[name]
+    is_last_derivative = "out_gradient" in op.parameters
 
     def leaf(slot, x):
         if not isinstance(x, torch.Tensor):
             return x
-        smooth = slot.name in primitive.differentiable and not is_last_derivative
+        smooth = slot.name in op.differentiable and not is_last_derivative
         return x.detach().to(torch_device).requires_grad_(smooth)
 
-    arguments = tuple(map(leaf, primitive.slots, recorded_calls[name]))
+    arguments = tuple(map(leaf, op.slots, recorded_calls[name]))
     outcomes = torch.library.opcheck(getattr(torch.ops.nearfield, name).default, arguments)
     assert set(outcomes.values()) == {"SUCCESS"}
 
@@ -297,8 +301,8 @@ BAD_CALLS = [
     (lambda x: nf.voxel_pool(x, 1, reduce="sum"), ValueError, "voxel_pool: reduce must be"),
     (lambda x: nf.ragged_sum(x, x[0]), TypeError, "ragged_sum: splits must be int32 or int64"),
     (lambda x: nf.box_iou(x, x), ValueError, "box_iou: a must have 5 or 7 numbers"),
-    (lambda x: nf.roi_pool(x, x[1:], x, 2), ValueError, "roi_pool: features must have a row"),
-    (lambda x: nf.devoxelize(x, x), ValueError, "devoxelize: grid and points must have"),
+    (lambda x: nf.roi_pool(x, x[1:], x.new_ones(2, 7), 2), ValueError, "roi_pool: features must"),
+    (lambda x: nf.devoxelize(x, x), ValueError, "devoxelize: grid must have shape"),
     (lambda x: nf.geometric_features(x), ValueError, "radius or k must be given"),
     (
         lambda x: nf.geometric_features(x.requires_grad_(), k=4),

@@ -1,6 +1,6 @@
 """Open3D's solid boxes are in a camera's frame: y points down, and angles turn clockwise."""
 
-from nearfield._call import Array
+from nearfield._runtime.call import Array
 
 
 def upright(rows: Array, sizes: tuple[int, int, int] | None = None) -> list[Array]:

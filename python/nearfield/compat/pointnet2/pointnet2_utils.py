@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from nearfield._tracing import tracer_of
+from nearfield._runtime.tracing import tracer_of
 from nearfield.compat import _pointnet
 from nearfield.compat._errors import raising, require_rank
 

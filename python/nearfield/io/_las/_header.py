@@ -9,7 +9,7 @@ import numpy as np
 from laspy.vlrs.vlrlist import VLRList
 from numpy.typing import NDArray
 
-from nearfield import _core
+from nearfield._runtime import _core
 from nearfield.io._description import Description
 from nearfield.io._las._crs import crs_of, set_crs
 from nearfield.io._las._records import describes_layout

@@ -99,10 +99,10 @@ def test_what_has_no_derivative_is_an_error(rng):
         slope.sum().backward()
     with pytest.raises(NotImplementedError, match="continuous_conv: extent requires a gradient"):
         nf.continuous_conv(**inputs | {"extent": torch.tensor(1.0, requires_grad=True)})
-    with pytest.raises(TypeError, match="features must be a PyTorch tensor, since filters req"):
+    with pytest.raises(TypeError, match="filters requires a gradient, which a result of type nd"):
         nf.continuous_conv(**inputs | {"features": np.ones((40, 5), np.float32)})
     forward = torch.autograd.forward_ad
-    with forward.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+    with forward.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
         nf.continuous_conv(**inputs | {"points": forward.make_dual(*torch.ones(2, 40, 3))})
 
 

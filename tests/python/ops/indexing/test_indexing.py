@@ -313,3 +313,10 @@ def test_a_view_of_some_fields_leaves_the_others():
 def test_objects_are_refused():
     with pytest.raises(TypeError, match="index_get: x cannot be shared"):
         nf.index_get(np.array([None, 1]), [0])
+
+
+def test_a_copy_is_changed_if_not_in_place(device):
+    x = device.put(np.arange(6.0, dtype=np.float32).reshape(2, 3).T)
+    changed = nf.index_set(x, ([0, 0, 2], 1), 10, accumulate=True, inplace=False)
+    assert device.get(changed).tolist() == [[0, 23], [1, 4], [2, 15]]
+    assert device.get(x).tolist() == [[0, 3], [1, 4], [2, 5]]

@@ -8,7 +8,7 @@ from checks import assert_equal
 from numpy.testing import assert_allclose
 
 import nearfield as nf
-from nearfield._features import FEATURES
+from nearfield._ops.features import FEATURES
 
 UTM = np.array([512_700.0, 5_403_500.0, 300.0])
 SIZES = [{"k": 12}, {"radius": 0.3}, {"k": 20, "radius": 0.2}]

@@ -1,0 +1,1 @@
+"""The ops by subject: signatures, docstrings, the shapes of results, and gradient rules."""

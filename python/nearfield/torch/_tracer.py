@@ -1,0 +1,113 @@
+"""Decides which calls on PyTorch's tensors are traced, and where they then go."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from nearfield._runtime.op import Op
+from nearfield._runtime.tracing import Tracer
+from nearfield.torch import _autograd, _copies
+
+
+def requiring_gradients(op: Op[Any], flat: Sequence[Any]) -> list[str]:
+    given = zip(op.slots, flat, strict=False)
+    return [slot.parameter for slot, x in given if isinstance(x, torch.Tensor) and x.requires_grad]
+
+
+class _Compiling(Tracer):
+    """Sends calls to `torch.ops.nearfield`."""
+
+    framework = "PyTorch"
+    xp = torch
+    records_writes = True
+
+    differentiate = staticmethod(_autograd.differentiate)
+    attach_copy = staticmethod(_copies.attach_copy)
+    deep_copy = staticmethod(_copies.deep_copy)
+
+    def tracer_for(self, kind: Any) -> Tracer | None:
+        if (
+            torch.compiler.is_dynamo_compiling()
+            or (torch._C._len_torch_dispatch_stack() and _has_tracing_mode())
+            or (
+                kind is not torch.Tensor
+                and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+            )
+        ):
+            return self
+        return _TRANSFORMING if torch._C._are_functorch_transforms_active() else None
+
+    def bind(self, op: Op[Any], flat: list[Any]) -> Any:
+        if op.refused and torch.is_grad_enabled():
+            op.refuse_gradients(requiring_gradients(op, flat))
+        found = getattr(torch.ops.nearfield, op.name).default(*flat)
+        return (found,) if isinstance(found, torch.Tensor) else found
+
+    def integer(self, label: str, value: Any) -> Any:
+        # `operator.index` would fix a symbolic size at its present value.
+        if isinstance(value, (int, torch.SymInt)) and not isinstance(value, bool):
+            return value
+        return super().integer(label, value)
+
+    def is_number(self, value: Any) -> bool:
+        return isinstance(value, (torch.SymInt, torch.SymFloat)) or super().is_number(value)
+
+    def owns(self, value: Any) -> bool:
+        return isinstance(value, torch.Tensor)
+
+    def constant(self, values: Any, dtype: str | None = None, like: Any = None) -> torch.Tensor:
+        # Only `torch.tensor` leaves the sizes in a list symbolic.
+        make = torch.tensor if isinstance(values, (list, tuple)) else torch.as_tensor
+        made = make(values, dtype=getattr(torch, dtype) if dtype else None, device="cpu")
+        return made if like is None else made.to(like.device)
+
+    def detached(self, array: torch.Tensor) -> torch.Tensor:
+        return array.detach()
+
+    def copied(self, array: torch.Tensor) -> torch.Tensor:
+        return array.clone()
+
+    def cast(self, array: torch.Tensor, dtype: str) -> Any:
+        return array.to(getattr(torch, dtype))
+
+    def moved(self, array: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
+        return array.to(like.device)
+
+    def arange(self, count: int, like: torch.Tensor) -> torch.Tensor:
+        return torch.arange(count, device=like.device)
+
+    def unknown_size(self, remedy: str) -> Any:
+        return torch.library.get_ctx().new_dynamic_size()
+
+    def may_be_one(self, length: Any) -> bool:
+        return (isinstance(length, torch.SymInt) and length.node.hint is None) or bool(length == 1)
+
+    def slice_length(self, like: torch.Tensor, length: int, part: slice) -> int:
+        if part.step is not None and part.step < 0:
+            # PyTorch has no negative steps. The same elements of the reversed axis are as many.
+            start, stop = (None if end is None else -1 - end for end in (part.start, part.stop))
+            part = slice(start, stop, -part.step)
+        return like.new_empty([length])[part].shape[0]
+
+
+class _Transforming(_Compiling):
+    """For `torch.func`, which cannot differentiate a registered op."""
+
+    records_writes = False
+
+    def bind(self, op: Op[Any], flat: list[Any]) -> Any:
+        return _autograd.transform(op, op.restore(flat))
+
+    def overwrite(self, label: str, array: torch.Tensor, values: torch.Tensor) -> None:
+        array.copy_(values)
+
+
+def _has_tracing_mode() -> bool:
+    """Other modes, such as those of profilers and checkpoints, leave a call as it is."""
+    keys = torch._C._TorchDispatchModeKey
+    return any(torch._C._get_dispatch_mode(key) is not None for key in (keys.FAKE, keys.PROXY))
+
+
+TRACER = _Compiling()
+_TRANSFORMING = _Transforming()

@@ -1,0 +1,91 @@
+// Contexts that take their memory from a framework.
+
+#include <unistd.h>
+
+#include <cstdint>
+#include <memory>
+
+#include "bindings/python/bindings.h"
+#include "core/backend.h"
+
+namespace nearfield::python {
+namespace {
+
+using namespace nb::literals;
+
+/// The deleter that keeps a Python object alive, and lets it go from any thread.
+struct PythonOwner {
+  PyObject* object;
+
+  void operator()(void* /*data*/) const noexcept {
+    if (nb::is_alive()) with_gil([this] { Py_DECREF(object); });
+  }
+};
+
+std::shared_ptr<void> own(nb::object object, void* data) {
+  return {data, PythonOwner{object.release().ptr()}};
+}
+
+/// `allocate(shape, dtype)` returns a new array and its address, or None if there is no room.
+Allocator python_allocator(nb::object allocate) {
+  const nb::handle function = allocate;
+  return [function, keep = own(std::move(allocate), nullptr)](const Shape& shape, DType dtype) {
+    return with_gil([&] {
+      nb::list lengths;
+      for (const int64_t length : shape) lengths.append(length);
+      const nb::object made = function(lengths, to_string(dtype));
+      if (made.is_none()) return std::shared_ptr<void>();
+      return own(made[0], PyLong_AsVoidPtr(nb::object(made[1]).ptr()));
+    });
+  };
+}
+
+}  // namespace
+
+void handle_signals(const void* /*unused*/) {
+  if (gettid() != getpid()) return;  // Only the main thread has handlers.
+  with_gil([] {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  });
+}
+
+Device device_named(std::string_view name) {
+  if (!name.starts_with("xpu")) return parse_device(name);
+  const nb::object translate = nb::module_::import_("nearfield._frameworks.xpu").attr("sycl_name");
+  return parse_device(nb::cast<std::string>(translate(name)));
+}
+
+nb::object to_python(Tensor tensor) {
+  if (const auto* owner = std::get_deleter<PythonOwner>(tensor.owner())) {
+    return nb::borrow(owner->object);
+  }
+  return nb::cast(std::move(tensor));
+}
+
+void bind_context(nb::module_& module) {
+  nb::class_<Context>(module, "Context")
+      .def(
+          "__init__",
+          [](Context* self, std::string_view device, const nb::int_& stream, nb::object allocate) {
+            const Context plain(parse_device(device), PyLong_AsVoidPtr(stream.ptr()));
+            new (self) Context(allocate.is_none()
+                                   ? plain
+                                   : plain.with_allocator(python_allocator(std::move(allocate))));
+          },
+          "device"_a, "stream"_a = 0, "allocate"_a = nb::none())
+      .def("order_before",
+           [](const Context& self, const nb::int_& stream) {
+             backend_for(self.device()).order_before(self, PyLong_AsVoidPtr(stream.ptr()));
+           })
+      .def("capture_id",
+           [](const Context& self) { return backend_for(self.device()).capture_id(self); })
+      .def("synchronize", &Context::synchronize, nb::call_guard<ReleasedGil>());
+  module.def("device_of_queue", [](const nb::int_& queue) {
+    return to_string(Context::sycl(PyLong_AsVoidPtr(queue.ptr())).device());
+  });
+  module.def("copy", [](const Context& ctx, const Tensor& source) {
+    return to_python(without_gil([&] { return copy(ctx, source); }));
+  });
+}
+
+}  // namespace nearfield::python

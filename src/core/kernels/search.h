@@ -1,0 +1,24 @@
+#pragma once
+
+#include "core/feature_args.h"
+#include "core/search_args.h"
+#include "nearfield/neighbors.h"
+
+namespace nearfield {
+
+/// Searches, and what is computed inside one.
+struct SearchKernels {
+  TreeMemory (*build_index)(const Context&, const CloudsArgs&);
+
+  // The next three take no box, and the two after them need one.
+
+  Neighbors (*radius_search)(const Context&, const RadiusSearchArgs&);
+  void (*knn)(const Context&, const SelectArgs&);
+  void (*ball_query)(const Context&, const SelectArgs&);
+  Neighbors (*periodic_radius_search)(const Context&, const RadiusSearchArgs&);
+  void (*periodic_knn)(const Context&, const SelectArgs&);
+
+  void (*geometric_features)(const Context&, const FeatureArgs&);
+};
+
+}  // namespace nearfield
