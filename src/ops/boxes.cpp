@@ -153,7 +153,7 @@ void roi_pool_into(const Context& ctx, const TensorView& points, const TensorVie
 
 namespace {
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   struct Overlaps {
     TensorView a, b;
   };
@@ -190,7 +190,9 @@ const Descriptions kDescriptions([] {
                        roi_pool(ctx, call.points, call.features, call.boxes, call.nsample);
                    return results(std::move(pooled), std::move(counts));
                  });
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

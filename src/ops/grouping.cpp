@@ -247,7 +247,7 @@ Tensor dot_rows(const Context& ctx, const TensorView& features, const TensorView
   });
 }
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   struct Gather : GatherOptions {
     TensorView features, indices;
   };
@@ -289,7 +289,9 @@ const Descriptions kDescriptions([] {
                 {"out"}, [](const Context& ctx, const Dot& call) {
                   return results(dot_rows(ctx, call.features, call.indices, call.values));
                 });
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

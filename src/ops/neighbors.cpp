@@ -78,7 +78,7 @@ void query_indices_into(const Context& ctx, const Neighbors& neighbors, const Te
 
 namespace {
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   struct Make : NeighborsOptions {
     Tensor indices, splits;
   };
@@ -96,7 +96,9 @@ const Descriptions kDescriptions([] {
                    [](const Context& ctx, const Number& call) {
                      return results(query_indices(ctx, call.neighbors));
                    });
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

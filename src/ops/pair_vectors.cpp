@@ -93,7 +93,7 @@ void pair_vectors_into(const Context& ctx, const TensorView& points, const Tenso
 
 namespace {
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   struct Call : PairVectorsOptions {
     TensorView points, queries;
     Neighbors neighbors;
@@ -105,7 +105,9 @@ const Descriptions kDescriptions([] {
       {"out"}, [](const Context& ctx, const Call& call) {
         return results(pair_vectors(ctx, call.points, call.queries, call.neighbors, call));
       });
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

@@ -133,7 +133,7 @@ void ragged_to_dense_into(const Context& ctx, const TensorView& values, const Te
 
 namespace {
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   struct Sum : RaggedSumOptions {
     TensorView values, splits;
   };
@@ -153,7 +153,9 @@ const Descriptions kDescriptions([] {
       {"out"}, [](const Context& ctx, const ToDense& call) {
         return results(ragged_to_dense(ctx, call.values, call.splits, call.width, call));
       });
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

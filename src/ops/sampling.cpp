@@ -123,7 +123,7 @@ void farthest_point_sample_into(const Context& ctx, const TensorView& points, co
 
 namespace {
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   struct Call : FarthestPointOptions {
     TensorView points;
   };
@@ -135,7 +135,9 @@ const Descriptions kDescriptions([] {
       {"indices"}, [](const Context& ctx, const Call& call) {
         return results(farthest_point_sample(ctx, call.points, call));
       });
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

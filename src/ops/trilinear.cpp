@@ -98,7 +98,7 @@ void devoxelize_into(const Context& ctx, const TensorView& grid, const TensorVie
 
 namespace {
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   struct Locate : TrilinearOptions {
     TensorView points;
     std::variant<int64_t, Shape> size;
@@ -125,7 +125,9 @@ const Descriptions kDescriptions([] {
                  [](const Context& ctx, const Read& call) {
                    return results(devoxelize(ctx, call.grid, call.points, call));
                  });
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

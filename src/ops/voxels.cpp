@@ -275,7 +275,7 @@ registry::Results ending_with(Voxels voxels, auto&... first) {
                  std::move(voxels.point_voxels), std::move(voxels.overflow));
 }
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   struct Voxelize : VoxelizeOptions {
     TensorView points;
     std::optional<PerAxis> low, high;
@@ -327,7 +327,9 @@ const Descriptions kDescriptions([] {
                      return ending_with(std::move(out.voxels), out.points, out.features,
                                         out.labels);
                    });
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

@@ -146,6 +146,7 @@ Results results(Parts&&... parts) {
 }
 
 struct Name {
+  // NOLINTNEXTLINE(misc-explicit-constructor): most ops give just a string
   Name(const char* name) : name(name), label(name) {}
   Name(const char* name, const char* label) : name(name), label(label) {}
 
@@ -158,7 +159,7 @@ void add(Op op);
 /// `run(ctx, call)` gives the results.
 template <class Call, class Run>
 void describe(Name name, const Members<Call>& members, std::vector<std::string> result_names,
-              Run run) {
+              const Run& run) {
   Op op{name.name, name.label, {}, std::move(result_names), {}};
   for (const Member<Call>& member : members) op.parameters.push_back(member.parameter);
   op.invoke = [name, members, run](const Context& ctx, std::span<Value> values) {

@@ -56,8 +56,8 @@ using Value = std::variant<std::monostate, bool, int64_t, double, std::string, s
 
 struct Result {
   Result() = default;
-  Result(Tensor tensor) : value(std::move(tensor)) {}
-  Result(std::optional<Tensor> tensor) {
+  explicit Result(Tensor tensor) : value(std::move(tensor)) {}
+  explicit Result(std::optional<Tensor> tensor) {
     if (tensor) value = std::move(*tensor);
   }
   explicit Result(int64_t number) : value(number) {}

@@ -126,12 +126,14 @@ void describe_both(const char* name, Forward forward, const char* backward_name,
 
 #define NF_DESCRIBE_BOTH(Call, op) describe_both<Call>(#op, op, #op "_backward", op##_backward)
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   NF_DESCRIBE_BOTH(Continuous, continuous_conv);
   NF_DESCRIBE_BOTH(Continuous, continuous_conv_transpose);
   NF_DESCRIBE_BOTH(Sparse, sparse_conv);
   NF_DESCRIBE_BOTH(Sparse, sparse_conv_transpose);
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

@@ -68,7 +68,7 @@ Transposition transpose(const Context& ctx, const Neighbors& neighbors,
 
 namespace {
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   struct Call : TransposeOptions {
     Neighbors neighbors;
   };
@@ -80,7 +80,9 @@ const Descriptions kDescriptions([] {
                                   std::move(list.counts), std::move(list.overflow),
                                   std::move(order));
                  });
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

@@ -98,10 +98,12 @@ registry::Results add_up(const Context& ctx, Call& call) {
       }));
 }
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   describe<Call>({"index_get_backward", "index_get"},
                  {NF_ARG(values), NF_ARG(index), NF_ARG(shape)}, {"out"}, add_up);
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

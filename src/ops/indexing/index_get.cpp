@@ -59,7 +59,7 @@ Tensor index_view(const Tensor& x, const Index& index) {
 
 namespace {
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   struct Call : IndexGetOptions {
     TensorView x;
     Index index;
@@ -68,7 +68,9 @@ const Descriptions kDescriptions([] {
                  [](const Context& ctx, const Call& call) {
                    return results(index_get(ctx, call.x, call.index, call));
                  });
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

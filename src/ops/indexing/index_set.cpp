@@ -121,7 +121,7 @@ void index_set(const Context& ctx, const TensorView& x, const Index& index,
 
 namespace {
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   struct Call : IndexSetOptions {
     TensorView x, values;
     Index index;
@@ -142,7 +142,9 @@ const Descriptions kDescriptions([] {
                    index_set(ctx, out, call.index, call.values, call);
                    return results(std::move(out));
                  });
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

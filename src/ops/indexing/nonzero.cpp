@@ -49,7 +49,7 @@ void nonzero_into(const Context& ctx, const TensorView& x, const TensorView& ind
 
 namespace {
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   struct Call {
     TensorView x;
     std::optional<int64_t> capacity;
@@ -60,7 +60,9 @@ const Descriptions kDescriptions([] {
                    auto [indices, count] = nonzero(ctx, call.x, *call.capacity);
                    return results(std::move(indices), std::move(count));
                  });
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

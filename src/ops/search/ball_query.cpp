@@ -61,7 +61,7 @@ void ball_query_into(const Context& ctx, const TensorView& points, const TensorV
 
 namespace {
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   struct Call : BallQueryOptions {
     TensorView points;
     std::optional<TensorView> centers;
@@ -78,7 +78,9 @@ const Descriptions kDescriptions([] {
                                                 : ball_query(ctx, call.points, call);
                    return results(std::move(indices), std::move(counts));
                  });
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

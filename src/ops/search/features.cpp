@@ -130,7 +130,7 @@ std::vector<Feature> features_named(const std::string& names) {
   return features;
 }
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   struct Call : FeatureOptions, SearchSets {
     std::string names;
   };
@@ -158,7 +158,9 @@ const Descriptions kDescriptions([] {
                    for (const Feature feature : call.features) all.emplace_back(found.at(feature));
                    return all;
                  });
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

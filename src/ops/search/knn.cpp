@@ -107,7 +107,7 @@ Neighbors to_neighbors(const Context& ctx, const KnnResult& found) {
 
 namespace {
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   struct Call : KnnOptions, SearchSets {};
   describe<Call>(
       "knn",
@@ -122,7 +122,9 @@ const Descriptions kDescriptions([] {
         return results(std::move(found.distances), std::move(found.indices),
                        std::move(found.shifts));
       });
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield

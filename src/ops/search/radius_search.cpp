@@ -76,7 +76,7 @@ Neighbors radius_search_into(const Context& ctx, const TensorView& points,
 
 namespace {
 
-const Descriptions kDescriptions([] {
+void describe_ops() {
   struct Call : RadiusSearchOptions, SearchSets {};
   describe<Call>(
       "radius_search",
@@ -98,7 +98,9 @@ const Descriptions kDescriptions([] {
                        std::move(found.shifts), std::move(found.splits), std::move(found.counts),
                        std::move(found.overflow));
       });
-});
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 }  // namespace nearfield
