@@ -76,7 +76,7 @@ def convolve(device, *, indices, splits, **arguments):
 
 
 def assert_close(actual, expected, tolerance=1e-5):
-    """Within a share of the largest value."""
+    """The contract: within a share of the largest value."""
     atol = tolerance * abs(expected).max(initial=0)
     np.testing.assert_allclose(actual, expected, rtol=0, atol=atol, equal_nan=False)
 
@@ -85,20 +85,7 @@ def check_conv(device, **arguments):
     out = convolve(device, **arguments)
     assert out.dtype == arguments["features"].dtype
     tolerance = 1e-13 if out.dtype == np.float64 else 1e-5
-    expected = reference.continuous_conv(**arguments)
-    if 0 < np.count_nonzero(expected) <= 5:
-        # So few values may all have cancelled, and then say nothing of the scale. They may be off
-        # by a tenth of the documented bound, which is a share of the terms' magnitudes.
-        signed = [
-            name
-            for name in ("features", "filters", "inp_importance")
-            if arguments.get(name) is not None
-        ]
-        terms = reference.continuous_conv(
-            **arguments | {name: abs(arguments[name]) for name in signed}
-        )
-        tolerance *= max(1, abs(terms).max() / abs(expected).max() / 10)
-    assert_close(out, expected, tolerance)
+    assert_close(out, reference.continuous_conv(**arguments), tolerance)
     return out
 
 
