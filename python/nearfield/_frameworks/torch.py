@@ -10,6 +10,7 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 from nearfield._frameworks import xpu
 from nearfield._runtime import _core
 from nearfield._runtime.arrays import Framework, Place
+from nearfield._runtime.call import dtype_name
 
 
 @functools.lru_cache(maxsize=256)
@@ -85,7 +86,7 @@ class Torch(Framework):
         return tensor
 
     def dtype(self, array: torch.Tensor, place: Place) -> str:
-        return str(array.dtype).removeprefix("torch.")
+        return str(dtype_name(array.dtype))
 
     def outlasts_work(self, array: torch.Tensor, place: Place) -> bool:
         return self.place(array).stream == place.stream
@@ -108,9 +109,7 @@ class Torch(Framework):
         return array.is_neg() or array.is_conj()
 
     def needs_gradient(self, array: torch.Tensor) -> bool:
-        if array.requires_grad and torch.is_grad_enabled():
-            return True
-        return forward_ad._current_level >= 0 and self.has_tangent(array)
+        return (array.requires_grad and torch.is_grad_enabled()) or self.has_tangent(array)
 
     def has_tangent(self, array: torch.Tensor) -> bool:
         if forward_ad._current_level < 0:  # which spares nearly every call a microsecond

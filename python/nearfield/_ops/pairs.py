@@ -53,12 +53,9 @@ class _Vectors(Op[Array]):
         shape = [*shape_of(arguments["neighbors"].indices), vectors.shape[1]]
         if isinstance(vectors, _core.Tensor):
             return [_core.reshaped(call.context, vectors, shape)]
-        reshape = getattr(vectors, "reshape", None)
-        return [
-            reshape(shape)
-            if reshape
-            else vectors.__array_namespace__().reshape(vectors, tuple(shape))
-        ]
+        if hasattr(vectors, "reshape"):
+            return [vectors.reshape(shape)]
+        return [vectors.__array_namespace__().reshape(vectors, tuple(shape))]
 
     def shapes(self, tracer: Tracer, arguments: Arguments) -> Shapes:
         points, pairs = arguments["points"], arguments["neighbors"].indices.shape

@@ -43,7 +43,7 @@ class _Index(Kind):
 
     def share(self, call: Call, name: str, value: Any) -> Any:
         items = []
-        for given in value if isinstance(value, tuple) else (value,):
+        for given in self.arrays(value):
             is_shared = framework_of(given) is not None
             item = given if is_shared else _parse_item(call.op, given)
             items.append(call.tensor(name, item) if is_shared or type(item) is np.ndarray else item)
