@@ -284,7 +284,8 @@ class _Values(_Fill):
                 tracer.constant(value, "float64") if "float" in dtype_name(plain.dtype) else plain,
             ]
         if tracer.owns(value) or isinstance(value, np.ndarray):
-            return [None, tracer.array(label, value, rounded=True)]
+            # Narrowing rounds a float, but would wrap an integer around.
+            return [None, tracer.array(label, value, rounded="int" not in dtype_name(value.dtype))]
         return [*super().flatten(tracer, label, value, first), None]
 
 

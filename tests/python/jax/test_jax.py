@@ -181,6 +181,11 @@ def test_a_list_crosses_the_edges_of_transformations():
         (lambda x: nf.voxel_pool(x, 1), ValueError, "voxel_pool: capacity must be given"),
         (lambda x: nf.nonzero(x), ValueError, "nonzero: capacity must be given"),
         (lambda x: nf.index_get(x, x > 0), ValueError, "index_get: index must hold no mask"),
+        (
+            lambda x: nf.index_set(x, 0, np.array(2**40 + 1), accumulate=True, inplace=False),
+            ValueError,
+            "index_set: values holds int64 values that JAX would change",
+        ),
         (lambda x: nf.index_set(x, 0, 1), ValueError, "index_set: x must be writable.*inplace"),
         (
             jax.grad(lambda x: nf.geometric_features(x, k=4)["planarity"].sum()),
