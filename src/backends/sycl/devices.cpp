@@ -76,16 +76,26 @@ const sycl::queue& DeviceState::default_queue() {
 
 void DeviceState::note_use(const sycl::queue& queue) {
   const std::scoped_lock lock(mutex_);
-  if (std::ranges::find(used_queues_, queue) != used_queues_.end()) return;
-  std::erase_if(used_queues_, [](const sycl::queue& used) { return used.ext_oneapi_empty(); });
-  used_queues_.push_back(queue);
+  const auto found = std::ranges::find(used_queues_, queue, &UsedQueue::queue);
+  if (found != used_queues_.end()) {
+    found->idle_after.clear();
+    return;
+  }
+  // Forgets the queues that have run dry, so that short-lived ones do not pile up.
+  std::erase_if(used_queues_, [](const UsedQueue& used) {
+    return !used.idle_after.empty() && are_complete(used.idle_after);
+  });
+  for (UsedQueue& used : used_queues_) {
+    if (used.idle_after.empty()) used.idle_after = {submit_barrier(used.queue)};
+  }
+  used_queues_.push_back({.queue = queue});
 }
 
 void DeviceState::wait_for_used_queues() {
   std::unique_lock lock(mutex_);
-  std::vector<sycl::queue> queues = used_queues_;
+  std::vector<UsedQueue> queues = used_queues_;
   lock.unlock();
-  for (sycl::queue& queue : queues) check_sycl("a wait", [&] { queue.wait_and_throw(); });
+  for (UsedQueue& used : queues) check_sycl("a wait", [&] { used.queue.wait_and_throw(); });
 }
 
 int device_count() { return static_cast<int>(all_devices().size()); }

@@ -34,11 +34,16 @@ class DeviceState {
   void wait_for_used_queues();
 
  private:
+  struct UsedQueue {
+    sycl::queue queue;
+    std::vector<sycl::event> idle_after{};  ///< A barrier after our last command, or none yet.
+  };
+
   sycl::device device_;
   DeviceLimits limits_;
   std::mutex mutex_;
   std::optional<sycl::queue> default_queue_;
-  std::vector<sycl::queue> used_queues_;
+  std::vector<UsedQueue> used_queues_;
 };
 
 int device_count();

@@ -13,6 +13,12 @@ bool are_complete(const std::vector<sycl::event>& events) {
   });
 }
 
+sycl::event submit_barrier(sycl::queue& queue) {
+  return check_sycl("a barrier", [&] {
+    return queue.submit([](sycl::handler& group) { group.ext_oneapi_barrier(); });
+  });
+}
+
 Stream::Stream(const Context& ctx)
     : device_(ctx.device().index),
       chain_(detail::ContextAccess::sycl_chain(ctx)),
@@ -29,9 +35,7 @@ std::vector<sycl::event> Stream::pending() {
     const std::scoped_lock lock(chain_->mutex);
     events = chain_->events;
   }
-  if (queue_.is_in_order()) {
-    events.push_back(check_sycl("a barrier", [&] { return queue_.ext_oneapi_submit_barrier(); }));
-  }
+  if (queue_.is_in_order()) events.push_back(submit_barrier(queue_));
   return events;
 }
 

@@ -16,6 +16,11 @@ namespace nearfield::xpu {
 
 bool are_complete(const std::vector<sycl::event>& events);
 
+/// An event after all of the queue's commands so far. Do not use the queue's own
+/// `ext_oneapi_submit_barrier` or `ext_oneapi_empty`: on OpenCL, DPC++ 2025.3 has them read the
+/// queue's last event without a lock, while another thread's command may release it.
+sycl::event submit_barrier(sycl::queue& queue);
+
 /// Calls `work`, and turns SYCL's exceptions into ours.
 template <class Work>
 auto check_sycl(const char* what, Work&& work) {

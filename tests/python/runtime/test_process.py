@@ -67,6 +67,14 @@ def test_calls_from_many_threads_at_once(device, rng):
         assert list(pool.map(indices, clouds)) == list(map(indices, clouds))
 
 
+def test_threads_that_share_a_queue_copy_free_and_wait_at_once(any_device):
+    def round_trip(number):
+        return any_device.get(any_device.put(np.full(4, number)))[0]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(round_trip, range(20_000))) == list(range(20_000))
+
+
 def test_calls_release_the_gil(rng):
     points, events = rng.random((300_000, 3), np.float32), []
     points_tensor = nf.asarray(points)
