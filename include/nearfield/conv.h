@@ -39,7 +39,8 @@ enum class Window : uint8_t {
 };
 
 /// Keeps each pair's place in the filter and its weight from call to call, on the devices that
-/// store those. All calls that share one have the same op, stream, list, points and extent.
+/// store those, and a sparse convolution's kernel map. All calls that share one have the same op,
+/// stream, list, points, extent and `kernel_index`.
 class GeometryCache {
   friend detail::SharedTaps;
 
@@ -85,6 +86,9 @@ struct SparseConvOptions {
   bool check = true;
   const Transposition* transposition = nullptr;
   GeometryCache* geometry_cache = nullptr;
+  /// Lets a call without `check` wait to learn whether the faster kernels apply, except while a
+  /// CUDA graph is captured.
+  bool may_wait = false;
 };
 
 /// out[i] = sum over the pairs (i, j) of weight * features[j] * G(points[j] - out_points[i]),
@@ -128,6 +132,10 @@ NF_API void continuous_conv_transpose_into(const Context& ctx, const TensorView&
 /// row-major order. `kernel_index` is [P], of any integer type; its entries at unused slots are
 /// ignored. Pairs of a row that name the same cell add up. The result has a row for each row of
 /// `neighbors`. Dtypes and dense batches are as in `continuous_conv`.
+///
+/// Without importances and `normalize`, a list with no two pairs of a row in one cell runs on the
+/// faster kernels of `voxel_conv`. Finding that out takes a wait, so a GPU only tries with `check`
+/// or `may_wait`.
 NF_API Tensor sparse_conv(const Context& ctx, const TensorView& features, const TensorView& filters,
                           const Neighbors& neighbors, const TensorView& kernel_index,
                           const SparseConvOptions& options = {});

@@ -8,6 +8,8 @@
 //
 // Of several rows on one site only the lowest takes part. In a submanifold map each of the others
 // is paired with itself at the centre cell, and in other maps it has no pairs.
+//
+// A row with the batch index -1 is padding. It has no pairs, whatever its position.
 
 #include <cstdint>
 #include <optional>
@@ -18,55 +20,43 @@
 
 namespace nearfield {
 
-/// For each row of a result, the row that each cell reads. Rows that fill similar cells are put
-/// into neighbouring slots, so that a tile of slots can skip the cells that none of them fills.
-struct CellTable {
-  static constexpr int64_t kSlotMultiple = 256;  ///< S is the rows, rounded up to this.
-  static constexpr int64_t kSlotsPerMask = 16;
-
-  Tensor order;    ///< int32 [S]: the row in each slot, or -1 after the last.
-  Tensor sources;  ///< int32 [cells, S]: the row that is read, or -1.
-  Tensor masks;    ///< int32 [ceil(cells / 32), S / 16]: a bit for each cell that 16 slots fill.
+enum class MapForm : uint8_t {
+  submanifold,
+  generated,  ///< Strided or transposed.
+  inverse,    ///< The inverse of a generated map.
 };
 
-/// The pairs of each cell, by rising output. A submanifold map lists the cells up to the centre:
-/// the pairs of the others are their mirror images.
-struct PairLists {
-  Tensor pairs;   ///< int32 [capacity, 2]: input and output. Unspecified after the last list.
-  Tensor splits;  ///< int64 [lists + 1]: CSR offsets.
-};
-
-/// All that a KernelMap consists of. The shapes follow from the numbers of rows and the options.
-struct KernelMapParts {
+struct KernelMapSizes {
   int64_t num_inputs = 0;
   int64_t num_outputs = 0;
-  bool submanifold = false;
-  bool inverse = false;                 ///< Whether `pairs` holds the output first.
-  CellTable forward{};                  ///< Has the outputs in its slots.
-  std::optional<CellTable> backward{};  ///< Has the inputs. A submanifold map needs none.
-  std::optional<PairLists> pairs{};
+  int64_t num_cells = 1;
+  MapForm form = MapForm::submanifold;
 };
 
 /// An immutable kernel map, for any number of layers and their gradients. Copies share its memory,
 /// and it does not refer to the coordinates that it was made from.
 class NF_API KernelMap {
  public:
-  /// Puts a map together again from its `parts()`, or from copies of them on any one device. Checks
-  /// their shapes and dtypes, and trusts their values.
-  explicit KernelMap(KernelMapParts parts);
+  /// Puts a map together again from its `sizes()` and its `data()`, or a copy of that on any
+  /// device. Checks the length and the dtype of the data, and trusts its values.
+  KernelMap(Tensor data, const KernelMapSizes& sizes);
 
-  [[nodiscard]] const KernelMapParts& parts() const { return parts_; }
-  [[nodiscard]] int64_t num_inputs() const { return parts_.num_inputs; }
-  [[nodiscard]] int64_t num_outputs() const { return parts_.num_outputs; }
-  [[nodiscard]] int64_t num_cells() const { return parts_.forward.sources.shape(0); }
-  [[nodiscard]] Device device() const { return parts_.forward.sources.device(); }
+  /// An int32 vector that holds all pairs.
+  [[nodiscard]] const Tensor& data() const { return data_; }
+  [[nodiscard]] const KernelMapSizes& sizes() const { return sizes_; }
+  [[nodiscard]] int64_t num_inputs() const { return sizes_.num_inputs; }
+  [[nodiscard]] int64_t num_outputs() const { return sizes_.num_outputs; }
+  [[nodiscard]] int64_t num_cells() const { return sizes_.num_cells; }
+  [[nodiscard]] Device device() const { return data_.device(); }
+  [[nodiscard]] bool forward_only() const;
 
   /// The same pairs in the same cells, from the outputs back to the inputs in their order. Does no
   /// work. Throws ValueError for a submanifold map, and for one that is `forward_only`.
   [[nodiscard]] KernelMap inverse() const;
 
  private:
-  KernelMapParts parts_;
+  Tensor data_;
+  KernelMapSizes sizes_;
 };
 
 /// The first four have one entry for all axes, or one for each. No entry may exceed 2^20.
@@ -78,10 +68,15 @@ struct KernelMapOptions {
   /// The inputs' grid, with an entry S for each axis: positions have to be from 0 to below it, and
   /// new sites are cropped to the outputs' grid. Without it the grid has no bounds.
   Shape shape{};
-  /// Batch indices have to be from 0 to below this.
+  /// Batch indices, those of padding apart, have to be from 0 to below this.
   std::optional<int64_t> batch_size{};
+  /// Fixes the number of outputs of a strided or transposed map: the first sites, and then padding.
+  std::optional<int64_t> capacity{};
   /// Leaves out what only gradients and `inverse` need.
   bool forward_only = false;
+  /// Check the coordinates against `shape` and `batch_size`, for one wait. Without it, a row beyond
+  /// them harms no other row.
+  bool check = true;
 };
 
 /// A map with outputs of its own.
@@ -89,6 +84,7 @@ struct GeneratedMap {
   KernelMap map;
   Tensor coordinates;  ///< int32 [M, 1 + D]: distinct, and sorted by batch index and then position.
   Shape shape;         ///< The outputs' grid, if the inputs have one.
+  std::optional<Tensor> overflow;  ///< With a capacity, an int64: the sites that did not fit.
 };
 
 /// The outputs are the inputs, in their order. Cell k of output o reads i = o + (k - K / 2) d.
@@ -98,12 +94,14 @@ NF_API KernelMap submanifold_map(const Context& ctx, const TensorView& coordinat
                                  const KernelMapOptions& options = {});
 
 /// Cell k of output o reads i = o s - p + k d, and the outputs are all sites that have a pair.
-/// Their grid is floor((S + 2 p - d (K - 1) - 1) / s) + 1, which has to be positive. Waits twice.
+/// Their grid is floor((S + 2 p - d (K - 1) - 1) / s) + 1, which has to be positive. Waits twice,
+/// or never with a `capacity` and without `check`.
 NF_API GeneratedMap strided_map(const Context& ctx, const TensorView& coordinates,
                                 const KernelMapOptions& options);
 
 /// Cell k takes input i to o = i s - p + k d, and the outputs are all sites that have a pair.
-/// Their grid is (S - 1) s - 2 p + K, as in spconv, whatever the dilation. Waits twice.
+/// Their grid is (S - 1) s - 2 p + K, as in spconv, whatever the dilation. Waits like
+/// `strided_map`.
 NF_API GeneratedMap transposed_map(const Context& ctx, const TensorView& coordinates,
                                    const KernelMapOptions& options);
 

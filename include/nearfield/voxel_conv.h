@@ -15,7 +15,7 @@ struct VoxelConvOptions {
   std::optional<TensorView> scale{};     ///< [Cout], of any floating-point dtype: a folded norm.
   std::optional<TensorView> bias{};      ///< Likewise.
   std::optional<TensorView> residual{};  ///< [M, Cout], in the dtype of the features.
-  double negative_slope = 1;             ///< Scales negative results: 0 makes a ReLU.
+  double negative_slope = 1;             ///< Scales negative results: 0 makes a ReLU. At least 0.
   /// Lets a GPU cut the factors of float32 products to TF32 (relative errors near 1e-3).
   bool allow_tf32 = false;
 };
@@ -54,5 +54,31 @@ NF_API VoxelConvGradients voxel_conv_backward(const Context& ctx, const TensorVi
                                               const TensorView& features, const TensorView& filters,
                                               const KernelMap& map,
                                               const VoxelConvBackwardOptions& options = {});
+
+enum class KernelReduction : uint8_t { max, mean };
+
+/// Which of several equal maxima get the gradient.
+enum class Ties : uint8_t {
+  first,  ///< The one in the lowest cell.
+  all,    ///< Each of them gets all of it, as in spconv.
+};
+
+struct KernelPoolOptions {
+  KernelReduction reduce = KernelReduction::max;
+  Ties ties = Ties::first;
+};
+
+/// Max or average pooling: out[o] is the maximum or the mean of features[i] over the pairs (i, o).
+///
+/// `features` is [N, C] and the result [M, C], in the same floating-point dtype. A NaN is larger
+/// than any number, and a row without pairs is 0. Never waits.
+NF_API Tensor kernel_pool(const Context& ctx, const TensorView& features, const KernelMap& map,
+                          const KernelPoolOptions& options = {});
+
+/// The gradient of sum(out * out_gradient) by the features, where `out` is what `kernel_pool` gave.
+/// A mean reads neither `features` nor `out`. The map must not be `forward_only`. Never waits.
+NF_API Tensor kernel_pool_backward(const Context& ctx, const TensorView& out_gradient,
+                                   const TensorView& features, const TensorView& out,
+                                   const KernelMap& map, const KernelPoolOptions& options = {});
 
 }  // namespace nearfield

@@ -12,6 +12,7 @@ from nearfield import _core, _devices, _ops
 from nearfield._cmake import cmake_dir as cmake_dir
 from nearfield._core import Tensor as Tensor
 from nearfield._devices import *  # noqa: F403
+from nearfield._kernel_map import KernelMap as KernelMap
 from nearfield._knn_result import KnnResult as KnnResult
 from nearfield._neighbors import Neighbors as Neighbors
 from nearfield._ops.boxes import *  # noqa: F403
@@ -19,11 +20,13 @@ from nearfield._ops.conv import *  # noqa: F403
 from nearfield._ops.features import *  # noqa: F403
 from nearfield._ops.grouping import *  # noqa: F403
 from nearfield._ops.indexing import *  # noqa: F403
+from nearfield._ops.kernel_maps import *  # noqa: F403
 from nearfield._ops.pairs import *  # noqa: F403
 from nearfield._ops.ragged import *  # noqa: F403
 from nearfield._ops.sampling import *  # noqa: F403
 from nearfield._ops.search import *  # noqa: F403
 from nearfield._ops.trilinear import *  # noqa: F403
+from nearfield._ops.voxel_conv import *  # noqa: F403
 from nearfield._ops.voxels import *  # noqa: F403
 from nearfield._spatial_index import SpatialIndex as SpatialIndex
 from nearfield._tensor import asarray as asarray
@@ -40,6 +43,7 @@ __version__ = _core.version
 
 if not TYPE_CHECKING:  # Type checkers follow the imports themselves.
     __all__ = [
+        "KernelMap",
         "KnnResult",
         "Neighbors",
         "PooledVoxels",
@@ -57,11 +61,13 @@ if not TYPE_CHECKING:  # Type checkers follow the imports themselves.
     __all__ += _ops.features.__all__
     __all__ += _ops.grouping.__all__
     __all__ += _ops.indexing.__all__
+    __all__ += _ops.kernel_maps.__all__
     __all__ += _ops.pairs.__all__
     __all__ += _ops.ragged.__all__
     __all__ += _ops.sampling.__all__
     __all__ += _ops.search.__all__
     __all__ += _ops.trilinear.__all__
+    __all__ += _ops.voxel_conv.__all__
     __all__ += _ops.voxels.__all__
     __all__.sort()
 

@@ -24,16 +24,22 @@ struct SharedTaps {
     const auto key = numbers(args.transposed, args.filters.shape(0), args.filters.shape(1),
                              args.filters.shape(2), options.coordinate_mapping,
                              options.interpolation, options.align_corners, options.window, x, y, z);
-    std::unique_lock lock(shared->mutex_);
-    if (const auto found = shared->by_options_.find(key); found != shared->by_options_.end()) {
-      return *std::static_pointer_cast<Taps>(found->second);
+    return find_or_make<Taps>(*shared, key, [&] { return make(true); });
+  }
+
+  /// The result of `make()`, from this call or from an earlier one with the same key.
+  template <class Value, class Make>
+  static Value find_or_make(GeometryCache& cache, const std::array<double, 11>& key, Make make) {
+    std::unique_lock lock(cache.mutex_);
+    if (const auto found = cache.by_options_.find(key); found != cache.by_options_.end()) {
+      return *std::static_pointer_cast<Value>(found->second);
     }
     lock.unlock();  // A framework's allocator may wait for another thread.
-    const auto taps = std::make_shared<Taps>(make(true));
+    const auto value = std::make_shared<Value>(make());
     lock.lock();
-    shared->by_options_.emplace(key, taps);
+    cache.by_options_.emplace(key, value);
     lock.unlock();
-    return *taps;
+    return *value;
   }
 };
 

@@ -8,12 +8,15 @@
 #include <numeric>
 #include <optional>
 
+#include "core/map_layout.h"
 #include "nearfield/context.h"
-#include "nearfield/kernel_map.h"
+#include "nearfield/voxel_conv.h"
 
 namespace nearfield {
 
 inline constexpr int kSiteAxes = 4;
+inline constexpr int32_t kPaddingBatch = -1;
+inline constexpr int64_t kMostChannels = 1 << 16;  // so that a filter's tiles have 32-bit numbers
 
 /// A batch index and four positions. With fewer axes the first positions are 0.
 template <class T>
@@ -22,6 +25,8 @@ using PerSiteColumn = std::array<T, 1 + kSiteAxes>;
 /// Inclusive at both ends.
 struct SiteBox {
   PerSiteColumn<int64_t> low{}, high{};
+
+  [[nodiscard]] bool is_empty() const { return low[0] > high[0]; }
 };
 
 /// Along one axis, cell k joins a coarse position c and the fine one c * stride - padding +
@@ -71,22 +76,51 @@ struct VoxelFilterGradientArgs {
   bool allow_tf32 = false;
 };
 
+struct KernelPoolArgs {
+  Tensor features;               ///< Left empty for the gradient of a mean.
+  Tensor out{}, out_gradient{};  ///< For the gradient only.
+  const KernelMapParts* map = nullptr;
+  KernelPoolOptions options;
+};
+
+struct NewSites {
+  Tensor coordinates;
+  std::optional<Tensor> overflow{};
+};
+
+/// A neighbour list with a cell for each pair, as in ConvArgs. It has pairs.
+struct CellList {
+  Tensor indices, splits, kernel_index;
+  int64_t rows_per_cloud, points_per_cloud;
+  KernelGeometry kernel;  ///< Only its sizes count.
+};
+
 struct VoxelConvOps {
-  /// Waits. There is at least one row.
+  /// Of the rows that are not padding. Waits. There is at least one row.
   SiteBox (*bounding_box)(const Context&, const TensorView& coordinates);
 
-  /// The sorted sites within `bounds` that have a pair with one of the inputs, of which there is at
-  /// least one. Waits for their number.
-  Tensor (*new_sites)(const Context&, const TensorView& inputs, const KernelGeometry&,
-                      const SiteBox& bounds);
+  /// The sorted sites within `bounds` that have a pair with one of the inputs. Waits for their
+  /// number, unless there is a capacity.
+  NewSites (*new_sites)(const Context&, const TensorView& inputs, const KernelGeometry&,
+                        const SiteBox& bounds, std::optional<int64_t> capacity);
 
   /// Fills in the tensors that `map` has. Either set of coordinates may be empty.
   void (*fill_map)(const Context&, const TensorView& inputs, const TensorView& outputs,
                    const KernelGeometry&, const KernelMapParts& map);
 
+  /// Zeroes what `fill_map` has left of the pairs, so that a map holds no stale memory.
+  void (*clear_unused_pairs)(const Context&, const PairLists&);
+
+  /// Fills in the table and, unless they are null, the lists. Waits, and returns false instead if
+  /// a row has two pairs in one cell.
+  bool (*tabulate_list)(const Context&, const CellList&, const CellTable&, const PairLists*);
+
   void (*convolve)(const Context&, const VoxelConvArgs&, const TensorView& out);
   void (*filter_gradient)(const Context&, const VoxelFilterGradientArgs&, const TensorView& out);
   void (*bias_gradient)(const Context&, const TensorView& out_gradient, const TensorView& out);
+
+  void (*pool)(const Context&, const KernelPoolArgs&, const TensorView& out);
+  void (*pool_gradient)(const Context&, const KernelPoolArgs&, const TensorView& out);
 };
 
 }  // namespace nearfield

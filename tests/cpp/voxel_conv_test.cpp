@@ -216,7 +216,7 @@ TEST_P(VoxelConv, ReadsOtherLayoutsAndWritesAtAnyAddress) {
   const Tensor out = shifted(layer.out_gradient, {100, 16});
 
   const VoxelConvGradients found = voxel_conv_backward(context(), out, features, filters, map);
-  voxel_conv_into(context(), features, filters, KernelMap(map.parts()), out);
+  voxel_conv_into(context(), features, filters, KernelMap(map.data(), map.sizes()), out);
 
   EXPECT_TRUE(bytes_of(out) == encode(layer.out, float16));
   EXPECT_TRUE(bytes_of(found.features) == encode(layer.features_gradient, float16));
@@ -245,13 +245,13 @@ TEST_P(VoxelConv, SaysWhatIsWrong) {
   const Tensor filters = context().empty({27, 4, 4}, float32);
   EXPECT_EQ(
       message_of([&] { voxel_conv(context(), context().empty({9, 4}, float32), filters, map); }),
-      "voxel_conv: features must have shape (num_inputs=10, in_channels) to match map, got (9, 4)");
+      "voxel_conv: features must have shape (num_inputs=10, in_channels) to match kernel_map, got (9, 4)");
   EXPECT_EQ(message_of<TypeError>([&] {
               voxel_conv(context(), features, context().empty({27, 4, 4}, float16), map);
             }),
             "voxel_conv: filters must have dtype float32 to match features, got float16");
   EXPECT_EQ(message_of([&] { voxel_conv_backward(context(), features, features, filters, map); }),
-            "voxel_conv_backward: map must not be forward_only");
+            "voxel_conv_backward: kernel_map must not be forward_only");
   EXPECT_THROW(voxel_conv(context(), features, context().empty({8, 4, 4}, float32), map),
                ValueError);
   EXPECT_THROW(voxel_conv(context(), features, filters, map, {.bias = features}), ValueError);

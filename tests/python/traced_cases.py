@@ -186,7 +186,35 @@ def detection(points, queries, features, filters, box):
     ]
 
 
+def cells_of(points):
+    xp = namespace_of(points)
+    cells = xp.concatenate([points[:, :1] * 2, points * 4], 1)
+    return constant(cells).int() if xp is torch else cells.astype("int32")
+
+
+def voxel_layers(points, features, filters, capacity):
+    sites, matrices = cells_of(points), filters.reshape(8, 4, 5)
+    grid = {"shape": (4, 4, 4), "batch_size": 2}
+    same = nf.submanifold_map(sites, kernel_size=(1, 1, 3), **grid)
+    epilogue = {"scale": filters[0, 0, 0, 0], "bias": filters[1, 1, 1, 1], "negative_slope": 0.1}
+    hidden = nf.voxel_conv(features, matrices[:3], same, **epilogue)
+    down = nf.strided_map(sites, kernel_size=2, stride=2, capacity=capacity, **grid)
+    coarse = nf.kernel_pool(hidden[:, 1:], down) + nf.kernel_pool(features, down, reduce="mean")
+    back = nf.voxel_conv(coarse, matrices, down.inverse(), residual=hidden)
+    up = nf.transposed_map(down.coordinates, kernel_size=2, stride=2, capacity=capacity)
+    return [hidden, back, up.coordinates, nf.voxel_conv(coarse, matrices, up)]
+
+
+def fixed_sparse_voxels(points, queries, features, filters, box):
+    return voxel_layers(points, features, filters, capacity=14)
+
+
+def sparse_voxels(points, queries, features, filters, box):
+    return voxel_layers(points, features, filters, capacity=None)
+
+
 FIXED_SHAPES = [
+    fixed_sparse_voxels,
     nearest,
     periodic,
     set_abstraction,
@@ -196,4 +224,4 @@ FIXED_SHAPES = [
     fixed_voxels,
     detection,
 ]
-ALL = [*FIXED_SHAPES, unknown_sizes, indexing, voxels]
+ALL = [*FIXED_SHAPES, unknown_sizes, indexing, voxels, sparse_voxels]

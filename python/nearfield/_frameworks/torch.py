@@ -1,6 +1,7 @@
 """PyTorch tensors: its current stream and its allocator."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -53,6 +54,27 @@ def refuse_recording() -> None:
             raise ValueError("PyTorch cannot trace this call; make it outside the traced function")
 
 
+def lend(tensors: Iterable[torch.Tensor], home: Place | None, place: Place) -> None:
+    """Makes the current stream wait for the tensors, and their memory wait for that stream."""
+    if home is not None:
+        home.context.order_before(place.stream)
+    for tensor in tensors:
+        tensor.record_stream(torch.get_device_module(tensor.device).current_stream(tensor.device))
+
+
+class _HomeStream:
+    def __init__(self, place: Place) -> None:
+        self._place, self._graph = place, place.context.capture_id()
+        self._streams = {place.stream}
+
+    def lend(self, array: torch.Tensor) -> None:
+        place = FRAMEWORK.place(array)
+        # A capture starts on an idle device, and may wait for nothing outside it.
+        if place.stream not in self._streams and place.context.capture_id() == self._graph:
+            lend([array], self._place, place)
+            self._streams.add(place.stream)
+
+
 class Torch(Framework):
     takes_results = True
 
@@ -103,6 +125,9 @@ class Torch(Framework):
         elif not array.is_inference():
             # So that autograd notices if it had saved the old values.
             torch.autograd.graph.increment_version(array)
+
+    def home_stream(self, array: torch.Tensor) -> _HomeStream | None:
+        return None if array.is_cpu else _HomeStream(self.place(array))
 
     def needs_copy(self, array: torch.Tensor) -> bool:
         # DLPack would export the memory without these lazy flags.

@@ -174,11 +174,13 @@ def sparse_conv(
     neighbors_importance: Array | None = None,
     allow_tf32: bool = False,
     check: bool = True,
+    may_wait: bool = False,
 ) -> Array:
     """Sum `features[j] @ filters[kernel_index[n]]` over each output's pairs n = (i, j).
 
     Pairs of a row that name the same cell add up. Dtypes, dense batches and gradients are as in
-    `continuous_conv`.
+    `continuous_conv`. Without importances and `normalize`, a list with no two pairs of a row in one
+    cell runs on the faster kernels of `voxel_conv`.
 
     Args:
         features: [N, Cin].
@@ -193,6 +195,8 @@ def sparse_conv(
         allow_tf32: Let a GPU round factors to TF32, for relative errors near 1e-3.
         check: Check `kernel_index`, for one wait on a GPU. If false, pairs that name no cell are
             skipped.
+        may_wait: A GPU has to wait to learn whether the faster kernels apply, and so only tries
+            them with `check` or with this. This has no effect while a CUDA graph is captured.
 
     Returns:
         [M, Cout], in the dtype of the features.
@@ -202,6 +206,7 @@ def sparse_conv(
         filters=filters,
         neighbors=neighbors,
         kernel_index=kernel_index,
+        may_wait=may_wait,
         normalize=normalize,
         inp_importance=inp_importance,
         out_importance=out_importance,
@@ -223,6 +228,7 @@ def sparse_conv_transpose(
     neighbors_importance: Array | None = None,
     allow_tf32: bool = False,
     check: bool = True,
+    may_wait: bool = False,
 ) -> Array:
     """As `sparse_conv`, except that `normalize` divides each input by the weights of its pairs.
 
@@ -233,6 +239,7 @@ def sparse_conv_transpose(
         filters=filters,
         neighbors=neighbors,
         kernel_index=kernel_index,
+        may_wait=may_wait,
         normalize=normalize,
         inp_importance=inp_importance,
         out_importance=out_importance,
@@ -362,6 +369,8 @@ class _Convolution(_Pass):
 
     def backward(self, tracer: Tracer, kept: Arguments, gradient: Any, wanted: Names) -> Gradients:
         given = {**kept, "out_gradient": gradient, "check": False}
+        if "may_wait" in kept:
+            given["may_wait"] = bool(kept["may_wait"] or kept["check"])
         if "features" in wanted and tracer_of(gradient) is not None:
             # As an op of its own, which a compiler merges among the layers that share a list.
             found = kept["neighbors"]

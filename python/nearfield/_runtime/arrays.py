@@ -3,7 +3,7 @@
 import functools
 import importlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
@@ -45,6 +45,13 @@ def share(array: Any, stream: int = 0) -> _core.Tensor:
     return _core.from_capsule(capsule)
 
 
+class HomeStream(Protocol):
+    """The stream on which some arrays were made."""
+
+    def lend(self, array: Any) -> None:
+        """Make it safe to read and to drop one of them on the current stream."""
+
+
 class Framework:
     """By itself, for arrays that nearfield knows through the DLPack protocol alone."""
 
@@ -81,6 +88,10 @@ class Framework:
     def end_write(self, array: Any, written: Any, place: Place) -> None:
         """Make what was written to the result of `begin_write` visible in the array."""
         place.context.synchronize()
+
+    def home_stream(self, array: Any) -> HomeStream | None:
+        """For an array that was just made, and that its owner keeps private."""
+        return None
 
     def needs_copy(self, array: Any) -> bool:
         """Whether `take` gives a copy, since DLPack cannot describe the array."""

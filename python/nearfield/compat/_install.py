@@ -11,10 +11,11 @@ from nearfield.compat._originals import load
 
 
 def install(*names: str) -> None:
-    """Answer to these imports: "open3d", "torch_cluster", "pytorch3d" or "pointnet2_ops".
+    """Answer to "open3d", "torch_cluster", "pytorch3d", "pointnet2_ops" or "spconv".
 
     Call it before the code that imports them. Where the original is installed too, the rest of it
-    keeps working. "torch_cluster" also serves PyG, from 2.8 on as well.
+    keeps working, except that "spconv" is replaced whole.
+    "torch_cluster" also serves PyG, from 2.8 on as well.
     """
     if not names or not all(isinstance(name, str) and name in _INSTALLERS for name in names):
         raise ValueError(f"install: names must be some of {list(_INSTALLERS)}, got {list(names)}")
@@ -64,11 +65,25 @@ def _pointnet2() -> None:
         _provide(_module(f"pointnet2_ops.{part}"), f"pointnet2.{part}")
 
 
+def _spconv() -> None:
+    # The original's layers could not take our tensors, so none of its modules may remain.
+    ours = "nearfield.compat.spconv"
+    for part in ("pytorch", "utils"):
+        importlib.import_module(f"{ours}.{part}")
+    for name, module in list(sys.modules.items()):
+        if name.startswith(ours):
+            sys.modules[name.removeprefix("nearfield.compat.")] = module
+    _module("cumm")
+    if isinstance(tensorview := _module("cumm.tensorview"), _StandIn):
+        _provide(tensorview, "spconv.tensorview")
+
+
 _INSTALLERS: dict[str, Callable[[], None]] = {
     "open3d": _open3d,
     "torch_cluster": _torch_cluster,
     "pytorch3d": _pytorch3d,
     "pointnet2_ops": _pointnet2,
+    "spconv": _spconv,
 }
 
 

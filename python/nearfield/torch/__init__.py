@@ -5,6 +5,11 @@ A neighbourhood holds one search, and any number of layers use it:
     near = Neighborhood(points, extent=0.2)
     features = second(first(features, near).relu(), near)
 
+Sparse voxel networks pass SparseVoxels from layer to layer, which keep their kernel maps:
+
+    voxels = SparseVoxels(features, coordinates)
+    coarse = StridedConv(32, 64, 2)(SubmanifoldConv(3, 32)(voxels))
+
 Importing this module also registers `torch.ops.nearfield`, which an exported program needs to load.
 """
 
@@ -16,14 +21,32 @@ from nearfield.torch._layers import (
     SparseConvTranspose,
 )
 from nearfield.torch._neighborhood import Neighborhood
+from nearfield.torch._sparse_voxels import SparseVoxels
+from nearfield.torch._voxel_layers import (
+    AvgPool,
+    InverseConv,
+    MaxPool,
+    PerVoxel,
+    StridedConv,
+    SubmanifoldConv,
+    TransposedConv,
+)
 from nearfield.torch._voxel_neighborhood import VoxelNeighborhood
 
 __all__ = [
+    "AvgPool",
     "ContinuousConv",
     "ContinuousConvTranspose",
+    "InverseConv",
+    "MaxPool",
     "Neighborhood",
+    "PerVoxel",
     "SparseConv",
     "SparseConvTranspose",
+    "SparseVoxels",
+    "StridedConv",
+    "SubmanifoldConv",
+    "TransposedConv",
     "VoxelNeighborhood",
 ]
 

@@ -177,6 +177,7 @@ class _SparseConv(_Conv):
             inp_importance=inp_importance,
             out_importance=out_importance,
             check=False,
+            may_wait=True,
             **options,
         )
         return self._add_bias(out)

@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import nearfield as nf
 from nearfield._conv_call import SharedList
-from nearfield._frameworks.torch import FRAMEWORK
+from nearfield._frameworks.torch import FRAMEWORK, lend
 from nearfield._neighbors import transpose_for
 from nearfield._pairs import PairList
 from nearfield._runtime.arrays import Place
@@ -115,21 +115,12 @@ class Pairs:
             # A capture starts on an idle device, and may wait for nothing outside it.
             elsewhere = place.device != "cpu" and (home is None or home.stream != place.stream)
             if elsewhere and graph == home_graph:
-                self._lend(home, place)
+                tensors = [x for x in tree_leaves(self._fields()) if isinstance(x, torch.Tensor)]
+                lend([x for x in tensors if x.device == self._points.device], home, place)
             derived = _Derived(self)
             if graph or not home_graph:  # Otherwise the next replay changes the list.
                 self._by_stream[place.stream, graph] = derived
         return derived
-
-    def _lend(self, home: Place | None, place: Place) -> None:
-        """Makes another stream wait for the tensors, and their memory wait for that stream."""
-        if home is not None:
-            home.context.order_before(place.stream)
-        device = self._points.device
-        stream = torch.get_device_module(device).current_stream(device)
-        for leaf in tree_leaves(self._fields()):
-            if isinstance(leaf, torch.Tensor) and leaf.device == device:
-                leaf.record_stream(stream)
 
     def _of_pairs(self) -> dict[str, torch.Tensor]:
         """The op's further arguments that have a value for each pair."""

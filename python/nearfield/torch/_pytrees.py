@@ -5,6 +5,7 @@ from typing import Any
 
 from torch.utils import _pytree
 
+from nearfield._kernel_map import KernelMap
 from nearfield._knn_result import KnnResult
 from nearfield._neighbors import Neighbors
 from nearfield._voxels import PooledVoxels, Subsample, Voxels
@@ -37,7 +38,7 @@ def register_pytree(
     )
 
 
-for _kind in (KnnResult, Neighbors):
+for _kind in (KernelMap, KnnResult, Neighbors):
     register_pytree(_kind, f"nearfield.{_kind.__name__}", _kind._ARRAYS + _kind._SIZES, _kind._of)
 for _tuple in (PooledVoxels, Subsample, Voxels):
     _pytree._register_namedtuple(_tuple, serialized_type_name=f"nearfield.{_tuple.__name__}")

@@ -2,20 +2,20 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
 
 import torch
 
 
-def count(owner: str, name: str, value: Any) -> int:
+def count(owner: str, name: str, value: Any, least: int = 1) -> int:
     try:
         number = operator.index(value)
     except TypeError:
         raise TypeError(f"{owner}: {name} must be an integer, got {type(value).__name__}") from None
-    if number < 1:
-        raise ValueError(f"{owner}: {name} must be at least 1, got {number}")
+    if number < least:
+        raise ValueError(f"{owner}: {name} must be at least {least}, got {number}")
     return number
 
 
@@ -25,6 +25,13 @@ def three_counts(owner: str, name: str, value: int | Sequence[int]) -> tuple[int
     if len(sizes) != 3:
         raise ValueError(f"{owner}: {name} must be one or three integers, got {value!r}")
     return tuple(count(owner, name, size) for size in sizes)
+
+
+def per_axis(owner: str, name: str, value: Any, axes: int, least: int = 1) -> tuple[int, ...]:
+    sizes = list(value) if isinstance(value, Iterable) else [value] * axes
+    if len(sizes) != axes:
+        raise ValueError(f"{owner}: {name} must be one or {axes} integers, got {value!r}")
+    return tuple(count(owner, name, size, least) for size in sizes)
 
 
 def check_points(owner: str, points: torch.Tensor, centers: torch.Tensor | None) -> None:

@@ -38,6 +38,16 @@ class _Compiling(Tracer):
             return self
         return _TRANSFORMING if torch._C._are_functorch_transforms_active() else None
 
+    def autocast(self, first: torch.Tensor, *others: Any) -> Sequence[Any]:
+        """The factors of a product, in the dtype that autocast asks for. It leaves float64."""
+        if not (
+            torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(first.device.type)
+        ):
+            return first, *others
+        dtype = torch.get_autocast_dtype(first.device.type)
+        narrow = torch.float32, torch.float16, torch.bfloat16
+        return [x.to(dtype) if self.owns(x) and x.dtype in narrow else x for x in (first, *others)]
+
     def bind(self, op: Op[Any], flat: list[Any]) -> Any:
         if op.refused and torch.is_grad_enabled():
             op.refuse_gradients(requiring_gradients(op, flat))

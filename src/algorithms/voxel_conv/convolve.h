@@ -50,7 +50,7 @@ NF_INLINE Strip<SumOf<T>> sum_cells(const TableView& table, int64_t slot, int64_
   using Sum = SumOf<T>;
   Strip<Sum> total;
   for (int64_t cell = 0; cell < cells; ++cell) {
-    const int64_t source = table.sources[(cell * table.slots) + slot];
+    const int64_t source = table.source(cell, slot);
     if (source < 0) continue;
     Strip<Sum> part;
     for (int64_t in = 0; in < channels; ++in) {

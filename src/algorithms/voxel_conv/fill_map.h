@@ -20,7 +20,7 @@ struct TableProblem {
   SiteBuckets find_source;
   SiteBuckets find_row;  ///< Only used if `rows_repeat`.
   bool rows_repeat;
-  int own_cell;  ///< In which every row is its own source, or -1.
+  int own_cell;  ///< In which a row is its own source, or -1.
   int cells;
 };
 
@@ -63,12 +63,13 @@ Scratch<int32_t> sort_by_cells(Exec& exec, const TableProblem& problem, const Sl
       "find_filled_cells", masks.rows,
       [=] NF_HD(int64_t row) {
         const Site site = problem.rows[row];
-        const bool takes_part = !problem.rows_repeat || problem.find_row(site) == row;
+        const int own_cell = is_padding(site) ? -1 : problem.own_cell;
+        const bool takes_part =
+            !is_padding(site) && (!problem.rows_repeat || problem.find_row(site) == row);
         uint32_t word = 0;
         uint32_t groups = 0;
         problem.reach.for_each_cell(site, [&](int cell, bool exists, const Site& partner) {
-          if (cell == problem.own_cell ||
-              (takes_part && exists && problem.find_source(partner) >= 0)) {
+          if (cell == own_cell || (takes_part && exists && problem.find_source(partner) >= 0)) {
             word |= 1U << (cell % 32);
             groups |= order.group_bit(cell);
           }
@@ -152,21 +153,17 @@ void merge_masks(Exec& exec, RowMasks masks, const int32_t* sorted, const Tensor
       CellTable::kSlotsPerMask);
 }
 
-/// `lists` may be null.
-template <class Exec>
-void fill_table(Exec& exec, const TableProblem& problem, const SlotOrder& order,
-                const CellTable& table, const PairLists* lists) {
-  const int64_t rows = problem.rows.size();
-  const auto words = exec.template scratch<uint32_t>(table.masks.shape(0) * rows);
-  const RowMasks masks{.words = words.get(), .rows = rows};
-  const Scratch<int32_t> sorted = sort_by_cells(exec, problem, order, masks);
-
+/// What follows the masks and the order, for any problem with a `write_sources`. `lists` may be
+/// null.
+template <class Exec, class Problem>
+void write_table(Exec& exec, const Problem& problem, RowMasks masks, const int32_t* sorted,
+                 const CellTable& table, const PairLists* lists) {
   PairPlaces places;
   Scratch<uint32_t> members;
   Scratch<int64_t> starts;
   if (lists != nullptr) {
     places.lists = static_cast<int>(lists->splits.size()) - 1;
-    places.chunks = ceil_div(rows, 32);
+    places.chunks = ceil_div(masks.rows, 32);
     members = exec.template scratch<uint32_t>(places.lists * places.chunks);
     starts = exec.template scratch<int64_t>((places.lists * places.chunks) + 1);
     places.members = members.get();
@@ -174,8 +171,17 @@ void fill_table(Exec& exec, const TableProblem& problem, const SlotOrder& order,
     places.pairs = lists->pairs.data<int32_t>();
     place_pairs(exec, masks, places, lists->splits.data<int64_t>());
   }
-  write_sources(exec, problem, masks, sorted.get(), places, table);
-  merge_masks(exec, masks, sorted.get(), table.masks);
+  write_sources(exec, problem, masks, sorted, places, table);
+  merge_masks(exec, masks, sorted, table.masks);
+}
+
+template <class Exec>
+void fill_table(Exec& exec, const TableProblem& problem, const SlotOrder& order,
+                const CellTable& table, const PairLists* lists) {
+  const int64_t rows = problem.rows.size();
+  const auto words = exec.template scratch<uint32_t>(table.masks.shape(0) * rows);
+  const RowMasks masks{.words = words.get(), .rows = rows};
+  write_table(exec, problem, masks, sort_by_cells(exec, problem, order, masks).get(), table, lists);
 }
 
 template <class Exec>
@@ -210,6 +216,16 @@ void fill_map(const Context& ctx, const TensorView& inputs, const TensorView& ou
                                 .cells = cells};
     fill_table(exec, backward, order, *map.backward, nullptr);
   }
+}
+
+template <class Exec>
+void clear_unused_pairs(const Context& ctx, const PairLists& lists) {
+  Exec exec(ctx);
+  const int64_t* used = lists.splits.data<int64_t>() + lists.splits.size() - 1;
+  auto* pairs = static_cast<int64_t*>(lists.pairs.data());
+  exec.for_each("clear_unused_pairs", lists.pairs.shape(0), [=] NF_HD(int64_t at) {
+    if (at >= *used) pairs[at] = 0;
+  });
 }
 
 }  // namespace nearfield::voxel

@@ -32,16 +32,17 @@ struct BoxReach {
   }
 };
 
-/// The least and greatest values in `kRows` rows. The last row stands in for any beyond it.
+/// The least and greatest values in `kRows` rows, without padding. The last row stands in for any
+/// beyond it.
 template <int kRows>
 NF_INLINE std::array<Site, 2> ends_of(const Sites& sites, int64_t first, int64_t step) {
-  Site low = sites[smaller(first, sites.size() - 1)];
-  Site high = low;
-  for (int i = 1; i < kRows; ++i) {
+  Site low{INT32_MAX, INT32_MAX, INT32_MAX, INT32_MAX, INT32_MAX};
+  Site high{INT32_MIN, INT32_MIN, INT32_MIN, INT32_MIN, INT32_MIN};
+  for (int i = 0; i < kRows; ++i) {
     const Site site = sites[smaller(first + (i * step), sites.size() - 1)];
     for (int c = 0; c <= kSiteAxes; ++c) {
-      low[c] = smaller(low[c], site[c]);
-      high[c] = larger(high[c], site[c]);
+      low[c] = is_padding(site) ? low[c] : smaller(low[c], site[c]);
+      high[c] = is_padding(site) ? high[c] : larger(high[c], site[c]);
     }
   }
   return {low, high};
@@ -78,7 +79,7 @@ struct Proposals {
     const Site from = inputs[proposal / fan_out];
     site = from;
     int32_t rest = proposal % fan_out;
-    bool exists = true;
+    bool exists = !is_padding(from) && from[0] >= bounds.low[0] && from[0] <= bounds.high[0];
     for (int axis = 0; axis < kSiteAxes; ++axis) {
       int32_t skipped = rest % axis_fan_out[axis];
       rest /= axis_fan_out[axis];
@@ -154,10 +155,34 @@ SortedProposals sort_proposals(Exec& exec, const Proposals& proposals, int64_t c
   }
 }
 
+/// `capacity` rows, of which those after the `*found` that there are, if any, are padding.
 template <class Exec>
-Tensor new_sites(const Context& ctx, const TensorView& inputs, const KernelGeometry& kernel,
-                 const SiteBox& bounds) {
+NewSites padded_sites(Exec& exec, const int64_t* found, int64_t capacity, int64_t columns) {
+  const Context& ctx = exec.context();
+  const Tensor coordinates = ctx.empty({capacity, columns}, int32);
+  const Tensor overflow = ctx.empty({}, int64);
+  const Sites outputs(coordinates);
+  auto* excess = overflow.data<int64_t>();
+  exec.for_each("pad_sites", capacity + 1, [=] NF_HD(int64_t row) {
+    const int64_t count = found != nullptr ? *found : 0;
+    if (row == capacity) {
+      *excess = larger<int64_t>(count - capacity, 0);
+    } else if (row >= count) {
+      outputs.set(row, {kPaddingBatch, 0, 0, 0, 0});
+    }
+  });
+  return {.coordinates = coordinates, .overflow = overflow};
+}
+
+template <class Exec>
+NewSites new_sites(const Context& ctx, const TensorView& inputs, const KernelGeometry& kernel,
+                   const SiteBox& bounds, std::optional<int64_t> capacity) {
   Exec exec(ctx);
+  const int64_t columns = inputs.shape(1);
+  if (inputs.size() == 0) {
+    return capacity ? padded_sites(exec, nullptr, *capacity, columns)
+                    : NewSites{.coordinates = ctx.empty({0, columns}, int32)};
+  }
   Proposals proposals{.inputs = Sites(inputs),
                       .reach = {.axes = kernel.axes, .from_coarse = kernel.coarse_inputs},
                       .bounds = bounds,
@@ -190,16 +215,21 @@ Tensor new_sites(const Context& ctx, const TensorView& inputs, const KernelGeome
       4);
   exec.prefix_sums(rows, rows, count);
 
-  Tensor coordinates = ctx.empty({exec.read(rows + count), inputs.shape(1)}, int32);
-  const Sites outputs(coordinates);
+  NewSites found =
+      capacity ? padded_sites(exec, rows + count, *capacity, columns)
+               : NewSites{.coordinates = ctx.empty({exec.read(rows + count), columns}, int32)};
+  const Sites outputs(found.coordinates);
   exec.for_each(
       "write_new_sites", count,
       [=] NF_HD(int64_t at) {
         Site site;
-        if (rows[at + 1] > rows[at] && proposals.get(order[at], site)) outputs.set(rows[at], site);
+        if (rows[at + 1] > rows[at] && rows[at] < outputs.size() &&
+            proposals.get(order[at], site)) {
+          outputs.set(rows[at], site);
+        }
       },
       10);
-  return coordinates;
+  return found;
 }
 
 }  // namespace nearfield::voxel

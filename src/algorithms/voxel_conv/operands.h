@@ -57,6 +57,10 @@ struct TableView {
             table.order.size(), static_cast<int>(table.masks.shape(0))};
   }
 
+  [[nodiscard]] NF_INLINE int32_t source(int64_t cell, int64_t slot) const {
+    return sources[(cell * slots) + slot];
+  }
+
   [[nodiscard]] NF_INLINE uint32_t mask(int word, int64_t group) const {
     return masks[(word * (slots / CellTable::kSlotsPerMask)) + group];
   }

@@ -12,6 +12,8 @@ namespace nearfield::voxel {
 
 using Site = PerSiteColumn<int32_t>;
 
+NF_INLINE bool is_padding(const Site& site) { return site[0] == kPaddingBatch; }
+
 NF_INLINE bool same_site(const Site& a, const Site& b) {
   return ((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]) | (a[4] ^ b[4])) == 0;
 }

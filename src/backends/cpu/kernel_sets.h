@@ -9,6 +9,7 @@ namespace nearfield::cpu {
 OpTable portable_kernels();
 ConvPasses portable_conv_kernels();
 VoxelConvOps portable_voxel_conv_kernels();
+VoxelConvOps voxel_kernels_with_tuned_maps();
 OpTable baseline_kernels();
 #ifdef __x86_64__
 OpTable avx2_kernels();

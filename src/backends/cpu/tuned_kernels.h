@@ -12,6 +12,7 @@
 #include "backends/cpu/sampling/farthest.h"
 #include "backends/cpu/search/radius_search.h"
 #include "backends/cpu/search/select.h"
+#include "backends/cpu/voxel_conv/entry.h"
 
 namespace nearfield::cpu::NF_ISA {
 
@@ -29,6 +30,7 @@ inline OpTable tuned_kernels() {
   ops.get_rows = get_rows;
   ops.set_rows = set_rows;
   ops.add_rows = add_rows;
+  ops.voxel_conv = voxel_conv_entry();
   return ops;
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/backend.h"
 #include "ops/conv/packed.h"
+#include "ops/conv/tabulated.h"
 #include "ops/prepare.h"
 
 namespace nearfield {
@@ -17,6 +18,7 @@ struct Slot {
   const TensorView* argument;  ///< Null if the call has none.
   const std::variant<bool, TensorView>* wanted;
   std::optional<Tensor> ConvGradients::* field;
+  decltype(&filter_gradient_on_table) on_table = nullptr;
 
   [[nodiscard]] const TensorView* buffer() const { return tensor_in(*wanted); }
   [[nodiscard]] bool is_wanted() const { return buffer() != nullptr || std::get<bool>(*wanted); }
@@ -30,8 +32,10 @@ std::vector<Slot> wanted_slots(const Checker& check, const ConvCall& call,
                                const TensorView& out_gradient, const WantedConvGradients& wanted) {
   const ContinuousConvOptions& options = call.options;
   std::vector<Slot> slots{
-      {"the gradient of features", call.features, &wanted.features, &ConvGradients::features},
-      {"the gradient of filters", call.filters, &wanted.filters, &ConvGradients::filters},
+      {"the gradient of features", call.features, &wanted.features, &ConvGradients::features,
+       features_gradient_on_table},
+      {"the gradient of filters", call.filters, &wanted.filters, &ConvGradients::filters,
+       filter_gradient_on_table},
       {"the gradient of points", call.points, &wanted.points, &ConvGradients::points},
       {"the gradient of out_points", call.out_points, &wanted.out_points,
        &ConvGradients::out_points},
@@ -156,6 +160,9 @@ ConvGradients backward(const Context& ctx, const ConvCall& call, const TensorVie
       results.*slot.field = result;
       if (packed.trivial()) {
         ops_for(ctx).conv.zero(ctx, result);
+      } else if (slot.on_table != nullptr &&
+                 slot.on_table(ctx, call, packed, out_gradient, result)) {
+        continue;
       } else if (result.dtype() == packed.dtype()) {
         sums.*slot.field = result;
       } else {
@@ -163,7 +170,10 @@ ConvGradients backward(const Context& ctx, const ConvCall& call, const TensorVie
         sums.*slot.field = conversions.back().first;
       }
     }
-    if (!packed.trivial()) compute(ctx, packed, prepare(ctx, out_gradient, packed.dtype()), sums);
+    if (std::ranges::any_of(slots,
+                            [&](const Slot& slot) { return (sums.*slot.field).has_value(); })) {
+      compute(ctx, packed, prepare(ctx, out_gradient, packed.dtype()), sums);
+    }
     for (const auto& [source, target] : conversions) deliver(ctx, source, target);
     return results;
   });

@@ -206,7 +206,8 @@ ConvCall ConvCall::sparse(bool transposed, const TensorView& features, const Ten
                       .allow_tf32 = options.allow_tf32,
                       .check = options.check,
                       .transposition = options.transposition,
-                      .geometry_cache = options.geometry_cache}};
+                      .geometry_cache = options.geometry_cache},
+          .may_wait = options.may_wait};
 }
 
 const char* ConvCall::name() const {

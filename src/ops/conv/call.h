@@ -17,6 +17,7 @@ struct ConvCall {
   const TensorView* out_points = nullptr;    ///< Likewise.
   const TensorView* kernel_index = nullptr;  ///< Null in a continuous one.
   ContinuousConvOptions options;
+  bool may_wait = false;
 
   static ConvCall continuous(bool transposed, const TensorView& features, const TensorView& filters,
                              const TensorView& points, const TensorView& out_points,

@@ -44,6 +44,12 @@ Members<Sparse> own_members(const Sparse* /*tag*/) {
   return {NF_ARG(features), NF_ARG(filters), NF_ARG(neighbors), NF_ARG(kernel_index)};
 }
 
+Members<Continuous> added_members(const Continuous* /*tag*/) { return {}; }
+
+Members<Sparse> added_members(const Sparse* /*tag*/) {
+  return {NF_ARG(may_wait, .presence = Presence::added)};
+}
+
 /// A compiled backward pass may be given the transposed list. A forward pass rarely needs it.
 template <class Call>
 Members<Call> members(bool backward) {
@@ -58,7 +64,8 @@ Members<Call> members(bool backward) {
        {NF_ARG(transposed_indices, .presence = transposed),
         NF_ARG(transposed_splits, .presence = transposed),
         NF_ARG(transposed_order, .presence = transposed),
-        NF_ARG(geometry_cache, .presence = Presence::direct)}});
+        NF_ARG(geometry_cache, .presence = Presence::direct)},
+       added_members(static_cast<const Call*>(nullptr))});
 }
 
 /// Calls `op(features, filters, ...)` with the arrays in the order of conv.h.

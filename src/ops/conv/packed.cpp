@@ -32,7 +32,7 @@ PackedConv::PackedConv(const Checker& check, const ConvCall& call, bool keeps_or
   unnormalized_.normalize = false;
   ConvArgs& args = by_output_;
   args.transposed = call.transposed;
-  args.features = prepare(ctx, *call.features, sums);
+  args.features = Tensor(*call.features, nullptr);
   args.filters = with_three_axes(prepare(ctx, *call.filters, sums));
   args.indices = prepare(ctx, call.neighbors->indices, call.neighbors->indices.dtype());
   args.splits = prepare(ctx, call.neighbors->splits, int64);
@@ -130,6 +130,14 @@ ConvArgs PackedConv::group_by_input() {
 }
 
 const ConvArgs& PackedConv::args(GroupedBy list) {
+  if (by_output_.features.dtype() != dtype() || !by_output_.features.is_contiguous()) {
+    by_output_.features = prepare(check_->context(), by_output_.features, dtype());
+    if (by_input_) by_input_->features = by_output_.features;
+  }
+  return pairs(list);
+}
+
+const ConvArgs& PackedConv::pairs(GroupedBy list) {
   if (list == GroupedBy::output) return by_output_;
   if (!by_input_) by_input_ = group_by_input();
   return *by_input_;

@@ -6,6 +6,7 @@
 
 #include "core/op_table.h"
 #include "ops/conv/call.h"
+#include "ops/prepare.h"
 
 namespace nearfield {
 
@@ -21,7 +22,7 @@ class PackedConv {
   PackedConv& operator=(const PackedConv&) = delete;
 
   /// Of the sums.
-  [[nodiscard]] DType dtype() const { return by_output_.features.dtype(); }
+  [[nodiscard]] DType dtype() const { return compute_dtype(by_output_.features.dtype()); }
 
   /// Whether the result and all gradients are zero for lack of pairs or channels. The members below
   /// are only for calls that are not.
@@ -36,7 +37,10 @@ class PackedConv {
   /// inputs and outputs change places; features and filters are left as they are.
   const ConvArgs& args(GroupedBy list);
 
-  /// The same without `normalize`, whose effect is folded into the importance of the centres.
+  /// The same for a reader of the pairs alone: the features may still be as the caller gave them.
+  const ConvArgs& pairs(GroupedBy list);
+
+  /// The arguments without `normalize`, whose effect is folded into the importance of the centres.
   ConvArgs folded(GroupedBy list);
 
   /// The slot in the caller's list of each pair, or nothing for the caller's list itself.

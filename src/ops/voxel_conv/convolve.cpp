@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstddef>
 
 #include "core/backend.h"
@@ -5,29 +6,23 @@
 #include "nearfield/voxel_conv.h"
 #include "ops/outputs.h"
 #include "ops/prepare.h"
+#include "ops/voxel_conv/map_argument.h"
 
 namespace nearfield {
 namespace {
 
-constexpr int64_t kMostChannels = 1
-                                  << 16;  // so that kernels can number a filter's tiles in 32 bits
-
-struct Dims {
-  Dim outputs, out_channels{.name = "out_channels"};
+struct Dims : MapDims {
+  Dim in_channels{.name = "in_channels"}, out_channels{.name = "out_channels"};
 };
 
 Dims check_operands(const Checker& check, const TensorView& features, const TensorView& filters,
                     const KernelMap& map) {
-  check.device("map", map.parts().forward.sources);
-  Dim inputs{.name = "num_inputs", .length = map.num_inputs(), .source = "map"};
-  Dim cells{.name = "num_cells", .length = map.num_cells(), .source = "map"};
-  Dim in_channels{.name = "in_channels"};
-  Dims dims{.outputs = {.name = "num_outputs", .length = map.num_outputs(), .source = "map"}};
-  check.shape("features", features, {inputs, in_channels});
-  check.shape("filters", filters, {cells, in_channels, dims.out_channels});
+  Dims dims{check_map(check, map)};
+  check.shape("features", features, {dims.inputs, dims.in_channels});
+  check.shape("filters", filters, {dims.cells, dims.in_channels, dims.out_channels});
   check.floating("features", features);
   check.same_dtype("filters", filters, "features", features);
-  if (*in_channels > kMostChannels || *dims.out_channels > kMostChannels) {
+  if (*dims.in_channels > kMostChannels || *dims.out_channels > kMostChannels) {
     check.fail("filters must have at most ", kMostChannels, " channels, got ", filters.shape());
   }
   return dims;
@@ -44,6 +39,9 @@ void check_epilogue(const Checker& check, const VoxelConvOptions& options,
   if (options.residual) {
     check.shape("residual", *options.residual, {dims.outputs, dims.out_channels});
     check.same_dtype("residual", *options.residual, "features", features);
+  }
+  if (!(options.negative_slope >= 0 && std::isfinite(options.negative_slope))) {
+    check.fail("negative_slope must be finite and at least 0, got ", options.negative_slope);
   }
 }
 
@@ -66,10 +64,11 @@ Tensor convolve(const Context& ctx, const TensorView& features, const TensorView
   return check.run([&] {
     Tensor result = output(ctx, out, shape, dtype);
     if (result.size() == 0) return result;
+    const KernelMapParts parts = parts_of(ctx, map);
     ops_for(ctx).voxel_conv.convolve(ctx,
                                      {.features = prepare(ctx, features, dtype),
                                       .filters = filters,
-                                      .table = &map.parts().forward,
+                                      .table = &parts.forward,
                                       .scale = prepare(ctx, options.scale, compute_dtype(dtype)),
                                       .bias = prepare(ctx, options.bias, compute_dtype(dtype)),
                                       .residual = prepare(ctx, options.residual, dtype),
@@ -98,6 +97,44 @@ std::optional<Tensor> gradient_memory(const Context& ctx,
   return output(ctx, tensor_in(wanted), shape, dtype);
 }
 
+void describe_ops() {
+  using registry::join;
+  struct Forward : VoxelConvOptions, MapArgument {
+    TensorView features, filters;
+  };
+  describe<Forward>(
+      "voxel_conv",
+      join<Forward>({{NF_ARG(features), NF_ARG(filters)},
+                     map_members<Forward>(),
+                     {NF_ARG(scale, .kind = Kind::weights), NF_ARG(bias, .kind = Kind::weights),
+                      NF_ARG(residual), NF_ARG(negative_slope), NF_ARG(allow_tf32)}}),
+      {"out"}, [](const Context& ctx, const Forward& call) {
+        return results(voxel_conv(ctx, call.features, call.filters, call.map(), call));
+      });
+
+  struct Backward : MapArgument {
+    TensorView out_gradient, features, filters;
+    bool of_features = false, of_filters = false, of_bias = false, allow_tf32 = false;
+  };
+  describe<Backward>("voxel_conv_backward",
+                     join<Backward>({{NF_ARG(out_gradient), NF_ARG(features), NF_ARG(filters)},
+                                     map_members<Backward>(),
+                                     {NF_ARG(of_features), NF_ARG(of_filters), NF_ARG(of_bias),
+                                      NF_ARG(allow_tf32)}}),
+                     {"features_gradient?", "filters_gradient?", "bias_gradient?"},
+                     [](const Context& ctx, const Backward& call) {
+                       const auto [features, filters, bias] = voxel_conv_backward(
+                           ctx, call.out_gradient, call.features, call.filters, call.map(),
+                           {.features = call.of_features,
+                            .filters = call.of_filters,
+                            .bias = call.of_bias,
+                            .allow_tf32 = call.allow_tf32});
+                       return results(features, filters, bias);
+                     });
+}
+
+const Descriptions kDescriptions(describe_ops);
+
 }  // namespace
 
 Tensor voxel_conv(const Context& ctx, const TensorView& features, const TensorView& filters,
@@ -118,9 +155,7 @@ VoxelConvGradients voxel_conv_backward(const Context& ctx, const TensorView& out
   Dims dims = check_operands(check, features, filters, map);
   check.shape("out_gradient", out_gradient, {dims.outputs, dims.out_channels});
   check.same_dtype("out_gradient", out_gradient, "features", features);
-  const KernelMapParts& parts = map.parts();
-  if (!parts.pairs) check.fail("map must not be forward_only");
-  const PairLists& lists = *parts.pairs;
+  require_backward(check, map);
   const DType dtype = features.dtype();
   const Shape bias_shape{*dims.out_channels};
   OutputChecks outputs(
@@ -134,6 +169,7 @@ VoxelConvGradients voxel_conv_backward(const Context& ctx, const TensorView& out
 
   return check.run([&] {
     const VoxelConvOps& ops = ops_for(ctx).voxel_conv;
+    const KernelMapParts parts = parts_of(ctx, map);
     const Tensor gradient = prepare(ctx, out_gradient, dtype);
     VoxelConvGradients found{
         .features = gradient_memory(ctx, options.features, features.shape(), dtype),
@@ -143,15 +179,15 @@ VoxelConvGradients voxel_conv_backward(const Context& ctx, const TensorView& out
       ops.convolve(ctx,
                    {.features = gradient,
                     .filters = adjoint(filters, parts.submanifold),
-                    .table = parts.backward ? &*parts.backward : &parts.forward,
+                    .table = &parts.of_inputs(),
                     .allow_tf32 = options.allow_tf32},
                    *found.features);
     }
-    if (found.filters && found.filters->size() > 0) {
+    if (parts.pairs && found.filters && found.filters->size() > 0) {
       ops.filter_gradient(ctx,
                           {.features = prepare(ctx, features, dtype),
                            .out_gradient = gradient,
-                           .lists = &lists,
+                           .lists = &*parts.pairs,
                            .inverse = parts.inverse,
                            .allow_tf32 = options.allow_tf32},
                           *found.filters);

@@ -4,7 +4,8 @@
 
 #include "algorithms/portable.h"
 #include "core/checker.h"
-#include "ops/voxel_conv/map_shapes.h"
+#include "core/map_layout.h"
+#include "nearfield/copy.h"
 
 namespace nearfield {
 namespace {
@@ -12,61 +13,106 @@ namespace {
 /// Kernels load several entries at once.
 constexpr uintptr_t kAlignment = 16;
 
-void check_part(const Checker& check, const char* name, const TensorView& part, const Shape& shape,
-                DType dtype) {
-  check.device(name, part);
-  if (part.dtype() != dtype) {
-    check.fail<TypeError>(name, " must have dtype ", dtype, ", got ", part.dtype());
-  }
-  if (part.shape() != shape) check.fail(name, " must have shape ", shape, ", got ", part.shape());
-  const bool aligned = reinterpret_cast<uintptr_t>(part.data()) % kAlignment == 0;
-  if (part.size() > 0 && !(part.is_contiguous() && aligned)) {
-    check.fail(name, " must be row-major and aligned to ", kAlignment, " bytes");
-  }
+int64_t count_slots(int64_t rows) {
+  return ceil_div(rows, CellTable::kSlotMultiple) * CellTable::kSlotMultiple;
 }
 
-void check_table(const Checker& check, const CellTable& table, int64_t rows, int64_t cells) {
-  const TableShapes shapes = table_shapes(rows, cells);
-  check_part(check, "order", table.order, shapes.order, int32);
-  check_part(check, "sources", table.sources, shapes.sources, int32);
-  check_part(check, "masks", table.masks, shapes.masks, int32);
+int64_t table_length(int64_t rows, int64_t cells) {
+  const int64_t slots = count_slots(rows);
+  return (slots * (1 + cells)) + (ceil_div(cells, 32) * slots / CellTable::kSlotsPerMask);
 }
+
+/// Hands out the parts of a map's data one after the other.
+class PartCutter {
+ public:
+  explicit PartCutter(Tensor data) : data_(std::move(data)) {}
+
+  [[nodiscard]] int64_t entries_left() const { return data_.size() - taken_; }
+
+  Tensor take(Shape shape, DType dtype = int32) {
+    TensorView part(data_.data<int32_t>() + taken_, std::move(shape), {}, dtype, data_.device());
+    taken_ += part.nbytes() / int32.itemsize;
+    return {std::move(part), data_.owner()};
+  }
+
+  CellTable take_table(int64_t rows, int64_t cells) {
+    const int64_t slots = count_slots(rows);
+    return {.order = take({slots}),
+            .sources = take({cells, slots}),
+            .masks = take({ceil_div(cells, 32), slots / CellTable::kSlotsPerMask})};
+  }
+
+ private:
+  Tensor data_;
+  int64_t taken_ = 0;
+};
 
 }  // namespace
 
-KernelMap::KernelMap(KernelMapParts parts) : parts_(std::move(parts)) {
+int64_t map_length(const KernelMapSizes& sizes, std::optional<int64_t> pairs) {
+  const int64_t forward = table_length(sizes.num_outputs, sizes.num_cells);
+  if (!pairs) return forward;
+  const bool submanifold = sizes.form == MapForm::submanifold;
+  const int64_t backward = submanifold ? 0 : table_length(sizes.num_inputs, sizes.num_cells);
+  return forward + backward + (4 * ceil_div(*pairs, 2)) + (2 * (count_lists(sizes) + 1));
+}
+
+CellTable empty_table(const Context& ctx, int64_t rows, int64_t cells) {
+  return PartCutter(ctx.empty({table_length(rows, cells)}, int32)).take_table(rows, cells);
+}
+
+KernelMapParts parts_of(const Context& ctx, const KernelMap& map) {
+  const Tensor& data = map.data();
+  const bool aligned = reinterpret_cast<uintptr_t>(data.data()) % kAlignment == 0;
+  PartCutter cutter(aligned && data.is_contiguous() ? data : copy(ctx, data));
+  KernelMapParts parts{.num_inputs = map.num_inputs(),
+                       .num_outputs = map.num_outputs(),
+                       .submanifold = map.sizes().form == MapForm::submanifold,
+                       .inverse = map.sizes().form == MapForm::inverse};
+  if (parts.inverse) parts.backward = cutter.take_table(parts.num_inputs, map.num_cells());
+  parts.forward = cutter.take_table(parts.num_outputs, map.num_cells());
+  if (map.forward_only()) return parts;
+  if (map.sizes().form == MapForm::generated) {
+    parts.backward = cutter.take_table(parts.num_inputs, map.num_cells());
+  }
+  const int64_t splits = count_lists(map.sizes()) + 1;
+  parts.pairs = {.pairs = cutter.take({(cutter.entries_left() / 2) - splits, 2}),
+                 .splits = cutter.take({splits}, int64)};
+  return parts;
+}
+
+KernelMap::KernelMap(Tensor data, const KernelMapSizes& sizes)
+    : data_(std::move(data)), sizes_(sizes) {
   const Context ctx(device());
   const Checker check("KernelMap", ctx);
-  Dim cells{.name = "num_cells"};
-  Dim slots{.name = "num_slots"};
-  check.shape("sources", parts_.forward.sources, {cells, slots});
-  check.at_least("the number of cells", *cells, 1);
-  check.at_least("num_inputs", num_inputs(), 0);
-  check.at_least("num_outputs", num_outputs(), 0);
-  if (parts_.submanifold && (num_inputs() != num_outputs() || *cells % 2 == 0)) {
-    check.fail("a submanifold map must have as many inputs as outputs, and a centre cell");
-  }
-  if (parts_.backward.has_value() != (parts_.pairs && !parts_.submanifold)) {
-    check.fail("backward must be given if and only if pairs is, outside a submanifold map");
-  }
-  check_table(check, parts_.forward, num_outputs(), *cells);
-  if (parts_.backward) check_table(check, *parts_.backward, num_inputs(), *cells);
-  if (parts_.pairs) {
-    const auto& [pairs, splits] = *parts_.pairs;
-    check_part(check, "pairs", pairs, {pairs.size() / 2, 2}, int32);
-    check_part(check, "splits", splits, {count_lists(*cells, parts_.submanifold) + 1}, int64);
+  if (data_.dtype() != int32) check.fail<TypeError>("data must be int32, got ", data_.dtype());
+  const auto within = [](int64_t size, int64_t most) { return size >= 0 && size <= most; };
+  const bool possible = within(num_inputs(), kMostMapRows) && within(num_outputs(), kMostMapRows) &&
+                        within(num_cells() - 1, kMostCells - 1) &&
+                        (sizes.form != MapForm::submanifold ||
+                         (num_inputs() == num_outputs() && num_cells() % 2 == 1));
+  const int64_t for_pairs = possible ? data_.size() - map_length(sizes, 0) : -1;
+  const bool fits = (for_pairs >= 0 && for_pairs % 4 == 0) || (possible && forward_only());
+  if (data_.ndim() != 1 || !fits) {
+    check.fail("data must be that of a map with ", num_inputs(), " inputs, ", num_outputs(),
+               " outputs and ", num_cells(), " cells, got shape ", data_.shape());
   }
 }
 
+bool KernelMap::forward_only() const {
+  return sizes_.form != MapForm::inverse && data_.size() == map_length(sizes_, {});
+}
+
 KernelMap KernelMap::inverse() const {
-  if (parts_.submanifold) throw ValueError("inverse: the map must not be a submanifold map");
-  if (!parts_.backward) throw ValueError("inverse: the map must not be forward_only");
-  KernelMap other = *this;
-  other.parts_.forward = *parts_.backward;
-  other.parts_.backward = parts_.forward;
-  std::swap(other.parts_.num_inputs, other.parts_.num_outputs);
-  other.parts_.inverse = !parts_.inverse;
-  return other;
+  if (sizes_.form == MapForm::submanifold) {
+    throw ValueError("inverse: the map must not be a submanifold map");
+  }
+  if (forward_only()) throw ValueError("inverse: the map must not be forward_only");
+  return {data_,
+          {.num_inputs = num_outputs(),
+           .num_outputs = num_inputs(),
+           .num_cells = num_cells(),
+           .form = sizes_.form == MapForm::inverse ? MapForm::generated : MapForm::inverse}};
 }
 
 }  // namespace nearfield

@@ -6,14 +6,12 @@
 #include "core/checker.h"
 #include "nearfield/kernel_map.h"
 #include "ops/prepare.h"
-#include "ops/voxel_conv/map_shapes.h"
+#include "registry/describe.h"
 
 namespace nearfield {
 namespace {
 
 constexpr int64_t kLargestEntry = 1 << 20;  // so that no position overflows int64
-constexpr int64_t kMostCells = 4096;
-constexpr int64_t kMostRows = 1 << 30;  // so that a hash table's slots have 32-bit numbers
 constexpr int64_t kLargestGrid = int64_t{1} << 31;
 
 int64_t floor_div(int64_t a, int64_t b) { return (a / b) - (a % b < 0 ? 1 : 0); }
@@ -43,7 +41,7 @@ int check_coordinates(const Checker& check, const TensorView& coordinates,
     check.fail("coordinates must have a batch index and 1 to 4 axes, got shape ",
                coordinates.shape());
   }
-  if (*rows > kMostRows) check.fail("coordinates must have at most 2^30 rows, got ", *rows);
+  if (*rows > kMostMapRows) check.fail("coordinates must have at most 2^30 rows, got ", *rows);
   const auto fits = [](int64_t size) { return size > 0 && size <= kLargestGrid; };
   if (!options.shape.empty() &&
       (std::ssize(options.shape) != *columns - 1 || !std::ranges::all_of(options.shape, fits))) {
@@ -68,10 +66,11 @@ KernelGeometry check_kernel(const Checker& check, const KernelMapOptions& option
   return kernel;
 }
 
-/// The inputs' bounding box, which is checked against the options. Waits.
+/// The inputs' bounding box, which is checked against the options if they ask for that. Waits.
 SiteBox checked_box(const Checker& check, const TensorView& inputs,
                     const KernelMapOptions& options) {
   const SiteBox box = ops_for(check.context()).voxel_conv.bounding_box(check.context(), inputs);
+  if (!options.check) return box;
   const auto require = [&](int64_t column, int64_t size, const auto&... limit) {
     if (box.low[column] >= 0 && box.high[column] < size) return;
     check.fail("coordinates must be from 0 to below ", limit..., ", got ",
@@ -106,6 +105,7 @@ Shape output_grid(const Checker& check, const KernelGeometry& kernel, const Shap
 /// A box around all outputs, or none if there can be no output.
 std::optional<SiteBox> output_box(const Checker& check, SiteBox box, const KernelGeometry& kernel,
                                   const Shape& grid) {
+  if (box.is_empty()) return {};
   for (int axis = 0; axis < kSiteAxes; ++axis) {
     const auto [size, stride, dilation, padding] = kernel.axes[axis];
     const int64_t span = int64_t{dilation} * (size - 1);
@@ -130,54 +130,97 @@ std::optional<SiteBox> output_box(const Checker& check, SiteBox box, const Kerne
   return box;
 }
 
-CellTable empty_table(const Context& ctx, int64_t rows, int64_t cells) {
-  const TableShapes shapes = table_shapes(rows, cells);
-  return {.order = ctx.empty(shapes.order, int32),
-          .sources = ctx.empty(shapes.sources, int32),
-          .masks = ctx.empty(shapes.masks, int32)};
+/// A box around all outputs that needs no look at the inputs.
+SiteBox widest_box(const Shape& grid, std::optional<int64_t> batch_size, int num_axes) {
+  SiteBox box;
+  const auto span = [&](int column, std::optional<int64_t> size) {
+    box.low[column] = size ? 0 : INT32_MIN;
+    box.high[column] = std::min(size.value_or(kLargestGrid), kLargestGrid) - 1;
+  };
+  span(0, batch_size);
+  for (int axis = 0; axis < num_axes; ++axis) {
+    span(1 + kSiteAxes - num_axes + axis, grid.empty() ? std::nullopt : std::optional(grid[axis]));
+  }
+  return box;
 }
 
 KernelMap connect(const Context& ctx, const TensorView& inputs, const TensorView& outputs,
-                  const KernelGeometry& kernel, bool submanifold, bool forward_only) {
-  const int64_t cells = kernel.num_cells();
-  KernelMapParts map{.num_inputs = inputs.shape(0),
-                     .num_outputs = outputs.shape(0),
-                     .submanifold = submanifold,
-                     .forward = empty_table(ctx, outputs.shape(0), cells)};
-  if (!forward_only) {
-    const int64_t lists = count_lists(cells, submanifold);
-    const int64_t capacity = std::min(map.num_outputs * lists, map.num_inputs * kernel.fan_out());
-    map.pairs = {.pairs = ctx.empty({capacity, 2}, int32), .splits = ctx.empty({lists + 1}, int64)};
-    if (!submanifold) map.backward = empty_table(ctx, map.num_inputs, cells);
-  }
-  ops_for(ctx).voxel_conv.fill_map(ctx, inputs, outputs, kernel, map);
-  return KernelMap(std::move(map));
+                  const KernelGeometry& kernel, MapForm form, bool forward_only) {
+  const KernelMapSizes sizes{.num_inputs = inputs.shape(0),
+                             .num_outputs = outputs.shape(0),
+                             .num_cells = kernel.num_cells(),
+                             .form = form};
+  std::optional<int64_t> pairs;
+  if (!forward_only) pairs = sizes.num_inputs * std::min(count_lists(sizes), kernel.fan_out());
+  KernelMap map(ctx.empty({map_length(sizes, pairs)}, int32), sizes);
+  const KernelMapParts parts = parts_of(ctx, map);
+  const VoxelConvOps& ops = ops_for(ctx).voxel_conv;
+  ops.fill_map(ctx, inputs, outputs, kernel, parts);
+  if (parts.pairs) ops.clear_unused_pairs(ctx, *parts.pairs);
+  return map;
 }
 
 GeneratedMap generate(const Checker& check, const TensorView& coordinates,
                       const KernelMapOptions& options, bool transposed) {
   const Context& ctx = check.context();
-  KernelGeometry kernel =
-      check_kernel(check, options, check_coordinates(check, coordinates, options));
+  const int num_axes = check_coordinates(check, coordinates, options);
+  KernelGeometry kernel = check_kernel(check, options, num_axes);
   kernel.coarse_inputs = transposed;
   const Shape grid = output_grid(check, kernel, options.shape);
-  if (coordinates.shape(0) * kernel.fan_out() > kMostRows) {
+  if (coordinates.shape(0) * kernel.fan_out() > kMostMapRows) {
     check.fail("the voxels must reach at most 2^30 sites, got ", coordinates.shape(0),
                " that each reach ", kernel.fan_out());
+  }
+  if (options.capacity && (*options.capacity < 0 || *options.capacity > kMostMapRows)) {
+    check.fail("capacity must be from 0 to 2^30, got ", *options.capacity);
   }
   return check.run([&] {
     const Tensor inputs = prepare(ctx, coordinates, int32);
     std::optional<SiteBox> bounds;
-    if (inputs.size() > 0) {
+    if (options.capacity && !options.check) {
+      bounds = widest_box(grid, options.batch_size, num_axes);
+    } else if (inputs.size() > 0) {
       bounds = output_box(check, checked_box(check, inputs, options), kernel, grid);
     }
-    const Tensor outputs = bounds ? ops_for(ctx).voxel_conv.new_sites(ctx, inputs, kernel, *bounds)
-                                  : ctx.empty({0, inputs.shape(1)}, int32);
-    return GeneratedMap{.map = connect(ctx, inputs, outputs, kernel, false, options.forward_only),
-                        .coordinates = outputs,
-                        .shape = grid};
+    const TensorView reaching(inputs.data(), {bounds ? inputs.shape(0) : 0, inputs.shape(1)}, {},
+                              int32, inputs.device());
+    const auto [outputs, overflow] = ops_for(ctx).voxel_conv.new_sites(
+        ctx, reaching, kernel, bounds.value_or(SiteBox{}), options.capacity);
+    return GeneratedMap{
+        .map = connect(ctx, inputs, outputs, kernel, MapForm::generated, options.forward_only),
+        .coordinates = outputs,
+        .shape = grid,
+        .overflow = overflow};
   });
 }
+
+void describe_ops() {
+  struct Make : KernelMapOptions {
+    TensorView coordinates;
+  };
+  const registry::Members<Make> grid{NF_ARG(shape, .presence = Presence::optional),
+                                     NF_ARG(batch_size), NF_ARG(forward_only), NF_ARG(check)};
+  describe<Make>(
+      "submanifold_map",
+      registry::join<Make>({{NF_ARG(coordinates), NF_ARG(kernel_size), NF_ARG(dilation)}, grid}),
+      {"data"}, [](const Context& ctx, const Make& call) {
+        return results(submanifold_map(ctx, call.coordinates, call).data());
+      });
+  for (const auto& [name, make] :
+       {std::pair("strided_map", &strided_map), {"transposed_map", &transposed_map}}) {
+    describe<Make>(name,
+                   registry::join<Make>({{NF_ARG(coordinates), NF_ARG(kernel_size), NF_ARG(stride),
+                                          NF_ARG(padding), NF_ARG(dilation), NF_ARG(capacity)},
+                                         grid}),
+                   {"data", "coordinates", "overflow?"},
+                   [run = make](const Context& ctx, const Make& call) {
+                     const GeneratedMap made = run(ctx, call.coordinates, call);
+                     return results(made.map.data(), made.coordinates, made.overflow);
+                   });
+  }
+}
+
+const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 
@@ -192,12 +235,13 @@ KernelMap submanifold_map(const Context& ctx, const TensorView& coordinates,
     if (axis.padding != 0) check.fail("padding must be 0, got ", options.padding);
     axis.padding = int64_t{axis.dilation} * (axis.size / 2);
   }
+  if (options.capacity) check.fail("capacity must not be given, since the rows are the inputs'");
   return check.run([&] {
     const Tensor sites = prepare(ctx, coordinates, int32);
-    if (sites.size() > 0 && (options.batch_size || !options.shape.empty())) {
+    if (options.check && sites.size() > 0 && (options.batch_size || !options.shape.empty())) {
       checked_box(check, sites, options);
     }
-    return connect(ctx, sites, sites, kernel, true, options.forward_only);
+    return connect(ctx, sites, sites, kernel, MapForm::submanifold, options.forward_only);
   });
 }
 

@@ -17,9 +17,11 @@ LAYOUTS = {
 def arrays_for(rng, size):
     shapes = {"points": (size, 3), "features": (size, 4), "boxes": (9, 7), "scores": (9,)}
     shapes |= {"filters": (2, 2, 2, 4, 5), "grid": (3, 3, 3, 4), "weights": (size, 2)}
+    shapes |= {"cube": (8, 4, 5)}
     arrays = {name: rng.random(shape, np.float32) for name, shape in shapes.items()}
     return arrays | {
         "indices": rng.integers(0, max(size, 1), (size, 2)),
+        "sites": rng.integers(0, 9, (size, 4), np.int32),
         "splits": np.array([0, size // 3, size // 3, size]),
     }
 
@@ -59,6 +61,11 @@ def voxels(points, features, splits, **_):
     ]
 
 
+def sparse_voxels(sites, features, cube, **_):
+    down = nf.strided_map(sites, kernel_size=2, stride=2)
+    return [down.coordinates, nf.voxel_conv(features, cube, down), nf.kernel_pool(features, down)]
+
+
 def ragged(features, splits, **_):
     return [nf.ragged_sum(features, splits), nf.ragged_to_dense(features, splits, 5)]
 
@@ -76,7 +83,7 @@ def trilinear(points, grid, **_):
     return [nf.devoxelize(grid, points), *nf.trilinear_corners(points, 3)]
 
 
-PROGRAMS = [searches, sampling, grouping, convolutions, geometry, voxels, ragged]
+PROGRAMS = [searches, sampling, grouping, convolutions, geometry, voxels, sparse_voxels, ragged]
 every_program = pytest.mark.parametrize("program", [*PROGRAMS, detection, trilinear])
 
 
@@ -102,10 +109,12 @@ def test_no_points_give_results_of_the_usual_form(any_device, rng, program):
         assert np.isfinite(empty).all()
 
 
-@pytest.mark.parametrize("program", [grouping, convolutions, voxels, ragged, detection, trilinear])
+@pytest.mark.parametrize(
+    "program", [grouping, convolutions, voxels, sparse_voxels, ragged, detection, trilinear]
+)
 def test_no_points_give_gradients_of_zero(torch_device, rng, program):
     arrays = {name: torch.tensor(x, device=torch_device) for name, x in arrays_for(rng, 0).items()}
-    leaves = [arrays[name].requires_grad_() for name in ("features", "filters", "grid")]
+    leaves = [arrays[name].requires_grad_() for name in ("features", "filters", "grid", "cube")]
     total = sum(result.sum() for result in program(**arrays) if result.requires_grad)
     gradients = torch.autograd.grad(total, leaves, materialize_grads=True)
     for gradient, leaf in zip(gradients, leaves, strict=True):

@@ -10,6 +10,7 @@ from nearfield._runtime.op import OPS
 
 #: The parameters of descriptions that a public function makes from others.
 DERIVED = {"pad_with_first": "pad", "low": "bounds", "high": "bounds", "viewpoint": "orient"}
+DERIVED |= dict.fromkeys(["num_inputs", "num_outputs", "num_cells", "form"], "kernel_map")
 
 
 def test_each_description_has_one_python_op():

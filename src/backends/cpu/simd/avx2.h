@@ -11,7 +11,7 @@
 #include "backends/cpu/simd/vector.h"
 
 #define NF_ISA avx2
-#define NF_BEGIN_ISA NF_PUSH_TARGET("avx2,fma,bmi,bmi2,popcnt")
+#define NF_BEGIN_ISA NF_PUSH_TARGET("avx2,fma,f16c,bmi,bmi2,popcnt")
 #define NF_END_ISA NF_POP_TARGET
 
 namespace nearfield::cpu::avx2 {
@@ -41,6 +41,14 @@ NF_INLINE __m256d multiply_add(__m256d a, __m256d b, __m256d c) { return _mm256_
 
 NF_INLINE __m256 square_root(__m256 values) { return _mm256_sqrt_ps(values); }
 NF_INLINE __m256d square_root(__m256d values) { return _mm256_sqrt_pd(values); }
+
+NF_INLINE Vec<float> load_float16(const void* from) {
+  return _mm256_cvtph_ps(_mm_loadu_si128(static_cast<const __m128i*>(from)));
+}
+
+NF_INLINE void store_float16(void* to, Vec<float> values) {
+  _mm_storeu_si128(static_cast<__m128i*>(to), _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
 
 template <class V>
 NF_INLINE LaneMask mask_of(V holds) {

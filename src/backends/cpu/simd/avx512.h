@@ -10,7 +10,8 @@
 #include "backends/cpu/simd/vector.h"
 
 #define NF_ISA avx512
-#define NF_BEGIN_ISA NF_PUSH_TARGET("avx512f,avx512dq,avx512bw,avx512vl,avx2,fma,bmi,bmi2,popcnt")
+#define NF_BEGIN_ISA \
+  NF_PUSH_TARGET("avx512f,avx512dq,avx512bw,avx512vl,avx2,fma,f16c,bmi,bmi2,popcnt")
 #define NF_END_ISA NF_POP_TARGET
 
 NF_BEGIN_ISA
@@ -28,6 +29,15 @@ NF_INLINE __m512d multiply_add(__m512d a, __m512d b, __m512d c) { return _mm512_
 // The unmasked forms trip -Wmaybe-uninitialized in g++ 12.
 NF_INLINE __m512 square_root(__m512 values) { return _mm512_maskz_sqrt_ps(0xffff, values); }
 NF_INLINE __m512d square_root(__m512d values) { return _mm512_maskz_sqrt_pd(0xff, values); }
+
+NF_INLINE Vec<float> load_float16(const void* from) {
+  return _mm512_maskz_cvtph_ps(0xffff, _mm256_loadu_si256(static_cast<const __m256i*>(from)));
+}
+
+NF_INLINE void store_float16(void* to, Vec<float> values) {
+  _mm256_storeu_si256(static_cast<__m256i*>(to),
+                      _mm512_maskz_cvtps_ph(0xffff, values, _MM_FROUND_TO_NEAREST_INT));
+}
 
 template <class V>
 NF_INLINE LaneMask mask_of(V holds) {

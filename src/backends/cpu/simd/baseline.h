@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "algorithms/half.h"
 #include "algorithms/portable.h"
 #include "backends/cpu/simd/vector.h"
 
@@ -36,6 +37,20 @@ NF_INLINE V square_root(V values) {
     values[lane] = std::sqrt(values[lane]);
   }
   return values;
+}
+
+NF_INLINE Vec<float> load_float16(const void* from) {
+  Vec<float> values{};
+  for (size_t lane = 0; lane < kVectorBytes / sizeof(float); ++lane) {
+    values[lane] = static_cast<float>(static_cast<const Float16*>(from)[lane]);
+  }
+  return values;
+}
+
+NF_INLINE void store_float16(void* to, Vec<float> values) {
+  for (size_t lane = 0; lane < kVectorBytes / sizeof(float); ++lane) {
+    static_cast<Float16*>(to)[lane] = Float16(values[lane]);
+  }
 }
 
 /// The negative lanes, such as those in which a comparison holds.

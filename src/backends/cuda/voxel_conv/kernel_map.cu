@@ -39,6 +39,7 @@ __global__ void __launch_bounds__(kThreads)
   if (row >= found.rows) return;
   const voxel::Reach& reach = problem.reach;
   const voxel::Site site = problem.rows[row];
+  if (voxel::is_padding(site)) return;
   voxel::Site partner = site;
   bool exists = !problem.rows_repeat || !problem.repeats.is_repeat(row);
   const unsigned line_cell[]{blockIdx.z / reach.axes[1].size, blockIdx.z % reach.axes[1].size,

@@ -44,8 +44,8 @@ struct FoundSources {
 void list_pairs(Executor& exec, const FoundSources& found, const PairLists& lists);
 
 SiteBox tuned_bounding_box(const Context& ctx, const TensorView& coordinates);
-Tensor tuned_new_sites(const Context& ctx, const TensorView& inputs, const KernelGeometry& kernel,
-                       const SiteBox& bounds);
+NewSites tuned_new_sites(const Context& ctx, const TensorView& inputs, const KernelGeometry& kernel,
+                         const SiteBox& bounds, std::optional<int64_t> capacity);
 void tuned_fill_map(const Context& ctx, const TensorView& inputs, const TensorView& outputs,
                     const KernelGeometry& kernel, const KernelMapParts& map);
 

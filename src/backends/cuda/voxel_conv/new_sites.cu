@@ -46,9 +46,9 @@ SiteBox tuned_bounding_box(const Context& ctx, const TensorView& coordinates) {
   return exec.read(reach.get()).box();
 }
 
-Tensor tuned_new_sites(const Context& ctx, const TensorView& inputs, const KernelGeometry& kernel,
-                       const SiteBox& bounds) {
-  return voxel::new_sites<MapExecutor>(ctx, inputs, kernel, bounds);
+NewSites tuned_new_sites(const Context& ctx, const TensorView& inputs, const KernelGeometry& kernel,
+                         const SiteBox& bounds, std::optional<int64_t> capacity) {
+  return voxel::new_sites<MapExecutor>(ctx, inputs, kernel, bounds, capacity);
 }
 
 }  // namespace nearfield::gpu

@@ -1,0 +1,191 @@
+"""Times sparse voxel layers through PyTorch, beside spconv and plain PyTorch, in one run.
+
+Ours are those of the spconv drop-in. spconv is timed if it is installed. Each result is compared
+with gather, product and scatter in PyTorch, whose lists of pairs are made before the timing.
+"""
+
+import argparse
+import importlib
+import importlib.util
+import itertools
+import statistics
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+import nearfield as nf
+from benchmarks import voxel_unet
+from benchmarks.case import CPU_THREADS
+from benchmarks.timing import time_call
+from benchmarks.voxel_scenes import SCENES
+from nearfield.compat.spconv import pytorch as drop_in
+
+Calls = dict[str, Callable[[], Any]]
+#: Of the largest value: the rounding of float16, and three digits for TF32.
+_TOLERANCES = {"fp32": 1e-5, "tf32": 3e-3, "fp16": 3e-3}
+
+
+def libraries(options: argparse.Namespace) -> dict[str, Any]:
+    found = {"nearfield": drop_in}
+    if importlib.util.find_spec("spconv"):
+        found["spconv"] = importlib.import_module("spconv.pytorch")
+        if options.device == "cpu":  # Its backward pass would ask for a CUDA stream.
+            found["spconv"].ops.get_current_stream = lambda: 0
+    for library in found.values():
+        constants: Any = importlib.import_module(library.__name__.replace("pytorch", "constants"))
+        constants.SPCONV_ALLOW_TF32 = options.precision == "tf32"
+    return found
+
+
+def sparse_tensor(library: Any, features: torch.Tensor, sites: torch.Tensor) -> Callable[[], Any]:
+    batch, *shape = (sites.amax(0) + 1).tolist()
+    shape = [(size + 15) // 16 * 16 for size in shape]
+    return lambda: library.SparseConvTensor(features, sites, shape, batch)
+
+
+def pairs_by_cell(sites: torch.Tensor, size: int) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    """Inputs and outputs, by a binary search that shares nothing with nearfield."""
+    steps = sites.new_tensor([1 << 45, 1 << 30, 1 << 15, 1], dtype=torch.int64)
+    keys = (sites * steps).sum(1)
+    ordered, rows = keys.sort()
+    pairs = []
+    for cell in itertools.product(range(-(size // 2), size // 2 + 1), repeat=3):
+        wanted = keys + (steps[1:] * steps.new_tensor(cell)).sum()
+        at = torch.searchsorted(ordered, wanted).clamp(max=len(keys) - 1)
+        outputs = (ordered[at] == wanted).nonzero()[:, 0]
+        pairs.append((rows[at[outputs]], outputs))
+    return pairs
+
+
+def gather_and_scatter(x: torch.Tensor, filters: torch.Tensor, pairs: list[Any]) -> torch.Tensor:
+    centre = len(pairs) // 2
+    out = x @ filters[centre]
+    for cell, (inputs, outputs) in enumerate(pairs):
+        if cell != centre:
+            out.index_add_(0, outputs, x.index_select(0, inputs) @ filters[cell])
+    return out
+
+
+def plain_gradients(
+    gradient: torch.Tensor, x: torch.Tensor, filters: torch.Tensor, pairs: list[Any]
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """By hand, since autograd would fill a whole gradient for each cell."""
+    of_filters = [
+        x.T @ gradient if len(i) == len(x) else x.index_select(0, i).T @ gradient.index_select(0, o)
+        for i, o in pairs
+    ]
+    of_features = gather_and_scatter(gradient, filters.mT.flip(0), pairs)
+    return of_features, torch.stack(of_filters).permute(2, 0, 1)
+
+
+def layer_rows(options: argparse.Namespace, sites: torch.Tensor, width: int) -> Iterator[Any]:
+    dtype = torch.float16 if options.precision == "fp16" else torch.float32
+    x, gradient = torch.randn(2, len(sites), width, device=sites.device).to(dtype)
+    size, pairs = options.kernel, pairs_by_cell(sites, options.kernel)
+    filters = (torch.randn(size**3, width, width) / (size * width**0.5)).to(x)
+    passes: dict[str, Calls] = {
+        "forward": {"PyTorch": lambda: [gather_and_scatter(x, filters, pairs)]},
+        "forward+backward": {
+            "PyTorch": lambda: [
+                gather_and_scatter(x, filters, pairs),
+                *plain_gradients(gradient, x, filters, pairs),
+            ]
+        },
+        "map+forward": {},
+    }
+    leaf = x.detach().requires_grad_()
+    for name, library in libraries(options).items():
+        layer = library.SubMConv3d(width, width, size, bias=False, indice_key="a").to(x)
+        layer.weight.data.copy_(filters.permute(2, 0, 1).reshape(layer.weight.shape))
+        fresh = sparse_tensor(library, leaf, sites)
+        mapped = layer(fresh()).replace_feature(leaf)
+
+        def both(layer: Any = layer, mapped: Any = mapped) -> list[torch.Tensor]:
+            out = layer(mapped).features
+            return [out, *torch.autograd.grad(out, [leaf, layer.weight], gradient)]
+
+        def forward(make: Any, layer: Any = layer) -> Callable[[], Any]:
+            return torch.no_grad()(lambda: [layer(make()).features])
+
+        passes["forward"][name] = forward(mapped.shadow_copy)
+        passes["forward+backward"][name] = both
+        passes["map+forward"][name] = forward(fresh)
+    expected = [
+        gather_and_scatter(x.double(), filters.double(), pairs),
+        *plain_gradients(gradient.double(), x.double(), filters.double(), pairs),
+    ]
+    for name, calls in passes.items():
+        for found, wanted in zip(calls["nearfield"](), expected, strict=False):
+            atol = _TOLERANCES[options.precision] * wanted.abs().max().item()
+            torch.testing.assert_close(found.double().view_as(wanted), wanted, rtol=0, atol=atol)
+        yield f"{width} {name}", calls
+
+
+def unet_rows(options: argparse.Namespace, sites: torch.Tensor) -> Iterator[Any]:
+    features = torch.randn(len(sites), voxel_unet.IN_CHANNELS, device=sites.device)
+    labels = torch.randint(voxel_unet.CLASSES, (len(sites),), device=sites.device)
+    dtype = torch.float16 if options.precision == "fp16" else torch.float32
+    inference: Calls = {}
+    training: Calls = {}
+    for name, library in libraries(options).items():
+        frozen = voxel_unet.UNet(library).to(sites.device, dtype).eval()
+        narrow = sparse_tensor(library, features.to(dtype), sites)
+        inference[name] = torch.no_grad()(lambda net=frozen, make=narrow: net(make()))
+
+        def step(
+            net: Any = voxel_unet.UNet(library).to(sites.device),  # noqa: B008
+            make: Any = sparse_tensor(library, features, sites),  # noqa: B008
+        ) -> None:
+            with torch.autocast(sites.device.type, torch.float16, enabled=dtype == torch.float16):
+                loss = torch.nn.functional.cross_entropy(net(make()), labels)
+            torch.autograd.grad(1024 * loss, list(net.parameters()))
+
+        training[name] = step
+    yield "U-Net inference", inference
+    yield "U-Net training", training
+
+
+def report(label: str, calls: Calls, options: argparse.Namespace) -> float | None:
+    """Prints a row, and returns the best peer's time over ours."""
+    wait = torch.cuda.synchronize if options.device == "cuda" else lambda: None
+    times = {name: time_call(f, wait, options.repeat)[0].median_ms for name, f in calls.items()}
+    cells = [f"{times[x]:.4g}" if x in times else "" for x in ("nearfield", "spconv", "PyTorch")]
+    ours = times.pop("nearfield")
+    ratio = min(times.values()) / ours if times else None
+    print(f"| {label} | {' | '.join(cells)} | {f'{ratio:.2f}' if ratio else ''} |", flush=True)
+    return ratio
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--scenes", nargs="+", choices=SCENES, default=["indoor", "lidar", "small"])
+    parser.add_argument("--widths", nargs="*", type=int, default=[32, 64, 128, 256])
+    parser.add_argument("--kernel", type=int, choices=[3, 5, 7], default=3)
+    parser.add_argument("--precision", choices=_TOLERANCES, default="fp32")
+    parser.add_argument("--unet", action="store_true", help="also time a whole network")
+    parser.add_argument("--repeat", type=int, help="timed runs; by default about a second's")
+    options = parser.parse_args()
+    nf.set_num_threads(CPU_THREADS)
+    torch.set_num_threads(CPU_THREADS)
+    torch.manual_seed(0)
+    torch.backends.cuda.matmul.allow_tf32 = options.precision == "tf32"
+
+    print(
+        "| Median ms | nearfield | spconv | PyTorch | Best peer / ours |\n|---|---:|---:|---:|---:|"
+    )
+    ratios = []
+    for scene in options.scenes:
+        sites = torch.tensor(SCENES[scene](), device=options.device)
+        rows = [layer_rows(options, sites, width) for width in options.widths]
+        for label, calls in itertools.chain(
+            *rows, unet_rows(options, sites) if options.unet else []
+        ):
+            ratios.append(report(f"{scene} {label}", calls, options))
+    if known := [ratio for ratio in ratios if ratio]:
+        print(f"\nGeometric mean: {statistics.geometric_mean(known):.2f}")
+
+
+if __name__ == "__main__":
+    main()

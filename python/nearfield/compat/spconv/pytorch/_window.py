@@ -1,0 +1,150 @@
+"""What convolutions and pooling share: a kernel's window, and maps that are stored by key."""
+
+import math
+from typing import Any
+
+import torch
+
+import nearfield as nf
+from nearfield.compat.spconv.pytorch.core import IndiceData, SparseConvTensor, require
+from nearfield.compat.spconv.pytorch.modules import SparseModule
+from nearfield.torch._sizes import per_axis
+
+
+class WindowLayer(SparseModule):
+    """Each way to a map gives it with a copy of the tensor that is on the map's outputs."""
+
+    max_num_voxels_during_training: torch.Tensor
+
+    def __init__(
+        self,
+        ndim: int,
+        kernel_size: Any,
+        stride: Any,
+        padding: Any,
+        dilation: Any,
+        *,
+        indice_key: Any,
+        algo: Any,
+        record_voxel_count: bool,
+        name: str | None,
+    ) -> None:
+        super().__init__(name)
+        own = type(self).__name__
+        try:
+            self.kernel_size = list(per_axis(own, "kernel_size", kernel_size, ndim))
+            self.stride = list(per_axis(own, "stride", stride, ndim))
+            self.padding = list(per_axis(own, "padding", padding, ndim, 0))
+            self.dilation = list(per_axis(own, "dilation", dilation, ndim))
+        except ValueError as error:
+            raise AssertionError(str(error)) from None
+        self.ndim, self.indice_key, self.algo = ndim, indice_key, algo
+        self.record_voxel_count = record_voxel_count
+        if record_voxel_count:
+            self.register_buffer(
+                "max_num_voxels_during_training", torch.zeros(1, dtype=torch.int32)
+            )
+
+    def _window_repr(self) -> str:
+        return f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding}"
+
+    def _check_axes(self, x: SparseConvTensor) -> None:
+        name = type(self).__name__
+        require(isinstance(x, SparseConvTensor), f"{name}: input must be a SparseConvTensor")
+        require(x.indices.shape[1] == 1 + self.ndim, f"{name}: input must have {self.ndim} axes")
+
+    def _submanifold(self, x: SparseConvTensor) -> tuple[nf.KernelMap, SparseConvTensor]:
+        name, grid = type(self).__name__, x._grid()
+        if math.prod(self.kernel_size) % 2 == 0:
+            raise RuntimeError(f"{name}: kernel_size must be odd, got {self.kernel_size}")
+        forward_only = not torch.is_grad_enabled()
+        if (stored := x.find_indice_pair(self.indice_key)) is not None:
+            require(
+                stored.is_subm, f"{name}: indice_key {self.indice_key!r} is not a submanifold's"
+            )
+            self._require_same("dilation", self.dilation, stored.dilation)
+            self._require_fit(x, stored)
+            if forward_only or not stored.kernel_map.forward_only:
+                return stored.kernel_map, x
+        kernel_map = nf.submanifold_map(
+            x.indices,
+            kernel_size=self.kernel_size,
+            dilation=self.dilation,
+            forward_only=forward_only,
+            **grid,
+        )
+        return kernel_map, self._store(x, kernel_map, x.indices, grid["shape"], is_subm=True)
+
+    def _generated(
+        self, x: SparseConvTensor, *, transposed: bool = False
+    ) -> tuple[nf.KernelMap, SparseConvTensor]:
+        name = type(self).__name__
+        require(
+            x.find_indice_pair(self.indice_key) is None,
+            f"{name}: indice_key {self.indice_key!r} is taken, and only a SubMConv may share one",
+        )
+        try:
+            kernel_map: Any = (nf.transposed_map if transposed else nf.strided_map)(
+                x.indices,
+                kernel_size=self.kernel_size,
+                stride=self.stride,
+                padding=self.padding,
+                dilation=self.dilation,
+                forward_only=self.indice_key is None and not torch.is_grad_enabled(),
+                **x._grid() | {"check": True},  # which is free, since the map waits anyway
+            )
+        except ValueError as error:
+            if "must leave a grid of outputs" not in str(error):
+                raise
+            raise RuntimeError(f"{name}: {error}") from None
+        if self.record_voxel_count:
+            self.max_num_voxels_during_training.clamp_(min=kernel_map.num_outputs)
+        shape = list(kernel_map.shape)
+        return kernel_map, self._store(x, kernel_map, kernel_map.coordinates, shape, is_subm=False)
+
+    def _inverse(self, x: SparseConvTensor) -> tuple[nf.KernelMap, SparseConvTensor]:
+        stored = x.find_indice_pair(self.indice_key)
+        if stored is None or stored.is_subm:
+            raise AssertionError(
+                f"{type(self).__name__}: indice_key {self.indice_key!r} must be that of an earlier "
+                "strided, transposed or pooling layer"
+            )
+        self._require_fit(x, stored)
+        out = x.shadow_copy()
+        out.indices = out._checked = stored.indices
+        out.spatial_shape = stored.spatial_shape
+        return stored.kernel_map.inverse(), out
+
+    def _store(
+        self,
+        x: SparseConvTensor,
+        kernel_map: nf.KernelMap,
+        indices: torch.Tensor,
+        shape: list[int],
+        *,
+        is_subm: bool,
+    ) -> SparseConvTensor:
+        out = x.shadow_copy()
+        out.indices, out._checked, out.spatial_shape = indices, indices, shape
+        out.indice_dict = dict(x.indice_dict)
+        if self.indice_key is not None:
+            ends = x.indices, indices, x._grid()["shape"], shape
+            stored = IndiceData(kernel_map, *ends, self.kernel_size, self.dilation, is_subm)
+            out.indice_dict[self.indice_key] = stored
+        return out
+
+    def _require_fit(self, x: SparseConvTensor, stored: IndiceData) -> None:
+        """The tensor has to be on the outputs of the stored map."""
+        self._require_same("kernel_size", self.kernel_size, stored.ksize)
+        self._require_same("spatial_shape", x._grid()["shape"], stored.out_spatial_shape)
+        if x.indices is not stored.out_indices:
+            self._require_same(
+                "the number of rows", x.indices.shape[0], stored.kernel_map.num_outputs
+            )
+
+    def _require_same(self, what: str, found: Any, expected: Any) -> None:
+        if found != expected:
+            raise ValueError(
+                f"{type(self).__name__}: {what} must be {expected} to match indice_key "
+                f"{self.indice_key!r}, got {found}"
+            )

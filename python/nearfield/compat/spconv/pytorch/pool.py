@@ -1,0 +1,113 @@
+"""`spconv.pytorch.pool`."""
+
+from typing import Any
+
+import torch
+
+import nearfield as nf
+from nearfield.compat.spconv.pytorch._window import WindowLayer
+from nearfield.compat.spconv.pytorch.core import SparseConvTensor
+from nearfield.compat.spconv.pytorch.functional import sum_by_group
+from nearfield.compat.spconv.pytorch.modules import SparseModule
+
+
+class _Pool(WindowLayer):
+    _AXES: int
+
+    def __init__(
+        self,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        dilation: Any = 1,
+        indice_key: Any = None,
+        algo: Any = None,
+        record_voxel_count: bool = False,
+        name: str | None = None,
+    ) -> None:
+        window = (
+            self._AXES,
+            kernel_size,
+            kernel_size if stride is None else stride,
+            padding,
+            dilation,
+        )
+        super().__init__(
+            *window,
+            indice_key=indice_key,
+            algo=algo,
+            record_voxel_count=record_voxel_count,
+            name=name,
+        )
+
+    def extra_repr(self) -> str:
+        return self._window_repr()
+
+    def forward(self, input: SparseConvTensor) -> SparseConvTensor:
+        self._check_axes(input)
+        kernel_map, out = self._generated(input)
+        return out.replace_feature(self._pool(input.features, kernel_map))
+
+    def _pool(self, features: torch.Tensor, kernel_map: nf.KernelMap) -> Any:
+        raise NotImplementedError
+
+
+class SparseMaxPool(_Pool):
+    """The maximum starts from 0, and every input that equals it gets the whole gradient."""
+
+    def _pool(self, features: torch.Tensor, kernel_map: nf.KernelMap) -> Any:
+        largest = nf.kernel_pool(features, kernel_map, ties="all")
+        return torch.where(largest < 0, 0, largest)
+
+
+class SparseAvgPool(_Pool):
+    def _pool(self, features: torch.Tensor, kernel_map: nf.KernelMap) -> Any:
+        return nf.kernel_pool(features, kernel_map, reduce="mean")
+
+
+class SparseMaxPool1d(SparseMaxPool):
+    _AXES = 1
+
+
+class SparseMaxPool2d(SparseMaxPool):
+    _AXES = 2
+
+
+class SparseMaxPool3d(SparseMaxPool):
+    _AXES = 3
+
+
+class SparseMaxPool4d(SparseMaxPool):
+    _AXES = 4
+
+
+class SparseAvgPool1d(SparseAvgPool):
+    _AXES = 1
+
+
+class SparseAvgPool2d(SparseAvgPool):
+    _AXES = 2
+
+
+class SparseAvgPool3d(SparseAvgPool):
+    _AXES = 3
+
+
+class SparseGlobalMaxPool(SparseModule):
+    """[B, C], with zeros for an empty batch item."""
+
+    def forward(self, input: SparseConvTensor) -> torch.Tensor:
+        features = input.features
+        items = input.indices[:, :1].long().expand_as(features)
+        out = features.new_zeros(int(input.batch_size), features.shape[1])
+        return out.scatter_reduce(0, items, features, "amax", include_self=False)
+
+
+class SparseGlobalAvgPool(SparseModule):
+    """[B, C], with zeros for an empty batch item."""
+
+    def forward(self, input: SparseConvTensor) -> torch.Tensor:
+        features = input.features
+        wide = features.to(torch.promote_types(features.dtype, torch.float32))
+        sums, counts = sum_by_group(wide, input.indices[:, 0].long(), int(input.batch_size))
+        return (sums / counts.clamp(min=1)[:, None]).to(features.dtype)
