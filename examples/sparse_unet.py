@@ -52,9 +52,23 @@ class Level(nn.Module):
         return x if self.below is None else self.merge(x.join(self.below(x)))
 
 
-def make_network(channels: int, classes: int) -> nn.Module:
-    stem = Unit(nft.SubmanifoldConv(channels, 16, bias=False))
-    return nn.Sequential(stem, Level(16, 32, 48, 64), nft.PerVoxel(nn.Linear(16, classes)))
+class Segmenter(nn.Module):
+    """Scores each point from its own features and from those that the U-Net gives its voxel."""
+
+    def __init__(self, channels: int, classes: int) -> None:
+        super().__init__()
+        channels += 3  # for a point's place in its voxel
+        stem = Unit(nft.SubmanifoldConv(channels, 16, bias=False))
+        self.unet = nn.Sequential(stem, Level(16, 32, 48, 64))
+        self.head = nn.Sequential(nn.Linear(16 + channels, 32), nn.ReLU(), nn.Linear(32, classes))
+
+    def forward(self, points: Tensor, features: Tensor) -> Tensor:
+        features = torch.cat([features, points - points.floor() - 0.5], 1)
+        pooled = nf.voxel_pool(points, 1.0, features=features)
+        coordinates = functional.pad(pooled.voxels.coordinates, (1, 0))  # one batch item
+        voxels = self.unet(nft.SparseVoxels(pooled.features, coordinates))
+        context = nf.gather(voxels.features, pooled.voxels.point_voxels)
+        return self.head(torch.cat([context, features], 1))
 
 
 @dataclass
@@ -83,18 +97,10 @@ def load(cloud: nf.io.PointCloud, voxel_size: float | None, device: str) -> Scan
     return Scan(points, torch.stack(features, 1), labels, classes, blocks)
 
 
-def predict(network: nn.Module, points: Tensor, features: Tensor) -> Tensor:
-    """The scores of each point, which are those of its voxel."""
-    both = torch.cat([features, points - points.floor() - 0.5], 1)
-    pooled = nf.voxel_pool(points, 1.0, features=both)
-    coordinates = functional.pad(pooled.voxels.coordinates, (1, 0))  # one batch item
-    scores = network(nft.SparseVoxels(pooled.features, coordinates)).features
-    return nf.gather(scores, pooled.voxels.point_voxels)
-
-
 def train(network: nn.Module, scan: Scan, trained: Tensor, steps: int) -> None:
     optimizer = torch.optim.AdamW(network.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.01, total_steps=steps)
+    weights = scan.labels.bincount().rsqrt()  # so that rare classes are learnt too
     centers = scan.points[trained, :2]
     for step in range(1, steps + 1):
         # A disc of the training blocks, turned and shifted at random.
@@ -104,8 +110,8 @@ def train(network: nn.Module, scan: Scan, trained: Tensor, steps: int) -> None:
         cos, sin = math.cos(angle), math.sin(angle)
         turn = centers.new_tensor([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
         points = scan.points[chosen] @ turn + 8 * torch.rand(3).to(turn)
-        scores = predict(network, points, scan.features[chosen])
-        loss = functional.cross_entropy(scores, scan.labels[chosen])
+        scores = network(points, scan.features[chosen])
+        loss = functional.cross_entropy(scores, scan.labels[chosen], weights)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -145,12 +151,12 @@ def main() -> None:
     if len(scan.classes) < 2 or not held_out.any():
         parser.error(f"{options.scan} needs two classes, and over {BLOCK_VOXELS} voxels on a side")
 
-    network = make_network(scan.features.shape[1] + 3, len(scan.classes)).to(options.device)
+    network = Segmenter(scan.features.shape[1], len(scan.classes)).to(options.device)
     start = time.perf_counter()
     train(network, scan, ~held_out, options.steps)
     print(f"trained in {time.perf_counter() - start:.0f} s")
     with torch.inference_mode():
-        predicted = predict(network.eval(), scan.points, scan.features).argmax(1)
+        predicted = network.eval()(scan.points, scan.features).argmax(1)
     report(scan, predicted, held_out)
     classes = scan.classes[predicted].to("cpu", torch.uint8).numpy()
     nf.io.write(options.output, cloud, {"predicted_class": classes})

@@ -20,6 +20,11 @@ struct SyclChain;
 /// the context's stream, as in the frameworks' caching allocators.
 using Allocator = std::function<std::shared_ptr<void>(const Shape&, DType)>;
 
+/// Runs CPU work on threads of the caller's, such as those of OpenMP. It calls `work` at the same
+/// time on the calling thread and on at least `threads - 1` others, and returns true once all those
+/// calls have returned. Or it returns false at once, and nearfield's own threads do the work.
+using ThreadTeam = std::function<bool(int threads, const std::function<void()>& work)>;
+
 /// Where an op runs: device, stream, allocator and thread count. Cheap to copy, and usable from
 /// several threads. On a GPU an op returns once its work is queued, unless it says that it waits.
 class NF_API Context {
@@ -47,9 +52,18 @@ class NF_API Context {
     return copy;
   }
 
+  /// A copy that runs on `team`. Idle OpenMP threads spin for milliseconds, and would otherwise
+  /// take the cores from an op that follows a parallel region.
+  [[nodiscard]] Context with_team(ThreadTeam team) const {
+    Context copy = *this;
+    copy.team_ = std::move(team);
+    return copy;
+  }
+
   [[nodiscard]] Device device() const { return device_; }
   [[nodiscard]] void* stream() const { return stream_; }
   [[nodiscard]] int num_threads() const;
+  [[nodiscard]] const ThreadTeam& team() const { return team_; }
 
   /// An uninitialised row-major tensor on this device.
   [[nodiscard]] Tensor empty(Shape shape, DType dtype) const;
@@ -63,6 +77,7 @@ class NF_API Context {
   Device device_;
   void* stream_ = nullptr;
   Allocator allocator_;
+  ThreadTeam team_;
   int num_threads_ = 0;
   std::shared_ptr<detail::SyclChain> sycl_chain_;
 };

@@ -29,12 +29,12 @@ struct VoxelConvOptions {
 /// lack its cell. Results are deterministic: the same call on the same device gives the same bits.
 /// Never waits.
 NF_API Tensor voxel_conv(const Context& ctx, const TensorView& features, const TensorView& filters,
-                         const KernelMap& map, const VoxelConvOptions& options = {});
+                         const KernelMap& kernel_map, const VoxelConvOptions& options = {});
 
 /// The same into `out`, which is row-major and shares no memory with the inputs.
 NF_API void voxel_conv_into(const Context& ctx, const TensorView& features,
-                            const TensorView& filters, const KernelMap& map, const TensorView& out,
-                            const VoxelConvOptions& options = {});
+                            const TensorView& filters, const KernelMap& kernel_map,
+                            const TensorView& out, const VoxelConvOptions& options = {});
 
 struct VoxelConvBackwardOptions {
   /// For each gradient: false to leave it out, true to have it allocated, or a row-major tensor to
@@ -52,7 +52,7 @@ struct VoxelConvGradients {
 /// are deterministic too. The map must not be `forward_only`. Never waits.
 NF_API VoxelConvGradients voxel_conv_backward(const Context& ctx, const TensorView& out_gradient,
                                               const TensorView& features, const TensorView& filters,
-                                              const KernelMap& map,
+                                              const KernelMap& kernel_map,
                                               const VoxelConvBackwardOptions& options = {});
 
 enum class KernelReduction : uint8_t { max, mean };
@@ -72,13 +72,14 @@ struct KernelPoolOptions {
 ///
 /// `features` is [N, C] and the result [M, C], in the same floating-point dtype. A NaN is larger
 /// than any number, and a row without pairs is 0. Never waits.
-NF_API Tensor kernel_pool(const Context& ctx, const TensorView& features, const KernelMap& map,
-                          const KernelPoolOptions& options = {});
+NF_API Tensor kernel_pool(const Context& ctx, const TensorView& features,
+                          const KernelMap& kernel_map, const KernelPoolOptions& options = {});
 
 /// The gradient of sum(out * out_gradient) by the features, where `out` is what `kernel_pool` gave.
 /// A mean reads neither `features` nor `out`. The map must not be `forward_only`. Never waits.
 NF_API Tensor kernel_pool_backward(const Context& ctx, const TensorView& out_gradient,
                                    const TensorView& features, const TensorView& out,
-                                   const KernelMap& map, const KernelPoolOptions& options = {});
+                                   const KernelMap& kernel_map,
+                                   const KernelPoolOptions& options = {});
 
 }  // namespace nearfield

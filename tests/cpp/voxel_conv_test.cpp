@@ -245,7 +245,8 @@ TEST_P(VoxelConv, SaysWhatIsWrong) {
   const Tensor filters = context().empty({27, 4, 4}, float32);
   EXPECT_EQ(
       message_of([&] { voxel_conv(context(), context().empty({9, 4}, float32), filters, map); }),
-      "voxel_conv: features must have shape (num_inputs=10, in_channels) to match kernel_map, got (9, 4)");
+      "voxel_conv: features must have shape (num_inputs=10, in_channels) to match kernel_map, got "
+      "(9, 4)");
   EXPECT_EQ(message_of<TypeError>([&] {
               voxel_conv(context(), features, context().empty({27, 4, 4}, float16), map);
             }),

@@ -126,6 +126,9 @@ class Torch(Framework):
             # So that autograd notices if it had saved the old values.
             torch.autograd.graph.increment_version(array)
 
+    def on_own_threads(self, place: Place) -> _core.Context:
+        return _CPU_TEAM if place is _CPU else place.context
+
     def home_stream(self, array: torch.Tensor) -> _HomeStream | None:
         return None if array.is_cpu else _HomeStream(self.place(array))
 
@@ -144,3 +147,4 @@ class Torch(Framework):
 
 FRAMEWORK = Torch()
 _CPU = _place(torch.device("cpu"), 0)
+_CPU_TEAM = _CPU.context.on_openmp_threads_of(torch._C.__file__)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from nearfield._kernel_map import KernelMap, home_stream_of, map_length
 from nearfield._runtime.call import SEQUENCES, Array, saturated, shape_of
-from nearfield._runtime.op import Arguments, Op, Shaped, Shapes
+from nearfield._runtime.op import Arguments, LayerOp, Shaped, Shapes
 from nearfield._runtime.tracing import Tracer
 
 __all__ = ["strided_map", "submanifold_map", "transposed_map"]
@@ -141,7 +141,7 @@ def _axes(arguments: Arguments, *names: str) -> list[tuple[int, ...]]:
     return list(zip(*columns, strict=True))
 
 
-class _MapOp(Op[KernelMap]):
+class _MapOp(LayerOp[KernelMap]):
     def _cells(self, arguments: Arguments) -> int:
         return math.prod([saturated(size) for (size,) in _axes(arguments, "kernel_size")])
 

@@ -9,8 +9,8 @@ from nearfield._runtime.call import Array, dtype_name
 from nearfield._runtime.op import (
     Arguments,
     Gradients,
+    LayerOp,
     Names,
-    Op,
     Shapes,
     compute_dtype,
     shaped_like,
@@ -149,7 +149,7 @@ def _gradients(
     return {name: x for name, x in zip(_LINEAR, found, strict=True) if x is not None}
 
 
-class _Conv(Op[Array]):
+class _Conv(LayerOp[Array]):
     differentiable = (*_LINEAR, "scale", "residual")
     refused = ("negative_slope",)
 
@@ -185,7 +185,7 @@ class _Conv(Op[Array]):
         return found
 
 
-class _ConvGradients(Op[Any]):
+class _ConvGradients(LayerOp[Any]):
     differentiable = ("out_gradient", "features", "filters")
     smooth_result = slice(3)
 
@@ -216,7 +216,7 @@ class _ConvGradients(Op[Any]):
         return found | ({"out_gradient": sum(terms[1:], terms[0])} if terms else {})
 
 
-class _Pool(Op[Array]):
+class _Pool(LayerOp[Array]):
     differentiable = ("features",)
 
     def shapes(self, tracer: Tracer, arguments: Arguments) -> Shapes:
@@ -232,7 +232,7 @@ class _Pool(Op[Array]):
         return {"features": _POOL_GRADIENT.dispatch(out_gradient=gradient, **kept)}
 
 
-class _PoolGradient(Op[Array]):
+class _PoolGradient(LayerOp[Array]):
     """It counts as differentiable, so that a second derivative is an error and never zero."""
 
     differentiable = ("out_gradient",)

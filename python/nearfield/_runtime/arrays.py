@@ -89,6 +89,10 @@ class Framework:
         """Make what was written to the result of `begin_write` visible in the array."""
         place.context.synchronize()
 
+    def on_own_threads(self, place: Place) -> _core.Context:
+        """The place's context, on the framework's threads if it has some that spin when idle."""
+        return place.context
+
     def home_stream(self, array: Any) -> HomeStream | None:
         """For an array that was just made, and that its owner keeps private."""
         return None

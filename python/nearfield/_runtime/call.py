@@ -43,6 +43,9 @@ class Call:
             raise self.wrong_type(name, "an array with __dlpack__", array)
         return framework
 
+    def use_framework_threads(self) -> None:
+        self.context = self._framework.on_own_threads(self._place)
+
     def wrong_type(self, name: str, expected: str, value: object) -> TypeError:
         return TypeError(f"{self.op}: {name} must be {expected}, got {type(value).__name__}")
 

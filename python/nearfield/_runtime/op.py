@@ -234,3 +234,15 @@ class Op(Generic[Result]):
     def rehearse(self, arguments: dict[str, Any]) -> None:
         """For an op that allocates before its checks end, or cannot check a Placeholder."""
         self.run(self.begin(arguments), arguments)
+
+
+class LayerOp(Op[Result]):
+    """An op that runs between a framework's own, and so on its threads.
+
+    Other ops leave those alone: once started, OpenMP's threads make PyTorch hang after a fork.
+    """
+
+    def begin(self, arguments: dict[str, Any]) -> Call:
+        call = Call(self.label, self._first, arguments[self._first])
+        call.use_framework_threads()
+        return call

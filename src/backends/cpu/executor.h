@@ -16,6 +16,7 @@ struct Tasks {
   int64_t count;
   int64_t block_size;
   int num_workers;
+  const ThreadTeam* team;
 
   /// Calls `body(begin, end, worker)`. No two calls have the same `worker` at a time.
   template <class Body>
@@ -23,7 +24,7 @@ struct Tasks {
     const auto task = [&](int64_t block, int worker) {
       body(block * block_size, std::min((block + 1) * block_size, count), worker);
     };
-    run_tasks(num_workers, ceil_div(count, block_size), TaskRef(task));
+    run_tasks(num_workers, ceil_div(count, block_size), TaskRef(task), *team);
   }
 };
 
@@ -42,7 +43,10 @@ class Executor : public ExecutorBase {
                            int64_t most_workers = kLargest<int64_t>) const {
     const int64_t useful = std::min(ceil_div(count, block_size), most_workers);
     const auto num_workers = std::clamp<int64_t>(useful, 1, num_threads_);
-    return {.count = count, .block_size = block_size, .num_workers = static_cast<int>(num_workers)};
+    return {.count = count,
+            .block_size = block_size,
+            .num_workers = static_cast<int>(num_workers),
+            .team = &context().team()};
   }
 
   template <class Body>

@@ -147,14 +147,33 @@ Pool& pool() {
   return true;
 }();
 
+bool run_on_team(Job& job, const ThreadTeam& team) {
+  const std::thread::id caller = std::this_thread::get_id();
+  std::atomic<int> joined{1};
+  return team(job.num_threads, [&] {
+    if (std::this_thread::get_id() != caller) {
+      ++job.helping;
+      if (const int worker = joined++; worker < job.num_threads) job.help(worker);
+      --job.helping;
+      return;
+    }
+    job.work(0);
+    // The team's own wait for the others could not be interrupted.
+    while (job.helping > 0) {
+      if (!job.failed.test()) job.attempt(InterruptionScope::poll);
+      std::this_thread::yield();
+    }
+  });
+}
+
 }  // namespace
 
-void run_tasks(int num_threads, int64_t num_tasks, TaskRef task) {
+void run_tasks(int num_threads, int64_t num_tasks, TaskRef task, const ThreadTeam& team) {
   Job job{.task = task,
           .num_tasks = num_tasks,
           .num_threads = static_cast<int>(std::min<int64_t>(num_threads, num_tasks))};
   if (job.num_threads > 1) {
-    pool().run(job);
+    if (!team || !run_on_team(job, team)) pool().run(job);
   } else {
     job.work(0);
   }

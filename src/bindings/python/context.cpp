@@ -1,5 +1,7 @@
-// Contexts that take their memory from a framework.
+// Contexts that take their memory and threads from a framework.
 
+#include <dlfcn.h>
+#include <nanobind/stl/string.h>
 #include <unistd.h>
 
 #include <cstdint>
@@ -40,6 +42,25 @@ Allocator python_allocator(nb::object allocate) {
   };
 }
 
+/// That of a loaded library, or none if it has no OpenMP. The runtimes of GCC, LLVM and Intel all
+/// have GCC's entry point.
+ThreadTeam openmp_team(const char* library) {
+  void* loaded = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+  if (loaded == nullptr) return {};
+  using Parallel = void(void (*)(void*), void*, unsigned, unsigned);
+  auto* parallel = reinterpret_cast<Parallel*>(dlsym(loaded, "GOMP_parallel"));
+  auto* team_size = reinterpret_cast<int (*)()>(dlsym(loaded, "omp_get_max_threads"));
+  if (parallel == nullptr || team_size == nullptr) return {};
+  return [parallel, team_size, process = getpid()](int threads, const std::function<void()>& work) {
+    // The child of a fork would wait for threads that it does not have.
+    if (getpid() != process || team_size() < threads) return false;
+    // Always the whole team: GCC's runtime would end the other threads, and start them again later.
+    std::function<void()> own = std::cref(work);
+    parallel([](void* data) { (*static_cast<std::function<void()>*>(data))(); }, &own, 0, 0);
+    return true;
+  };
+}
+
 }  // namespace
 
 void handle_signals(const void* /*unused*/) {
@@ -73,6 +94,10 @@ void bind_context(nb::module_& module) {
                                    : plain.with_allocator(python_allocator(std::move(allocate))));
           },
           "device"_a, "stream"_a = 0, "allocate"_a = nb::none())
+      .def("on_openmp_threads_of",
+           [](const Context& self, const std::string& library) {
+             return self.with_team(openmp_team(library.c_str()));
+           })
       .def("order_before",
            [](const Context& self, const nb::int_& stream) {
              backend_for(self.device()).order_before(self, PyLong_AsVoidPtr(stream.ptr()));

@@ -16,8 +16,8 @@ struct Dims : MapDims {
 };
 
 Dims check_operands(const Checker& check, const TensorView& features, const TensorView& filters,
-                    const KernelMap& map) {
-  Dims dims{check_map(check, map)};
+                    const KernelMap& kernel_map) {
+  Dims dims{check_map(check, kernel_map)};
   check.shape("features", features, {dims.inputs, dims.in_channels});
   check.shape("filters", filters, {dims.cells, dims.in_channels, dims.out_channels});
   check.floating("features", features);
@@ -47,9 +47,10 @@ void check_epilogue(const Checker& check, const VoxelConvOptions& options,
 
 /// Allocates the result if `out` is null.
 Tensor convolve(const Context& ctx, const TensorView& features, const TensorView& filters,
-                const KernelMap& map, const TensorView* out, const VoxelConvOptions& options) {
+                const KernelMap& kernel_map, const TensorView* out,
+                const VoxelConvOptions& options) {
   const Checker check("voxel_conv", ctx);
-  Dims dims = check_operands(check, features, filters, map);
+  Dims dims = check_operands(check, features, filters, kernel_map);
   check_epilogue(check, options, features, dims);
   const Shape shape{*dims.outputs, *dims.out_channels};
   const DType dtype = features.dtype();
@@ -64,7 +65,7 @@ Tensor convolve(const Context& ctx, const TensorView& features, const TensorView
   return check.run([&] {
     Tensor result = output(ctx, out, shape, dtype);
     if (result.size() == 0) return result;
-    const KernelMapParts parts = parts_of(ctx, map);
+    const KernelMapParts parts = parts_of(ctx, kernel_map);
     ops_for(ctx).voxel_conv.convolve(ctx,
                                      {.features = prepare(ctx, features, dtype),
                                       .filters = filters,
@@ -138,24 +139,25 @@ const Descriptions kDescriptions(describe_ops);
 }  // namespace
 
 Tensor voxel_conv(const Context& ctx, const TensorView& features, const TensorView& filters,
-                  const KernelMap& map, const VoxelConvOptions& options) {
-  return convolve(ctx, features, filters, map, nullptr, options);
+                  const KernelMap& kernel_map, const VoxelConvOptions& options) {
+  return convolve(ctx, features, filters, kernel_map, nullptr, options);
 }
 
 void voxel_conv_into(const Context& ctx, const TensorView& features, const TensorView& filters,
-                     const KernelMap& map, const TensorView& out, const VoxelConvOptions& options) {
-  convolve(ctx, features, filters, map, &out, options);
+                     const KernelMap& kernel_map, const TensorView& out,
+                     const VoxelConvOptions& options) {
+  convolve(ctx, features, filters, kernel_map, &out, options);
 }
 
 VoxelConvGradients voxel_conv_backward(const Context& ctx, const TensorView& out_gradient,
                                        const TensorView& features, const TensorView& filters,
-                                       const KernelMap& map,
+                                       const KernelMap& kernel_map,
                                        const VoxelConvBackwardOptions& options) {
   const Checker check("voxel_conv_backward", ctx);
-  Dims dims = check_operands(check, features, filters, map);
+  Dims dims = check_operands(check, features, filters, kernel_map);
   check.shape("out_gradient", out_gradient, {dims.outputs, dims.out_channels});
   check.same_dtype("out_gradient", out_gradient, "features", features);
-  require_backward(check, map);
+  require_backward(check, kernel_map);
   const DType dtype = features.dtype();
   const Shape bias_shape{*dims.out_channels};
   OutputChecks outputs(
@@ -169,7 +171,7 @@ VoxelConvGradients voxel_conv_backward(const Context& ctx, const TensorView& out
 
   return check.run([&] {
     const VoxelConvOps& ops = ops_for(ctx).voxel_conv;
-    const KernelMapParts parts = parts_of(ctx, map);
+    const KernelMapParts parts = parts_of(ctx, kernel_map);
     const Tensor gradient = prepare(ctx, out_gradient, dtype);
     VoxelConvGradients found{
         .features = gradient_memory(ctx, options.features, features.shape(), dtype),

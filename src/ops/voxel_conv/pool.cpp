@@ -36,17 +36,17 @@ const Descriptions kDescriptions(describe_ops);
 
 }  // namespace
 
-Tensor kernel_pool(const Context& ctx, const TensorView& features, const KernelMap& map,
+Tensor kernel_pool(const Context& ctx, const TensorView& features, const KernelMap& kernel_map,
                    const KernelPoolOptions& options) {
   const Checker check("kernel_pool", ctx);
-  MapDims dims = check_map(check, map);
+  MapDims dims = check_map(check, kernel_map);
   Dim channels{.name = "channels"};
   check.shape("features", features, {dims.inputs, channels});
   check.floating("features", features);
   return check.run([&] {
     Tensor out = ctx.empty({*dims.outputs, *channels}, features.dtype());
     if (out.size() == 0) return out;
-    const KernelMapParts parts = parts_of(ctx, map);
+    const KernelMapParts parts = parts_of(ctx, kernel_map);
     ops_for(ctx).voxel_conv.pool(
         ctx, {.features = prepare(ctx, features, out.dtype()), .map = &parts, .options = options},
         out);
@@ -55,10 +55,10 @@ Tensor kernel_pool(const Context& ctx, const TensorView& features, const KernelM
 }
 
 Tensor kernel_pool_backward(const Context& ctx, const TensorView& out_gradient,
-                            const TensorView& features, const TensorView& out, const KernelMap& map,
-                            const KernelPoolOptions& options) {
+                            const TensorView& features, const TensorView& out,
+                            const KernelMap& kernel_map, const KernelPoolOptions& options) {
   const Checker check("kernel_pool_backward", ctx);
-  MapDims dims = check_map(check, map);
+  MapDims dims = check_map(check, kernel_map);
   Dim channels{.name = "channels"};
   check.shape("out_gradient", out_gradient, {dims.outputs, channels});
   check.floating("out_gradient", out_gradient);
@@ -69,12 +69,12 @@ Tensor kernel_pool_backward(const Context& ctx, const TensorView& out_gradient,
     check.shape("out", out, {dims.outputs, channels});
     check.same_dtype("out", out, "out_gradient", out_gradient);
   }
-  require_backward(check, map);
+  require_backward(check, kernel_map);
   return check.run([&] {
     const DType dtype = out_gradient.dtype();
     Tensor gradient = ctx.empty({*dims.inputs, *channels}, dtype);
     if (gradient.size() == 0) return gradient;
-    const KernelMapParts parts = parts_of(ctx, map);
+    const KernelMapParts parts = parts_of(ctx, kernel_map);
     ops_for(ctx).voxel_conv.pool_gradient(
         ctx,
         {.features = is_max ? prepare(ctx, features, dtype) : Tensor(),

@@ -26,6 +26,27 @@ inline constexpr int64_t kPanelBytes = 16 << 10;
 /// A tile's sums take half of a small second-level cache.
 inline constexpr int64_t kTileBytes = 256 << 10;
 
+/// As [Cin, width], in the order in which the filters lie in memory.
+template <class T>
+void pack_panel(const voxel::Filters<T> filters, int64_t cell, int64_t first, int64_t width,
+                SumOf<T>* to) {
+  const T* from = filters.data + (cell * filters.cell_stride) + (first * filters.out_stride);
+  const int64_t used = smaller(width, filters.out_channels - first);
+  if (filters.out_stride == 1) {
+    for (int64_t in = 0; in < filters.in_channels; ++in) {
+      widen_row(from + (in * filters.in_stride), used, to + (in * width));
+    }
+    return;
+  }
+  if (used < width) std::fill_n(to, filters.in_channels * width, 0);
+  for (int64_t out = 0; out < used; ++out, from += filters.out_stride) {
+    NF_PRAGMA(GCC unroll 4)
+    for (int64_t in = 0; in < filters.in_channels; ++in) {
+      to[(in * width) + out] = static_cast<SumOf<T>>(from[in * filters.in_stride]);
+    }
+  }
+}
+
 /// As [cells, panels, Cin, width of the panel]. The last panel may have fewer vectors.
 template <class T>
 Scratch<SumOf<T>> pack_panels(Executor& exec, const voxel::Filters<T>& filters) {
@@ -33,23 +54,15 @@ Scratch<SumOf<T>> pack_panels(Executor& exec, const voxel::Filters<T>& filters) 
   const int64_t columns = whole_vectors<Sum>(filters.out_channels);
   const int64_t cell_size = filters.in_channels * columns;
   auto packed = exec.scratch<Sum>(filters.cells * cell_size);
-  exec.for_blocks(
-      filters.cells, ceil_div(1 << 15, cell_size + 1), [&](int64_t begin, int64_t end, int) {
-        const voxel::Filters<T> from = filters;
-        Sum* to = packed.get() + (begin * cell_size);
-        for (int64_t cell = begin; cell < end; ++cell) {
-          for (int64_t first = 0; first < columns; first += kPanelWidth<Sum>) {
-            const int64_t width = smaller(kPanelWidth<Sum>, columns - first);
-            const int64_t used = smaller(width, from.out_channels - first);
-            for (int64_t in = 0; in < from.in_channels; ++in, to += width) {
-              const T* row = from.data + (cell * from.cell_stride) + (in * from.in_stride);
-              for (int64_t i = 0; i < used; ++i)
-                to[i] = static_cast<Sum>(row[(first + i) * from.out_stride]);
-              for (int64_t i = used; i < width; ++i) to[i] = 0;
-            }
-          }
-        }
-      });
+  const int64_t cells_per_task = ceil_div(1 << 15, cell_size + 1);
+  exec.for_blocks(filters.cells, cells_per_task, [&](int64_t begin, int64_t end, int) {
+    for (int64_t cell = begin; cell < end; ++cell) {
+      for (int64_t first = 0; first < columns; first += kPanelWidth<Sum>) {
+        pack_panel(filters, cell, first, smaller(kPanelWidth<Sum>, columns - first),
+                   packed.get() + (cell * cell_size) + (first * filters.in_channels));
+      }
+    }
+  });
   return packed;
 }
 
@@ -221,7 +234,7 @@ void convolve(const Context& ctx, const VoxelConvArgs& args, const TensorView& o
   if (epilogue.bias != nullptr) std::copy_n(epilogue.bias, filters.out_channels, bias.begin());
 
   // Several tiles for each thread even out their ends. Shorter ones would mostly load filters.
-  constexpr int64_t kLeastRows = 128;
+  constexpr int64_t kLeastRows = 64;
   const int64_t wanted_rows = smaller<int64_t>(kTileBytes / (columns * sizeof(Sum)),
                                                ceil_div(rows, int64_t{4} * exec.num_threads()));
   const ConvJob<T> job{.table = voxel::TableView::of(*args.table),
@@ -233,7 +246,7 @@ void convolve(const Context& ctx, const VoxelConvArgs& args, const TensorView& o
                        .in_channels = filters.in_channels,
                        .out_channels = filters.out_channels,
                        .columns = columns,
-                       .tile_rows = clamped<int64_t>(wanted_rows / kLeastRows, 1, 4) * kLeastRows,
+                       .tile_rows = clamped<int64_t>(wanted_rows / kLeastRows, 1, 8) * kLeastRows,
                        .has_epilogue = args.residual || !epilogue.changes_nothing(),
                        .scale = scale.data(),
                        .bias = bias.data(),

@@ -7,6 +7,7 @@ from checks import assert_close, assert_equal
 from dense_reference import MAPS, at_sites, dense_conv, distinct_sites, on_grid, reached_sites
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from toolchain import run_python
 from torch.nn import functional
 
 import nearfield as nf
@@ -203,3 +204,25 @@ def test_a_forward_only_map_gives_no_gradient(rng):
         nf.voxel_conv_gradients(
             arrays["residual"], arrays["features"], arrays["filters"], kernel_map
         )
+
+
+def test_pytorchs_threads_give_the_same_bits_and_survive_a_fork():
+    code = """
+        import os, numpy as np, torch, nearfield as nf
+        torch.set_num_threads(3)
+        sites = np.int32(np.argwhere(np.ones((1, 20, 30, 40))))
+        arrays = np.random.rand(len(sites), 8), np.random.rand(27, 8, 8)
+        expected = nf.voxel_conv(*arrays, nf.submanifold_map(sites))
+
+        def same(threads):
+            nf.set_num_threads(threads)
+            kernel_map = nf.submanifold_map(torch.from_numpy(sites))
+            out = nf.voxel_conv(*map(torch.from_numpy, arrays), kernel_map)
+            return np.array_equal(out.numpy(), expected)
+
+        print(*map(same, (2, 3, 5)), flush=True)
+        if os.fork() == 0:
+            os._exit(0 if same(2) else 1)
+        print(os.wait()[1])
+    """
+    assert run_python(code).split() == ["True"] * 3 + ["0"]
