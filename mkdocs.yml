@@ -29,5 +29,5 @@ nav:
   - Surveys: [files.md, cli.md]
   - Other libraries: [migrating.md, frameworks.md]
   - C++ and SYCL: [cpp.md, sycl.md]
-  - Reference: [api.md, limits.md, performance.md]
+  - Reference: [api.md, limits.md, performance.md, sparse-voxels-speed.md]
   - Internals: [architecture.md, cpu-kernels.md, cuda-kernels.md]

@@ -96,6 +96,27 @@ TEST_P(ScratchMemory, BackwardKeepsNoColumnMatrix) {
   EXPECT_LE(bytes, 256'000'000 + (48 * found.indices.size()) + features.nbytes());
 }
 
+TEST_P(ScratchMemory, VoxelLayersKeepNoSecondTableAndNoGatheredRows) {
+  constexpr int64_t kVoxels = 2 * kSize;  // for which a table of 5x5x5 cells takes 100 MB
+  std::vector<int32_t> values;
+  for (const float u : uniform(4 * kVoxels, 5)) values.push_back(static_cast<int32_t>(36 * u));
+  const Tensor sites = put(values, {kVoxels, 4}, int32);
+  const Tensor features = put(uniform(8 * kVoxels, 6), {kVoxels, 8});
+  const Tensor filters = put(uniform(int64_t{125} * 8 * 8, 7), {125, 8, 8});
+  const KernelMap map = submanifold_map(context(), sites, {.kernel_size = {5}});
+  const int64_t most = std::max({
+      measure(
+          [&](const Context& ctx) { return submanifold_map(ctx, sites, {.kernel_size = {5}}); }),
+      measure([&](const Context& ctx) { return strided_map(ctx, sites, {.stride = {2}}); }),
+      measure([&](const Context& ctx) { return voxel_conv(ctx, features, filters, map); }),
+      measure([&](const Context& ctx) {
+        return voxel_conv_backward(ctx, features, features, filters, map);
+      }),
+  });
+  EXPECT_GT(most, 0);
+  EXPECT_LE(most, (64 << 20) + (32 * kVoxels));
+}
+
 TEST_P(ScratchMemory, NonzeroTakesABitAnElementAndCounts) {
   constexpr int64_t kElements = int64_t{1} << 25;
   const Tensor x = put(std::vector<uint8_t>(kElements), {kElements}, uint8);

@@ -214,7 +214,6 @@ def sparse_voxels(points, queries, features, filters, box):
 
 
 FIXED_SHAPES = [
-    fixed_sparse_voxels,
     nearest,
     periodic,
     set_abstraction,
@@ -223,5 +222,6 @@ FIXED_SHAPES = [
     fixed_indexing,
     fixed_voxels,
     detection,
+    fixed_sparse_voxels,
 ]
 ALL = [*FIXED_SHAPES, unknown_sizes, indexing, voxels, sparse_voxels]

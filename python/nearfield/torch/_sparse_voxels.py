@@ -86,6 +86,15 @@ class Step(NamedTuple):
     kernel_map: nf.KernelMap
 
 
+class History(NamedTuple):
+    steps: tuple[Step, ...] = ()  # that no inverse layer has undone
+    overflows: tuple[torch.Tensor, ...] = ()  # of all maps on the way, each once
+
+    def with_overflows(self, others: Sequence[Any]) -> "History":
+        new = [x for x in others if x is not None and all(x is not own for own in self.overflows)]
+        return History(self.steps, (*self.overflows, *new))
+
+
 class SparseVoxels:
     """Features on voxels: what the voxel layers take and give.
 
@@ -120,12 +129,12 @@ class SparseVoxels:
         own = coordinates.clone(memory_format=torch.contiguous_format)
         self._sites = _Sites(own, None if shape is None else tuple(shape), batch_size, check)
         self._features = self._checked(features)
-        self._steps: tuple[Step, ...] = ()
+        self._history = History()
 
     @classmethod
-    def _on(cls, features: torch.Tensor, sites: _Sites, steps: tuple[Step, ...]) -> Self:
+    def _on(cls, features: torch.Tensor, sites: _Sites, history: History) -> Self:
         self = object.__new__(cls)
-        self._features, self._sites, self._steps = features, sites, steps
+        self._features, self._sites, self._history = features, sites, history
         return self
 
     def _checked(self, features: torch.Tensor) -> torch.Tensor:
@@ -159,13 +168,11 @@ class SparseVoxels:
     @property
     def overflow(self) -> torch.Tensor:
         """0-d int64: the sites that layers with a `capacity` have dropped on the way to these."""
-        counts = [step.kernel_map.overflow for step in self._steps]
-        zero = self._features.new_zeros((), dtype=torch.int64)
-        return sum([count for count in counts if count is not None], zero)  # type: ignore[no-any-return]
+        return sum(self._history.overflows, self._features.new_zeros((), dtype=torch.int64))
 
     def with_features(self, features: torch.Tensor) -> Self:
         """The same voxels and maps with other features, of any width."""
-        return self._on(self._checked(features), self._sites, self._steps)
+        return self._on(self._checked(features), self._sites, self._history)
 
     def apply(self, function: Callable[[torch.Tensor], torch.Tensor]) -> Self:
         """`with_features(function(features))`, for a norm, an activation or a linear layer."""
@@ -173,23 +180,12 @@ class SparseVoxels:
 
     def join(self, other: "SparseVoxels") -> Self:
         """These channels, and then those of `other`, which is on the same voxels."""
-        both = [self._features, other._features_on(self._sites, f"{_NAME}.join: other")]
-        return self.with_features(torch.cat(both, 1))
+        history = merged(self._history, self._sites, other, f"{_NAME}.join: other")
+        return self._on(torch.cat([self._features, other._features], 1), self._sites, history)
 
     def __add__(self, other: "SparseVoxels") -> Self:
-        if not isinstance(other, SparseVoxels):
-            return NotImplemented
-        return self.with_features(
-            self._features + other._features_on(self._sites, f"{_NAME}: a term")
-        )
-
-    def _features_on(self, sites: _Sites, label: str) -> torch.Tensor:
-        if self._sites.coordinates is not sites.coordinates:
-            raise ValueError(
-                f"{label} must be on the same voxels, which layers with the same kernel or "
-                "with_features give, got others"
-            )
-        return self._features
+        history = merged(self._history, self._sites, other, f"{_NAME}: a term")
+        return self._on(self._features + other._features, self._sites, history)
 
     def dense(self) -> torch.Tensor:
         """[B, C, *shape], with zeros at empty sites, and the lowest of several rows on one site."""
@@ -205,7 +201,7 @@ class SparseVoxels:
         rows, channels = self._features.shape
         return f"{_NAME}(voxels={rows}, channels={channels}, shape={self.shape})"
 
-    # Pickles and exported programs store these, and neither maps nor the way back to finer voxels.
+    # Pickles and exported programs store these, and neither the maps nor the history.
     _FIELDS = ("_features", "_coordinates", "shape", "batch_size", "_check")
 
     @property
@@ -219,7 +215,7 @@ class SparseVoxels:
     @classmethod
     def _of(cls, fields: dict[str, Any]) -> Self:
         features, *of_sites = (fields[name] for name in cls._FIELDS)
-        return cls._on(features, _Sites(*of_sites), ())
+        return cls._on(features, _Sites(*of_sites), History())
 
     def __getstate__(self) -> dict[str, Any]:
         self._sites.here()
@@ -227,6 +223,18 @@ class SparseVoxels:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(vars(self._of(state)))
+
+
+def merged(history: History, sites: _Sites, other: SparseVoxels, label: str) -> History:
+    """That of a result on these sites, to which `other` contributes."""
+    if not isinstance(other, SparseVoxels):
+        raise TypeError(f"{label} must be SparseVoxels, got {type(other).__name__}")
+    if other._coordinates is not sites.coordinates:
+        raise ValueError(
+            f"{label} must be on the same voxels, which layers with the same kernel or "
+            "with_features give, got others"
+        )
+    return history.with_overflows(other._history.overflows)
 
 
 register_pytree(SparseVoxels, f"nearfield.torch.{_NAME}", SparseVoxels._FIELDS, SparseVoxels._of)

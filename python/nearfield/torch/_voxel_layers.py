@@ -8,10 +8,10 @@ import torch
 import nearfield as nf
 from nearfield._ops.kernel_maps import Sizes
 from nearfield.torch._sizes import count, per_axis
-from nearfield.torch._sparse_voxels import Kernel, SparseVoxels, Step, _Sites
+from nearfield.torch._sparse_voxels import History, Kernel, SparseVoxels, Step, _Sites, merged
 
 #: A map, its outputs, and how layers have led to those.
-_Route = tuple[nf.KernelMap, _Sites, tuple[Step, ...]]
+_Route = tuple[nf.KernelMap, _Sites, History]
 
 
 class _VoxelLayer(torch.nn.Module):
@@ -50,7 +50,9 @@ class _Resampling(_VoxelLayer):
         before = self._sites_of(voxels)
         kernel = Kernel(self.kernel_size, self.stride, self.padding, self.dilation, self.capacity)
         kernel_map, after = before.generated(self._transposed, kernel)
-        return kernel_map, after, (*voxels._steps, Step(before, self.kernel_size, kernel_map))
+        steps, overflows = voxels._history.with_overflows([kernel_map.overflow])
+        step = Step(before, self.kernel_size, kernel_map)
+        return kernel_map, after, History((*steps, step), overflows)
 
     def _window_repr(self) -> str:
         return f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding}"
@@ -110,8 +112,11 @@ class _VoxelConv(_VoxelLayer):
 
         It is all one kernel if there is no norm, or if that is a `BatchNorm1d` in `eval()` mode.
         """
-        kernel_map, sites, steps = self._route(voxels)
-        added = residual and residual._features_on(sites, f"{type(self).__name__}: residual")
+        kernel_map, sites, history = self._route(voxels)
+        added = None
+        if residual is not None:
+            history = merged(history, sites, residual, f"{type(self).__name__}: residual")
+            added = residual.features
         operands = voxels.features, self.kernel.flatten(0, -3), kernel_map
         epilogue: dict[str, Any] = {"bias": self.bias}
         if norm is None or _is_affine(norm):
@@ -127,7 +132,7 @@ class _VoxelConv(_VoxelLayer):
         else:
             out = norm(nf.voxel_conv(*operands, allow_tf32=self.allow_tf32, **epilogue))
             out = _activated(out if added is None else out + added, negative_slope)
-        return SparseVoxels._on(out, sites, steps)
+        return SparseVoxels._on(out, sites, history)
 
 
 def _is_affine(norm: torch.nn.Module) -> bool:
@@ -178,7 +183,7 @@ class SubmanifoldConv(_VoxelConv):
 
     def _route(self, voxels: SparseVoxels) -> _Route:
         sites = self._sites_of(voxels)
-        return sites.submanifold(self.kernel_size, self.dilation), sites, voxels._steps
+        return sites.submanifold(self.kernel_size, self.dilation), sites, voxels._history
 
 
 class _ResamplingConv(_Resampling, _VoxelConv):
@@ -224,17 +229,18 @@ class InverseConv(_VoxelConv):
 
     def _route(self, voxels: SparseVoxels) -> _Route:
         self._sites_of(voxels)
-        if not voxels._steps:
+        steps, overflows = voxels._history
+        if not steps:
             raise ValueError(
                 "InverseConv: voxels must come from a strided, transposed or pooling layer"
             )
-        before, kernel_size, kernel_map = voxels._steps[-1]
+        before, kernel_size, kernel_map = steps[-1]
         if kernel_size != self.kernel_size:
             raise ValueError(
                 f"InverseConv: voxels must come from a layer with kernel_size {self.kernel_size}, "
                 f"got {kernel_size}"
             )
-        return kernel_map.inverse(), before, voxels._steps[:-1]
+        return kernel_map.inverse(), before, History(steps[:-1], overflows)
 
 
 class _Pool(_Resampling):
@@ -257,9 +263,9 @@ class _Pool(_Resampling):
         return self._window_repr()
 
     def forward(self, voxels: SparseVoxels) -> SparseVoxels:
-        kernel_map, sites, steps = self._route(voxels)
+        kernel_map, sites, history = self._route(voxels)
         pooled = nf.kernel_pool(voxels.features, kernel_map, reduce=self._reduce)
-        return SparseVoxels._on(pooled, sites, steps)
+        return SparseVoxels._on(pooled, sites, history)
 
 
 class MaxPool(_Pool):

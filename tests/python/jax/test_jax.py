@@ -148,6 +148,24 @@ def test_the_gradient_of_a_mapped_search_and_a_second_one(rng):
     )
 
 
+def test_a_kernel_map_crosses_the_edges_of_an_exported_program():
+    pytest.importorskip("flatbuffers")
+    points, _, features, filters, _ = map(jnp.asarray, traced_cases.arrays_for(20))
+    sites, filters = traced_cases.cells_of(points), filters.reshape(8, 4, 5)
+
+    def halve(sites):
+        return nf.strided_map(sites, kernel_size=2, stride=2, shape=(4, 4, 4), capacity=16)
+
+    allowed = [jax.export.DisabledSafetyCheck.custom_call("nearfield_strided_map")]
+    stored = jax.export.export(jax.jit(halve), disabled_checks=allowed)(sites).serialize()
+    traced = jax.export.deserialize(stored).call(sites)
+    found = jax.jit(nf.voxel_conv)(features, filters, traced)
+    assert_equal([found], [nf.voxel_conv(features, filters, halve(sites))])
+    assert traced.shape == (2, 2, 2)
+    with pytest.raises(ValueError, match="strided_map: capacity must be given"):
+        jax.jit(lambda x: nf.strided_map(x, kernel_size=2, stride=2))(sites)
+
+
 def test_a_list_crosses_the_edges_of_transformations():
     points, _, features, filters, _ = map(jnp.asarray, traced_cases.arrays_for(20))
 

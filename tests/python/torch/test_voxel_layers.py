@@ -147,8 +147,13 @@ def test_a_capacity_changes_no_result(torch_device, rng, rows):
     fixed.load_state_dict(network.state_dict())
     found, expected = (with_gradients(x.to(torch_device), *inputs) for x in (fixed, network))
     assert_close(found, expected, rtol=1e-4, atol=1e-5)
-    pooled = nft.MaxPool(2, capacity=4)(voxels_of(*inputs))
-    assert pooled.overflow == max(len(nft.MaxPool(2)(voxels_of(*inputs)).features) - 4, 0)
+
+
+def test_dropped_sites_are_counted_once_on_every_way_to_a_result(torch_device, rng):
+    voxels = voxels_of(*arrays(rng, device=torch_device))
+    down, up = nft.MaxPool(2, capacity=4), nft.InverseConv(3, 3, 2, device=torch_device)
+    out = voxels.join(up(down(voxels)) + up(down(voxels)))
+    assert (voxels.overflow, out.overflow) == (0, len(nft.MaxPool(2)(voxels).features) - 4)
 
 
 @pytest.mark.parametrize("autocast", [False, True])

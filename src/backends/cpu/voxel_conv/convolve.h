@@ -235,8 +235,8 @@ void convolve(const Context& ctx, const VoxelConvArgs& args, const TensorView& o
 
   // Several tiles for each thread even out their ends. Shorter ones would mostly load filters.
   constexpr int64_t kLeastRows = 64;
-  const int64_t wanted_rows = smaller<int64_t>(kTileBytes / (columns * sizeof(Sum)),
-                                               ceil_div(rows, int64_t{4} * exec.num_threads()));
+  const auto tile_steps = smaller<int64_t>(kTileBytes / (kLeastRows * columns * sizeof(Sum)),
+                                           ceil_div(rows, 4 * kLeastRows * exec.num_threads()));
   const ConvJob<T> job{.table = voxel::TableView::of(*args.table),
                        .features = voxel::elements_of<T>(args.features),
                        .residual = args.residual ? voxel::elements_of<T>(*args.residual) : nullptr,
@@ -246,7 +246,7 @@ void convolve(const Context& ctx, const VoxelConvArgs& args, const TensorView& o
                        .in_channels = filters.in_channels,
                        .out_channels = filters.out_channels,
                        .columns = columns,
-                       .tile_rows = clamped<int64_t>(wanted_rows / kLeastRows, 1, 8) * kLeastRows,
+                       .tile_rows = clamped<int64_t>(tile_steps, 1, 8) * kLeastRows,
                        .has_epilogue = args.residual || !epilogue.changes_nothing(),
                        .scale = scale.data(),
                        .bias = bias.data(),
