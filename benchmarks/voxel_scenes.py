@@ -1,5 +1,7 @@
 """Generated scans as voxels: int32 [N, 4] of batch index, x, y and z, all distinct."""
 
+from typing import Any
+
 import numpy as np
 
 SEED = 20261230
@@ -14,7 +16,13 @@ def turn(angle: float) -> np.ndarray:
 def shell(size: np.ndarray, lid: float) -> np.ndarray:
     """Points 1 cm apart on the four sides of a box, and on a level face at the height `lid`."""
     x, y, z = (np.arange(0, edge, 0.01) for edge in size)
-    faces = [(x, y, lid), (x, 0, z), (x, size[1], z), (0, y, z), (size[0], y, z)]
+    faces: list[tuple[Any, ...]] = [
+        (x, y, lid),
+        (x, 0, z),
+        (x, size[1], z),
+        (0, y, z),
+        (size[0], y, z),
+    ]
     return np.concatenate([np.stack(np.meshgrid(*face), axis=-1).reshape(-1, 3) for face in faces])
 
 
@@ -29,7 +37,7 @@ def room_scan(r: np.random.Generator) -> np.ndarray:
     points = np.concatenate(parts)
     points += 0.01 * np.sin(points @ r.normal(0, 3, (3, 3)))
     seen = np.sin(points @ r.normal(0, 4, (3, 6)) + r.uniform(0, 6, 6)).sum(axis=1) < 0.6
-    return points[seen] @ turn(r.uniform(0, np.pi))
+    return np.asarray(points[seen] @ turn(r.uniform(0, np.pi)))
 
 
 def sweep(r: np.random.Generator, pitches: np.ndarray, steps: int) -> np.ndarray:
@@ -53,7 +61,7 @@ def sweep(r: np.random.Generator, pitches: np.ndarray, steps: int) -> np.ndarray
             reach[hit] = np.minimum(reach[hit], enter[hit] + r.exponential(depth, len(hit)))
     points = (rays * (reach + r.normal(0, 0.015, len(reach))))[:, reach < 70].T
     points[:, 2] += points[:, :2] @ r.normal(0, 0.02, 2)
-    return points @ turn(r.uniform(0, np.pi))
+    return np.asarray(points @ turn(r.uniform(0, np.pi)))
 
 
 def voxels(clouds: list[np.ndarray], size: float, by_cell: bool) -> np.ndarray:

@@ -57,7 +57,7 @@ class UNet(nn.Module):
             before = width
         self.head = nn.Linear(before, CLASSES, bias=False)
 
-    def forward(self, x: Any) -> torch.Tensor:
+    def forward(self, x: Any) -> Any:
         kept = [self.stem(x)]
         for down in self.downs:
             kept.append(down(kept[-1]))

@@ -134,8 +134,8 @@ NF_API void continuous_conv_transpose_into(const Context& ctx, const TensorView&
 /// `neighbors`. Dtypes and dense batches are as in `continuous_conv`.
 ///
 /// Without importances and `normalize`, a list with no two pairs of a row in one cell runs on the
-/// faster kernels of `voxel_conv`. Finding that out takes a wait, so a GPU only tries with `check`
-/// or `may_wait`.
+/// faster kernels of `voxel_conv`, unless nearly all cells are empty. Finding that out takes a
+/// wait, so a GPU only tries with `check` or `may_wait`.
 NF_API Tensor sparse_conv(const Context& ctx, const TensorView& features, const TensorView& filters,
                           const Neighbors& neighbors, const TensorView& kernel_index,
                           const SparseConvOptions& options = {});

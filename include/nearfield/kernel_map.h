@@ -75,7 +75,7 @@ struct KernelMapOptions {
   /// Leaves out what only gradients and `inverse` need.
   bool forward_only = false;
   /// Check the coordinates against `shape` and `batch_size`, for one wait. Without it, a row beyond
-  /// them harms no other row.
+  /// them counts like any other, and its outputs beyond them may be lost.
   bool check = true;
 };
 

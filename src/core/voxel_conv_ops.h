@@ -112,7 +112,7 @@ struct VoxelConvOps {
   void (*clear_unused_pairs)(const Context&, const PairLists&);
 
   /// Fills in the table and, unless they are null, the lists. Waits, and returns false instead if
-  /// a row has two pairs in one cell.
+  /// a row has two pairs in one cell. Null where `continuous_conv` is the faster kernel.
   bool (*tabulate_list)(const Context&, const CellList&, const CellTable&, const PairLists*);
 
   void (*convolve)(const Context&, const VoxelConvArgs&, const TensorView& out);

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -145,6 +146,16 @@ class Torch(Framework):
         return forward_ad.unpack_dual(array).tangent is not None  # type: ignore[no-untyped-call]
 
 
+def _was_forked() -> bool:
+    """Whether OpenMP may count on threads that this process lacks. The library sees later forks."""
+    fork_without_exec = 0x40  # PF_FORKNOEXEC
+    try:
+        flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
+    except OSError:
+        return True
+    return bool(int(flags) & fork_without_exec)
+
+
 FRAMEWORK = Torch()
 _CPU = _place(torch.device("cpu"), 0)
-_CPU_TEAM = _CPU.context.on_openmp_threads_of(torch._C.__file__)
+_CPU_TEAM = _CPU.context if _was_forked() else _CPU.context.on_openmp_threads_of(torch._C.__file__)

@@ -180,7 +180,7 @@ def sparse_conv(
 
     Pairs of a row that name the same cell add up. Dtypes, dense batches and gradients are as in
     `continuous_conv`. Without importances and `normalize`, a list with no two pairs of a row in one
-    cell runs on the faster kernels of `voxel_conv`.
+    cell runs on the faster kernels of `voxel_conv`, unless nearly all cells are empty.
 
     Args:
         features: [N, Cin].

@@ -41,7 +41,7 @@ def submanifold_map(
         batch_size: Batch indices have to be below it.
         forward_only: Leave out what only gradients need, which is half of the memory.
         check: Check the coordinates against `shape` and `batch_size`, for a wait on a GPU. If
-            false, a row beyond them harms no other row.
+            false, a row beyond them counts like any other, and its outputs beyond them may be lost.
     """
     return _SUBMANIFOLD.dispatch(
         coordinates=coordinates,

@@ -21,7 +21,7 @@ __all__ = ["kernel_pool", "voxel_conv", "voxel_conv_gradients"]
 
 _MAP = ("kernel_map", "num_inputs", "num_outputs", "num_cells", "form")
 _LINEAR = ("features", "filters", "bias")
-_NO_EPILOGUE = {"scale": None, "bias": None, "residual": None, "negative_slope": 1.0}
+_NO_EPILOGUE = dict.fromkeys(["scale", "bias", "residual", "negative_slope"])
 
 
 def voxel_conv(
@@ -32,7 +32,7 @@ def voxel_conv(
     scale: Array | None = None,
     bias: Array | None = None,
     residual: Array | None = None,
-    negative_slope: float = 1.0,
+    negative_slope: float | None = None,
     allow_tf32: bool = False,
 ) -> Array:
     """Sum `features[i] @ filters[k]` over the pairs (i, o) that each output o has in the cells k.
@@ -51,7 +51,7 @@ def voxel_conv(
         scale: [Cout], of any floating-point dtype, such as that of a folded norm.
         bias: Likewise.
         residual: [M, Cout], in the dtype of the features.
-        negative_slope: Scales negative results: 0 makes a ReLU, and 1 changes nothing.
+        negative_slope: Scales negative results, so that 0 makes a ReLU.
         allow_tf32: Let a GPU round float32 factors to TF32, for relative errors near 1e-3.
 
     Returns:
@@ -158,13 +158,10 @@ class _Conv(LayerOp[Array]):
         return [shaped_like(arguments["features"], shape)]
 
     def keep(self, arguments: Arguments, results: Sequence[Any]) -> dict[str, Any]:
-        slope = arguments["negative_slope"]
         kept = _pick(
             arguments, *_MAP, "features", "filters", "scale", "negative_slope", "allow_tf32"
         )
-        return kept | {
-            "out": None if isinstance(slope, (int, float)) and slope == 1 else results[0]
-        }
+        return kept | {"out": None if arguments["negative_slope"] is None else results[0]}
 
     def backward(self, tracer: Tracer, kept: Arguments, gradient: Any, wanted: Names) -> Gradients:
         features, filters, scale = kept["features"], kept["filters"], kept["scale"]
@@ -224,12 +221,15 @@ class _Pool(LayerOp[Array]):
         return [shaped_like(features, (arguments["num_outputs"], features.shape[-1]))]
 
     def keep(self, arguments: Arguments, results: Sequence[Any]) -> dict[str, Any]:
-        if arguments["reduce"] == "mean":
-            return {**arguments, "features": None, "out": None}
-        return {**arguments, "out": results[0]}
+        """Not the result, which an activation may change in place."""
+        return {**arguments, "features": None} if arguments["reduce"] == "mean" else dict(arguments)
 
     def backward(self, tracer: Tracer, kept: Arguments, gradient: Any, wanted: Names) -> Gradients:
-        return {"features": _POOL_GRADIENT.dispatch(out_gradient=gradient, **kept)}
+        given = {**kept, "out": None}
+        if kept["reduce"] == "max":
+            given["features"] = tracer.detached(kept["features"])
+            given["out"] = self.dispatch(**given)
+        return {"features": _POOL_GRADIENT.dispatch(out_gradient=gradient, **given)}
 
 
 class _PoolGradient(LayerOp[Array]):

@@ -5,7 +5,24 @@ from collections.abc import Sequence
 
 import torch
 
-import nearfield as nf
+
+def rows_on_grid(
+    coordinates: torch.Tensor, shape: Sequence[int], batch_size: int, *, check: bool
+) -> torch.Tensor:
+    """A flag for each row. With `check`, only padding may be off the grid."""
+    on_grid = (coordinates >= 0).all(1)
+    for column, size in enumerate((batch_size, *shape)):
+        on_grid &= coordinates[:, column] < size
+    if check:
+        allowed = (on_grid | (coordinates[:, 0] == -1)).all()
+        if torch.compiler.is_compiling():
+            torch._assert_async(allowed, "coordinates must be within shape and batch_size")
+        elif not allowed:
+            raise ValueError(
+                f"coordinates must be from 0 to below shape {tuple(shape)} "
+                f"and batch_size={batch_size}"
+            )
+    return on_grid
 
 
 def to_dense(
@@ -17,22 +34,12 @@ def to_dense(
     check: bool,
 ) -> torch.Tensor:
     """[B, *shape, C], with zeros at empty sites, and the lowest of several rows on one site."""
-    distinct = nf.strided_map(
-        coordinates,
-        kernel_size=1,
-        stride=1,
-        shape=shape,
-        batch_size=batch_size,
-        capacity=coordinates.shape[0],
-        forward_only=not torch.is_grad_enabled(),
-        check=check,
-    )
-    rows, sites = nf.kernel_pool(features, distinct, reduce="mean"), distinct._coordinates
-    assert sites is not None
-    cells = sites[:, 0].long()
+    cells, spare = coordinates[:, 0].long(), batch_size * math.prod(shape)
     for axis, size in enumerate(shape):
-        cells = cells * size + sites[:, 1 + axis]
-    total = batch_size * math.prod(shape)
-    grid = rows.new_zeros(total + 1, rows.shape[1])
-    grid[torch.where(sites[:, 0] < 0, total, cells)] = rows  # Padding goes to a spare row.
-    return grid[:total].view(batch_size, *shape, rows.shape[1])
+        cells = cells * size + coordinates[:, 1 + axis]
+    cells = torch.where(rows_on_grid(coordinates, shape, batch_size, check=check), cells, spare)
+    rows = torch.arange(cells.shape[0], device=cells.device)
+    lowest = rows.new_zeros(spare + 1).scatter_reduce_(0, cells, rows, "amin", include_self=False)
+    grid = features.new_zeros(spare + 1, features.shape[1])
+    grid[torch.where(lowest[cells] == rows, cells, spare)] = features
+    return grid[:spare].view(batch_size, *shape, features.shape[1])

@@ -10,10 +10,12 @@ from nearfield._frameworks.torch import FRAMEWORK
 from nearfield._kernel_map import home_stream_of
 from nearfield._runtime.tracing import tracer_of
 from nearfield.torch._dense import to_dense
+from nearfield.torch._maps import is_forward_only
 from nearfield.torch._pytrees import register_pytree
 
 _NAME = "SparseVoxels"
 _TRACED = -1
+_NO_PATH: tuple[Any, ...] = ()
 
 
 class Kernel(NamedTuple):
@@ -43,6 +45,8 @@ class _Sites:
         self.check = check
         self.scope, self.home = _scope_of(coordinates), home_stream_of(coordinates)
         self.maps: dict[Any, Any] = {}
+        # The caller's coordinates and the kernels that led here. These say which voxels they are.
+        self.root, self.path = coordinates, _NO_PATH
 
     def here(self) -> "_Sites":
         """These, or a copy without maps if new ones would outlive their trace or their graph."""
@@ -51,13 +55,15 @@ class _Sites:
             self.home.lend(self.coordinates)
         if scope == self.scope:
             return self
-        return _Sites(self.coordinates, self.shape, self.batch_size, self.check)
+        other = _Sites(self.coordinates, self.shape, self.batch_size, self.check)
+        other.root, other.path = self.root, self.path
+        return other if scope else self.maps.setdefault("untraced", other)  # type: ignore[no-any-return]
 
     def _grid(self) -> dict[str, Any]:
         return {"shape": self.shape, "batch_size": self.batch_size, "check": self.check}
 
     def submanifold(self, kernel_size: tuple[int, ...], dilation: tuple[int, ...]) -> nf.KernelMap:
-        key, forward_only = (kernel_size, dilation), not torch.is_grad_enabled()
+        key, forward_only = (kernel_size, dilation), is_forward_only()
         if key not in self.maps or (self.maps[key].forward_only and not forward_only):
             self.maps[key] = nf.submanifold_map(
                 self.coordinates,
@@ -72,9 +78,11 @@ class _Sites:
         key = (transposed, *kernel)
         if key not in self.maps:
             make = nf.transposed_map if transposed else nf.strided_map
-            options = dict(zip(Kernel._fields, kernel, strict=True))
+            options: dict[str, Any] = dict(zip(Kernel._fields, kernel, strict=True))
             made = make(self.coordinates, **options, **self._grid())
-            self.maps[key] = made, _Sites(made.coordinates, made.shape, self.batch_size, False)
+            after = _Sites(made.coordinates, made.shape, self.batch_size, False)
+            after.root, after.path = self.root, (*self.path, key)
+            self.maps[key] = made, after
         return self.maps[key]  # type: ignore[no-any-return]
 
 
@@ -88,10 +96,12 @@ class Step(NamedTuple):
 
 class History(NamedTuple):
     steps: tuple[Step, ...] = ()  # that no inverse layer has undone
-    overflows: tuple[torch.Tensor, ...] = ()  # of all maps on the way, each once
+    #: Those of all maps on the way, each once, with the path to its outputs.
+    overflows: tuple[tuple[Any, torch.Tensor], ...] = ()
 
-    def with_overflows(self, others: Sequence[Any]) -> "History":
-        new = [x for x in others if x is not None and all(x is not own for own in self.overflows)]
+    def with_overflows(self, others: Sequence[tuple[Any, Any]]) -> "History":
+        known = [path for path, _ in self.overflows]
+        new = [(path, count) for path, count in others if count is not None and path not in known]
         return History(self.steps, (*self.overflows, *new))
 
 
@@ -168,7 +178,8 @@ class SparseVoxels:
     @property
     def overflow(self) -> torch.Tensor:
         """0-d int64: the sites that layers with a `capacity` have dropped on the way to these."""
-        return sum(self._history.overflows, self._features.new_zeros((), dtype=torch.int64))
+        count = self._overflow
+        return self._features.new_zeros((), dtype=torch.int64) if count is None else count.clone()
 
     def with_features(self, features: torch.Tensor) -> Self:
         """The same voxels and maps with other features, of any width."""
@@ -201,8 +212,13 @@ class SparseVoxels:
         rows, channels = self._features.shape
         return f"{_NAME}(voxels={rows}, channels={channels}, shape={self.shape})"
 
-    # Pickles and exported programs store these, and neither the maps nor the history.
-    _FIELDS = ("_features", "_coordinates", "shape", "batch_size", "_check")
+    # Pickles and exported programs store these, and neither the maps nor the way back.
+    _FIELDS = ("_features", "_overflow", "_coordinates", "shape", "batch_size", "_check")
+
+    @property
+    def _overflow(self) -> torch.Tensor | None:
+        counts = [count for _, count in self._history.overflows]
+        return sum(counts[1:], counts[0]) if counts else None
 
     @property
     def _coordinates(self) -> torch.Tensor:
@@ -214,8 +230,13 @@ class SparseVoxels:
 
     @classmethod
     def _of(cls, fields: dict[str, Any]) -> Self:
-        features, *of_sites = (fields[name] for name in cls._FIELDS)
-        return cls._on(features, _Sites(*of_sites), History())
+        features, overflow, *of_sites = (fields[name] for name in cls._FIELDS)
+        return cls._on(
+            features, _Sites(*of_sites), History().with_overflows([(_NO_PATH, overflow)])
+        )
+
+    def __copy__(self) -> Self:
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
         self._sites.here()
@@ -229,7 +250,7 @@ def merged(history: History, sites: _Sites, other: SparseVoxels, label: str) -> 
     """That of a result on these sites, to which `other` contributes."""
     if not isinstance(other, SparseVoxels):
         raise TypeError(f"{label} must be SparseVoxels, got {type(other).__name__}")
-    if other._coordinates is not sites.coordinates:
+    if other._sites.root is not sites.root or other._sites.path != sites.path:
         raise ValueError(
             f"{label} must be on the same voxels, which layers with the same kernel or "
             "with_features give, got others"

@@ -7,6 +7,7 @@ import torch
 
 import nearfield as nf
 from nearfield._ops.kernel_maps import Sizes
+from nearfield.torch._maps import promise_outputs
 from nearfield.torch._sizes import count, per_axis
 from nearfield.torch._sparse_voxels import History, Kernel, SparseVoxels, Step, _Sites, merged
 
@@ -50,7 +51,8 @@ class _Resampling(_VoxelLayer):
         before = self._sites_of(voxels)
         kernel = Kernel(self.kernel_size, self.stride, self.padding, self.dilation, self.capacity)
         kernel_map, after = before.generated(self._transposed, kernel)
-        steps, overflows = voxels._history.with_overflows([kernel_map.overflow])
+        promise_outputs(kernel_map, training=self.training)
+        steps, overflows = voxels._history.with_overflows([(after.path, kernel_map.overflow)])
         step = Step(before, self.kernel_size, kernel_map)
         return kernel_map, after, History((*steps, step), overflows)
 
@@ -106,9 +108,9 @@ class _VoxelConv(_VoxelLayer):
         *,
         norm: torch.nn.Module | None = None,
         residual: SparseVoxels | None = None,
-        negative_slope: float = 1.0,
+        negative_slope: float | None = None,
     ) -> SparseVoxels:
-        """`leaky_relu(norm(convolution) + residual, negative_slope)`.
+        """`leaky_relu(norm(convolution) + residual, negative_slope)`, with each step optional.
 
         It is all one kernel if there is no norm, or if that is a `BatchNorm1d` in `eval()` mode.
         """
@@ -131,7 +133,7 @@ class _VoxelConv(_VoxelLayer):
             )
         else:
             out = norm(nf.voxel_conv(*operands, allow_tf32=self.allow_tf32, **epilogue))
-            out = _activated(out if added is None else out + added, negative_slope)
+            out = _activated(out if added is None else out + added.to(out.dtype), negative_slope)
         return SparseVoxels._on(out, sites, history)
 
 
@@ -149,8 +151,8 @@ def _folded(norm: Any, bias: torch.Tensor | None) -> dict[str, torch.Tensor]:
     return {"scale": scale, "bias": shift if norm.bias is None else shift + norm.bias}
 
 
-def _activated(features: torch.Tensor, slope: float) -> torch.Tensor:
-    if slope == 1:
+def _activated(features: torch.Tensor, slope: float | None) -> torch.Tensor:
+    if slope is None:
         return features
     return features.relu() if slope == 0 else torch.nn.functional.leaky_relu(features, slope)
 

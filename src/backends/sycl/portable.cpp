@@ -19,6 +19,8 @@ std::vector<KernelSet> kernel_sets() {
   tuned.ball_query = tuned_ball_query;
   tuned.continuous_conv = tuned_continuous_conv;
   tuned.conv.filter_gradient = tuned_filter_gradient;
+  tuned.voxel_conv.tabulate_list =
+      nullptr;  // The portable voxel kernels take 2 to 6 times as long.
   tuned.nonzero = tuned_nonzero;
   tuned.get_rows = tuned_get_rows;
   tuned.set_rows = tuned_set_rows;

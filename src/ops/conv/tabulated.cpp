@@ -21,8 +21,9 @@ struct ListTable {
 
 bool may_use_tables(const Context& ctx, const ConvCall& call) {
   const ContinuousConvOptions& options = call.options;
-  if (call.kernel_index == nullptr || options.normalize || options.inp_importance ||
-      options.out_importance || options.neighbors_importance ||
+  if (call.kernel_index == nullptr || ops_for(ctx).voxel_conv.tabulate_list == nullptr ||
+      options.normalize || options.inp_importance || options.out_importance ||
+      options.neighbors_importance ||
       std::max(call.filters->shape(-1), call.filters->shape(-2)) > kMostChannels) {
     return false;
   }

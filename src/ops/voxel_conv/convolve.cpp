@@ -108,7 +108,8 @@ void describe_ops() {
       join<Forward>({{NF_ARG(features), NF_ARG(filters)},
                      map_members<Forward>(),
                      {NF_ARG(scale, .kind = Kind::weights), NF_ARG(bias, .kind = Kind::weights),
-                      NF_ARG(residual), NF_ARG(negative_slope), NF_ARG(allow_tf32)}}),
+                      NF_ARG(residual), NF_ARG(negative_slope, .presence = Presence::optional),
+                      NF_ARG(allow_tf32)}}),
       {"out"}, [](const Context& ctx, const Forward& call) {
         return results(voxel_conv(ctx, call.features, call.filters, call.map(), call));
       });

@@ -148,6 +148,7 @@ def test_autocast_gives_its_own_dtype(x, dtype, size):
     layer = spconv.SubMConv3d(4, 4, size).eval()
     with torch.autocast(x.features.device.type, dtype):
         out = through(x, layer).features
+        assert layer(x, x).features.dtype == dtype
     out.sum().backward()
     assert (out.dtype, layer.weight.grad.dtype) == (dtype, torch.float32)
     tolerance = 4 * torch.finfo(dtype).eps
@@ -155,8 +156,10 @@ def test_autocast_gives_its_own_dtype(x, dtype, size):
 
 
 def test_pooling(torch_device):
-    sites = torch.tensor([[0, 0], [0, 1], [0, 2], [0, 3], [2, 4]], dtype=torch.int32)
-    features = torch.tensor([[3.0], [3], [-1], [0], [-2]], device=torch_device, requires_grad=True)
+    sites = torch.tensor([[0, 0], [0, 1], [0, 2], [0, 3], [2, 4], [-1, 0]], dtype=torch.int32)
+    features = torch.tensor(
+        [[3.0], [3], [-1], [0], [-2], [9]], device=torch_device, requires_grad=True
+    )
     x = spconv.SparseConvTensor(features, sites.to(torch_device), [6], 3)
     for layer, expected, gradient in [
         (spconv.SparseMaxPool1d(2), [3, 0, 0], [1, 1, 0, 1, 0]),
@@ -166,12 +169,13 @@ def test_pooling(torch_device):
     ]:
         out = layer(x).features if hasattr(layer, "stride") else layer(x)
         assert out.flatten().tolist() == expected
-        assert torch.autograd.grad(out.sum(), features)[0].flatten().tolist() == gradient
+        assert torch.autograd.grad(out.sum(), features)[0].flatten().tolist() == [*gradient, 0]
 
 
 def test_the_tensor(x):
     expected = on_grid(x.features.cpu(), x.indices.cpu(), SHAPE)
     assert torch.equal(x.dense().cpu(), expected)
+    assert torch.equal(x.replace_feature(x.features > 0).dense().cpu(), expected > 0)
     assert x.dense().is_contiguous()
     assert x.dense(channels_first=False).is_contiguous()
     again = spconv.SparseConvTensor.from_dense(x.dense(channels_first=False))
@@ -221,8 +225,16 @@ def test_bad_layers_raise_what_the_original_does(x, layer, error, message):
 
 
 def test_rows_beyond_the_shape_are_an_error(x):
+    scaled = through(x, spconv.SparseMaxPool3d(2))
+    scaled.indices[:, 1:] *= 2
+    with pytest.raises(ValueError, match=r"from 0 to below shape \(3, 4, 4\)"):
+        scaled.dense()
     x.spatial_shape = np.array([7, 8, 5])
-    for layer in (spconv.SubMConv3d(4, 1, 3), spconv.SparseMaxPool3d(2), spconv.ToDense()):
+    for layer in (
+        spconv.SubMConv3d(4, 1, 3),
+        spconv.SparseMaxPool3d(2),
+        spconv.SparseGlobalMaxPool(),
+    ):
         with pytest.raises(ValueError, match=r"from 0 to below shape \(7, 8, 5\)"):
             through(x, layer)
 
@@ -233,6 +245,9 @@ def test_weights_in_an_older_layout(monkeypatch, layout, out_axis):
     weight, layer = torch.rand(5, 3, 1, 3, 2), spconv.SubMConv3d(2, 5, (3, 1, 3), bias=False)
     layer.load_state_dict({"weight": weight.movedim(0, out_axis)})
     assert torch.equal(layer.weight, weight)
+    inverse = spconv.SparseInverseConv3d(2, 5, 1, "a", bias=False)
+    inverse.load_state_dict({"weight": weight[:, :1, :, :1].movedim(0, out_axis)})
+    assert torch.equal(inverse.weight, weight[:, :1, :, :1])
     single = spconv.SubMConv3d(2, 5, 1, bias=False)
     single.load_state_dict({"weight": torch.arange(10.0).view(1, 1, 1, 2, 5)})
     assert single.weight.flatten().tolist() == list(range(10))
@@ -251,7 +266,7 @@ def test_a_network_compiles_whole(x):
         spconv.SubMConv3d(4, 5, 3, indice_key="a"),
         torch.nn.ReLU(),
         spconv.SparseConv3d(5, 3, 2, 2, indice_key="b"),
-        torch.nn.ReLU(),
+        torch.nn.BatchNorm1d(3),
         spconv.SparseInverseConv3d(3, 2, 2, "b"),
         spconv.SubMConv3d(2, 2, 3, indice_key="a"),
     )

@@ -13,6 +13,7 @@ from toolchain import needs_cuda, run_python
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn import functional
 from torch.testing import assert_close
+from torch.utils._pytree import tree_map
 
 import nearfield as nf
 from nearfield import torch as nft
@@ -154,6 +155,53 @@ def test_dropped_sites_are_counted_once_on_every_way_to_a_result(torch_device, r
     down, up = nft.MaxPool(2, capacity=4), nft.InverseConv(3, 3, 2, device=torch_device)
     out = voxels.join(up(down(voxels)) + up(down(voxels)))
     assert (voxels.overflow, out.overflow) == (0, len(nft.MaxPool(2)(voxels).features) - 4)
+    assert tree_map(lambda x: x, out).overflow == out.overflow  # as DDP rebuilds its results
+
+
+def test_two_branches_with_one_window_meet_again(rng):
+    first, second = (nft.StridedConv(3, 4, 2, capacity=9) for _ in range(2))
+
+    def block(voxels):
+        out = first(voxels) + second(voxels)
+        return out.features.sum() + out.overflow
+
+    voxels = voxels_of(*arrays(rng))
+    expected, options = block(voxels), {"fullgraph": True, "backend": "eager"}
+    assert torch.compile(block, **options)(voxels) == expected
+    assert (
+        torch.func.grad_and_value(lambda x: block(voxels.with_features(x)))(voxels.features)[1]
+        == expected
+    )
+    assert (
+        block(torch.compile(voxels_of, **options)(voxels.features, voxels.coordinates)) == expected
+    )
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_a_batch_norm_on_new_sites_is_exported_and_then_trained(rng, training):
+    network = torch.nn.Sequential(
+        nft.SubmanifoldConv(3, 3),
+        nft.StridedConv(3, 4, 2),
+        nft.PerVoxel(torch.nn.BatchNorm1d(4)),
+        nft.MaxPool(2),
+        nft.PerVoxel(torch.nn.ReLU(inplace=True)),
+    ).train(training)
+    voxels = voxels_of(*arrays(rng))
+    with torch.no_grad():
+        exported = torch.export.export(network, (voxels,)).module()
+    found, expected = (x(voxels).features.square().sum() for x in (exported, network))
+    assert_close(*([x, *torch.autograd.grad(x, voxels.features)] for x in (found, expected)))
+
+
+def test_a_residual_has_one_dtype_under_autocast(torch_device, rng):
+    voxels = voxels_of(*arrays(rng, device=torch_device))
+    conv, norm = (
+        nft.SubmanifoldConv(3, 3).to(torch_device),
+        torch.nn.BatchNorm1d(3).to(torch_device),
+    )
+    with torch.autocast(torch_device.type, torch.bfloat16):
+        results = [conv(voxels, norm=norm.train(mode), residual=voxels) for mode in (True, False)]
+    assert {x.features.dtype for x in results} == {torch.bfloat16}
 
 
 @pytest.mark.parametrize("autocast", [False, True])

@@ -82,7 +82,7 @@ def test_only_padding_gives_only_padding(device, rows, check):
 
 
 @pytest.mark.parametrize("stray", [(0, 4, 0), (0, 0, -3), (2, 0, 0), (-2, 0, 0)])
-def test_a_row_beyond_the_grid_is_an_error_or_harms_no_other(device, stray):
+def test_a_row_beyond_the_grid_is_an_error_or_aliases_no_site(device, stray):
     sites, grid = device.put(np.int32([stray, (1, 1, 1)])), {"shape": (4, 4), "batch_size": 2}
     with pytest.raises(ValueError, match="submanifold_map: coordinates must be from 0 to below"):
         nf.submanifold_map(sites, **grid)

@@ -152,7 +152,7 @@ def test_all_gradients_of_two_orders_with_repeats_and_padding(torch_device, rng,
 
     def layer(features, filters, bias, scale=None, residual=None):
         options = {"bias": bias, "scale": scale, "residual": residual}
-        slope = 1 if scale is None else 0.2
+        slope = None if scale is None else 0.2
         return nf.voxel_conv(features, filters, kernel_map, negative_slope=slope, **options) ** 2
 
     for inputs in (leaves[:3], leaves):
@@ -208,11 +208,12 @@ def test_a_forward_only_map_gives_no_gradient(rng):
 
 def test_pytorchs_threads_give_the_same_bits_and_survive_a_fork():
     code = """
-        import os, numpy as np, torch, nearfield as nf
+        import os, signal, numpy as np, torch, nearfield as nf
         torch.set_num_threads(3)
         sites = np.int32(np.argwhere(np.ones((1, 20, 30, 40))))
         arrays = np.random.rand(len(sites), 8), np.random.rand(27, 8, 8)
         expected = nf.voxel_conv(*arrays, nf.submanifold_map(sites))
+        torch.ones(1 << 20).sum()
 
         def same(threads):
             nf.set_num_threads(threads)
@@ -220,9 +221,12 @@ def test_pytorchs_threads_give_the_same_bits_and_survive_a_fork():
             out = nf.voxel_conv(*map(torch.from_numpy, arrays), kernel_map)
             return np.array_equal(out.numpy(), expected)
 
-        print(*map(same, (2, 3, 5)), flush=True)
-        if os.fork() == 0:
-            os._exit(0 if same(2) else 1)
-        print(os.wait()[1])
+        def in_a_child():
+            if os.fork() == 0:
+                signal.alarm(20)
+                os._exit(0 if same(2) else 1)
+            return os.wait()[1] == 0
+
+        print(in_a_child(), *map(same, (2, 3, 5)), in_a_child())
     """
-    assert run_python(code).split() == ["True"] * 3 + ["0"]
+    assert run_python(code).split() == ["True"] * 5

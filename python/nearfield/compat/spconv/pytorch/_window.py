@@ -8,6 +8,7 @@ import torch
 import nearfield as nf
 from nearfield.compat.spconv.pytorch.core import IndiceData, SparseConvTensor, require
 from nearfield.compat.spconv.pytorch.modules import SparseModule
+from nearfield.torch._maps import is_forward_only, promise_outputs
 from nearfield.torch._sizes import per_axis
 
 
@@ -45,6 +46,9 @@ class WindowLayer(SparseModule):
                 "max_num_voxels_during_training", torch.zeros(1, dtype=torch.int32)
             )
 
+    def get_max_num_voxels(self) -> torch.Tensor | None:
+        return self.max_num_voxels_during_training if self.record_voxel_count else None
+
     def _window_repr(self) -> str:
         return f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding}"
 
@@ -57,7 +61,7 @@ class WindowLayer(SparseModule):
         name, grid = type(self).__name__, x._grid()
         if math.prod(self.kernel_size) % 2 == 0:
             raise RuntimeError(f"{name}: kernel_size must be odd, got {self.kernel_size}")
-        forward_only = not torch.is_grad_enabled()
+        forward_only = is_forward_only()
         if (stored := x.find_indice_pair(self.indice_key)) is not None:
             require(
                 stored.is_subm, f"{name}: indice_key {self.indice_key!r} is not a submanifold's"
@@ -71,6 +75,7 @@ class WindowLayer(SparseModule):
             kernel_size=self.kernel_size,
             dilation=self.dilation,
             forward_only=forward_only,
+            check=x._checked is not x.indices,
             **grid,
         )
         return kernel_map, self._store(x, kernel_map, x.indices, grid["shape"], is_subm=True)
@@ -90,13 +95,14 @@ class WindowLayer(SparseModule):
                 stride=self.stride,
                 padding=self.padding,
                 dilation=self.dilation,
-                forward_only=self.indice_key is None and not torch.is_grad_enabled(),
-                **x._grid() | {"check": True},  # which is free, since the map waits anyway
+                forward_only=self.indice_key is None and is_forward_only(),
+                **x._grid(),
             )
         except ValueError as error:
             if "must leave a grid of outputs" not in str(error):
                 raise
             raise RuntimeError(f"{name}: {error}") from None
+        promise_outputs(kernel_map, training=self.training)
         if self.record_voxel_count:
             self.max_num_voxels_during_training.clamp_(min=kernel_map.num_outputs)
         shape = list(kernel_map.shape)
@@ -112,7 +118,7 @@ class WindowLayer(SparseModule):
         self._require_fit(x, stored)
         out = x.shadow_copy()
         out.indices = out._checked = stored.indices
-        out.spatial_shape = stored.spatial_shape
+        out.spatial_shape = list(stored.spatial_shape)
         return stored.kernel_map.inverse(), out
 
     def _store(
@@ -125,7 +131,7 @@ class WindowLayer(SparseModule):
         is_subm: bool,
     ) -> SparseConvTensor:
         out = x.shadow_copy()
-        out.indices, out._checked, out.spatial_shape = indices, indices, shape
+        out.indices, out._checked, out.spatial_shape = indices, indices, list(shape)
         out.indice_dict = dict(x.indice_dict)
         if self.indice_key is not None:
             ends = x.indices, indices, x._grid()["shape"], shape

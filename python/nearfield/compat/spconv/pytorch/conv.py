@@ -88,7 +88,9 @@ class SparseConvolution(WindowLayer):
         if self.conv1x1 and not (self.inverse and input.find_indice_pair(self.indice_key)):
             matrix = self.weight.reshape(self.in_channels, self.out_channels)
             product = torch.nn.functional.linear(features, matrix.T, self.bias)
-            return input.replace_feature(product if added is None else product + added)
+            return input.replace_feature(
+                product if added is None else product + added.to(product.dtype)
+            )
         if self.subm:
             kernel_map, out = self._submanifold(input)
         elif self.inverse:
@@ -110,7 +112,7 @@ class SparseConvolution(WindowLayer):
 def _convert_layout(layer: SparseConvolution, state: dict[str, Any], prefix: str, *_: Any) -> None:
     if (weight := state.get(f"{prefix}weight")) is not None:
         out_axis = -1 if layer._saved_layout == "RSCK" else -2
-        as_is = layer.conv1x1 and weight.numel() == layer.weight.numel()
+        as_is = layer.conv1x1 and not layer.inverse and weight.numel() == layer.weight.numel()
         state[f"{prefix}weight"] = (
             weight.reshape(layer.weight.shape) if as_is else weight.movedim(out_axis, 0)
         )

@@ -61,7 +61,8 @@ class SparseConvTensor:
         self.indice_dict = {} if indice_dict is None else indice_dict
         self.grid, self.voxel_num = grid, voxel_num
         self.benchmark, self.force_algo = benchmark, force_algo
-        #: Indices that are known to be on the grid. Checking them again would cost a wait.
+        #: Indices that a layer has checked. A submanifold map, which is right on any grid, spares
+        #: them another wait.
         self._checked: torch.Tensor | None = None
 
     @property
@@ -80,7 +81,7 @@ class SparseConvTensor:
         """A tensor that shares all else. Its `indices` may be assigned afterwards."""
         other = SparseConvTensor.__new__(SparseConvTensor)
         other._features, other.indices, other._checked = feature, self.indices, self._checked
-        other.spatial_shape, other.batch_size = self.spatial_shape, self.batch_size
+        other.spatial_shape, other.batch_size = list(self.spatial_shape), self.batch_size
         other.indice_dict, other.grid, other.voxel_num = self.indice_dict, self.grid, self.voxel_num
         other.benchmark, other.force_algo = self.benchmark, self.force_algo
         return other
@@ -104,7 +105,7 @@ class SparseConvTensor:
 
     def dense(self, channels_first: bool = True) -> torch.Tensor:
         """[B, C, *shape] or [B, *shape, C]. Of several rows on one site it has the lowest."""
-        grid = to_dense(self._features, self.indices, **self._grid())
+        grid = to_dense(self._features, self.indices, **self._grid(), check=True)
         return grid.movedim(-1, 1).contiguous() if channels_first else grid
 
     def _grid(self) -> dict[str, Any]:
@@ -112,7 +113,6 @@ class SparseConvTensor:
         return {
             "shape": [int(size) for size in self.spatial_shape],
             "batch_size": int(self.batch_size),
-            "check": self._checked is not self.indices,
         }
 
     def minus(self) -> "SparseConvTensor":

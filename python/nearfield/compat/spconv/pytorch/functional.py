@@ -13,8 +13,6 @@ def sum_by_group(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The sum and the number of each group's rows, without atomics."""
     sizes = torch.bincount(groups, minlength=count)
-    if sizes.shape[0] != count:
-        raise ValueError(f"batch indices must be below batch_size={count}, got {len(sizes) - 1}")
     ordered = nf.gather(rows, groups.argsort(stable=True))
     return nf.ragged_sum(ordered, torch.nn.functional.pad(sizes.cumsum(0), (1, 0))), sizes
 

@@ -60,9 +60,9 @@ class SparseSequential(SparseModule):
         return list(self._modules.values())[idx]
 
     def add(self, module: torch.nn.Module, name: str | None = None) -> None:
-        if name is None and (name := str(len(self))) in self._modules:
-            raise KeyError(f"SparseSequential: two modules have the name {name}")
-        self.add_module(name, module)
+        if name is None and str(len(self)) in self._modules:
+            raise KeyError(f"SparseSequential: two modules have the name {len(self)}")
+        self.add_module(name or str(len(self)), module)
 
     def forward(self, input: Any) -> Any:
         module: Any

@@ -9,6 +9,7 @@ from nearfield.compat.spconv.pytorch._window import WindowLayer
 from nearfield.compat.spconv.pytorch.core import SparseConvTensor
 from nearfield.compat.spconv.pytorch.functional import sum_by_group
 from nearfield.compat.spconv.pytorch.modules import SparseModule
+from nearfield.torch._dense import rows_on_grid
 
 
 class _Pool(WindowLayer):
@@ -93,21 +94,28 @@ class SparseAvgPool3d(SparseAvgPool):
     _AXES = 3
 
 
+def _rows_and_items(x: SparseConvTensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The features and batch indices of the rows that are not padding."""
+    real = rows_on_grid(x.indices, **x._grid(), check=True)
+    return x.features[real], x.indices[real, 0].long()
+
+
 class SparseGlobalMaxPool(SparseModule):
     """[B, C], with zeros for an empty batch item."""
 
     def forward(self, input: SparseConvTensor) -> torch.Tensor:
-        features = input.features
-        items = input.indices[:, :1].long().expand_as(features)
-        out = features.new_zeros(int(input.batch_size), features.shape[1])
-        return out.scatter_reduce(0, items, features, "amax", include_self=False)
+        rows, items = _rows_and_items(input)
+        # From zeros, PyTorch would share the gradient of a maximum of 0 with the initial value.
+        out = rows.new_full((int(input.batch_size), rows.shape[1]), -torch.inf)
+        out = out.scatter_reduce(0, items[:, None].expand_as(rows), rows, "amax")
+        return torch.where(items.bincount(minlength=len(out))[:, None] > 0, out, 0)
 
 
 class SparseGlobalAvgPool(SparseModule):
     """[B, C], with zeros for an empty batch item."""
 
     def forward(self, input: SparseConvTensor) -> torch.Tensor:
-        features = input.features
-        wide = features.to(torch.promote_types(features.dtype, torch.float32))
-        sums, counts = sum_by_group(wide, input.indices[:, 0].long(), int(input.batch_size))
-        return (sums / counts.clamp(min=1)[:, None]).to(features.dtype)
+        rows, items = _rows_and_items(input)
+        wide = rows.to(torch.promote_types(rows.dtype, torch.float32))
+        sums, counts = sum_by_group(wide, items, int(input.batch_size))
+        return (sums / counts.clamp(min=1)[:, None]).to(rows.dtype)
