@@ -57,7 +57,7 @@ class _Sites:
             return self
         other = _Sites(self.coordinates, self.shape, self.batch_size, self.check)
         other.root, other.path = self.root, self.path
-        return other if scope else self.maps.setdefault("untraced", other)  # type: ignore[no-any-return]
+        return other if scope else self.maps.setdefault("untraced", other)
 
     def _grid(self) -> dict[str, Any]:
         return {"shape": self.shape, "batch_size": self.batch_size, "check": self.check}

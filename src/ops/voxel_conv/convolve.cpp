@@ -40,7 +40,7 @@ void check_epilogue(const Checker& check, const VoxelConvOptions& options,
     check.shape("residual", *options.residual, {dims.outputs, dims.out_channels});
     check.same_dtype("residual", *options.residual, "features", features);
   }
-  if (!(options.negative_slope >= 0 && std::isfinite(options.negative_slope))) {
+  if (options.negative_slope < 0 || !std::isfinite(options.negative_slope)) {
     check.fail("negative_slope must be finite and at least 0, got ", options.negative_slope);
   }
 }

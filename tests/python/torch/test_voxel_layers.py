@@ -10,7 +10,6 @@ import pytest
 import torch
 from dense_reference import at_sites, dense_conv, distinct_sites, on_grid, reached_sites
 from toolchain import needs_cuda, run_python
-from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn import functional
 from torch.testing import assert_close
 from torch.utils._pytree import tree_map
@@ -205,9 +204,10 @@ def test_a_residual_has_one_dtype_under_autocast(torch_device, rng):
 
 
 @pytest.mark.parametrize("autocast", [False, True])
+@torch._dynamo.config.patch(error_on_recompile=True)
 def test_one_compiled_graph_serves_all_sizes(torch_device, rng, autocast):
-    network, backend = UNet().to(torch_device), CompileCounterWithBackend("aot_eager")
-    compiled = torch.compile(network, fullgraph=True, dynamic=True, backend=backend)
+    network = UNet().to(torch_device)
+    compiled = torch.compile(network, fullgraph=True, dynamic=True, backend="aot_eager")
     for rows in (100, 300):
         inputs = arrays(rng, rows, torch_device)
         with torch.autocast(torch_device.type, torch.bfloat16, enabled=autocast):
@@ -215,7 +215,6 @@ def test_one_compiled_graph_serves_all_sizes(torch_device, rng, autocast):
         assert_close(found[0], expected[0], rtol=0, atol=0)
         if not autocast:
             assert_close(found[1], expected[1], rtol=1e-4, atol=1e-4)
-    assert backend.frame_count == 1
 
 
 def test_voxels_cross_the_edges_of_a_graph(rng):

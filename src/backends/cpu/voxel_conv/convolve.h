@@ -18,7 +18,7 @@ NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA::sparse {
 
 /// The pairs that are multiplied with one panel of a filter before the next is loaded.
-inline constexpr int64_t kChunkPairs = 16 * kBlockRows;
+inline constexpr int64_t kChunkPairs = int64_t{16} * kBlockRows;
 
 /// A panel of this many input channels stays in the first-level cache.
 inline constexpr int64_t kPanelBytes = 16 << 10;
@@ -176,7 +176,7 @@ class TileWorker {
     const Sum* panel = job_.panels + (cell * job_.in_channels * job_.columns);
     int64_t fetched = 0;
     for (int64_t column = 0; column < job_.columns; column += kPanelWidth<Sum>) {
-      const int64_t width = smaller(kPanelWidth<Sum>, job_.columns - column);
+      const auto width = smaller(kPanelWidth<Sum>, job_.columns - column);
       const int64_t wanted = smaller(fetched + share, row_bytes);
       for (int64_t step = 0; step < job_.in_channels; step += kSteps, fetched = wanted) {
         const int64_t steps = smaller(kSteps, job_.in_channels - step);

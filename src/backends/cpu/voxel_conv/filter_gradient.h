@@ -86,8 +86,8 @@ struct GradientJob {
                   right + (i * out_stride));
       }
       // The next rows arrive during the products, a few before each piece of them.
-      constexpr int64_t kPieceRows = 2 * kBlockRows;
-      const int64_t pieces = larger<int64_t>(rows() / kPieceRows, 1);
+      constexpr int64_t kPieceRows = int64_t{2} * kBlockRows;
+      const auto pieces = larger<int64_t>(rows() / kPieceRows, 1);
       const int64_t share =
           ceil_div(kGatheredPairs, pieces * ceil_div(columns(), kPanelWidth<Sum>));
       int64_t next = first + count;
@@ -147,7 +147,7 @@ void filter_gradient(const Context& ctx, const VoxelFilterGradientArgs& args,
 
   // Parts at the same place in their lists read about the same rows, so they run one after another.
   std::vector<GradientPart> queue = parts;
-  std::ranges::stable_sort(queue, {}, [&](const GradientPart& part) {
+  std::ranges::sort(queue, {}, [&](const GradientPart& part) {
     return static_cast<double>(part.begin) / static_cast<double>(job.lists[part.cell].size + 1);
   });
   const Tasks tasks =

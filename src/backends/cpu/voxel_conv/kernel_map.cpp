@@ -108,7 +108,7 @@ struct Sources {
 };
 
 /// Writes the order, and leaves each cell empty.
-Sources start_table(Executor& exec, const CellTable* table, const Side& side) {
+Sources start_table(const Executor& exec, const CellTable* table, const Side& side) {
   if (table == nullptr) return {};
   const Sources sources{.data = table->sources.data<int32_t>(), .slots = table->order.size()};
   auto* order = table->order.data<int32_t>();
@@ -139,7 +139,7 @@ void merge(const Side& coarse, int64_t begin, int64_t end, const Side& fine, uin
   }
 }
 
-void write_masks(Executor& exec, const CellTable& table) {
+void write_masks(const Executor& exec, const CellTable& table) {
   const Sources sources{.data = table.sources.data<int32_t>(), .slots = table.order.size()};
   const int64_t cells = table.sources.shape(0);
   const int64_t groups = table.masks.shape(1);
