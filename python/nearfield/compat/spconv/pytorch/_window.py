@@ -1,7 +1,7 @@
 """What convolutions and pooling share: a kernel's window, and maps that are stored by key."""
 
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -53,28 +53,32 @@ class WindowLayer(SparseModule):
         return f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding}"
 
     def _check_axes(self, x: SparseConvTensor) -> None:
-        name = type(self).__name__
-        require(isinstance(x, SparseConvTensor), f"{name}: input must be a SparseConvTensor")
-        require(x.indices.shape[1] == 1 + self.ndim, f"{name}: input must have {self.ndim} axes")
+        if not isinstance(x, SparseConvTensor) or x.indices.shape[1] != 1 + self.ndim:
+            raise AssertionError(
+                f"{type(self).__name__}: input must have {self.ndim} axes, in a SparseConvTensor"
+            )
 
     def _submanifold(self, x: SparseConvTensor) -> tuple[nf.KernelMap, SparseConvTensor]:
-        name, grid = type(self).__name__, x._grid()
-        if math.prod(self.kernel_size) % 2 == 0:
-            raise RuntimeError(f"{name}: kernel_size must be odd, got {self.kernel_size}")
-        forward_only = is_forward_only()
         if (stored := x.find_indice_pair(self.indice_key)) is not None:
-            require(
-                stored.is_subm, f"{name}: indice_key {self.indice_key!r} is not a submanifold's"
-            )
-            self._require_same("dilation", self.dilation, stored.dilation)
+            if not stored.is_subm:
+                raise AssertionError(
+                    f"{type(self).__name__}: indice_key {self.indice_key!r} is not a submanifold's"
+                )
+            if self.dilation != stored.dilation:
+                self._refuse("dilation", self.dilation, stored.dilation)
             self._require_fit(x, stored)
-            if forward_only or not stored.kernel_map.forward_only:
+            if not stored.kernel_map.forward_only or is_forward_only():
                 return stored.kernel_map, x
+        if math.prod(self.kernel_size) % 2 == 0:
+            raise RuntimeError(
+                f"{type(self).__name__}: kernel_size must be odd, got {self.kernel_size}"
+            )
+        grid = x._grid()
         kernel_map = nf.submanifold_map(
             x.indices,
             kernel_size=self.kernel_size,
             dilation=self.dilation,
-            forward_only=forward_only,
+            forward_only=is_forward_only(),
             check=x._checked is not x.indices,
             **grid,
         )
@@ -141,16 +145,16 @@ class WindowLayer(SparseModule):
 
     def _require_fit(self, x: SparseConvTensor, stored: IndiceData) -> None:
         """The tensor has to be on the outputs of the stored map."""
-        self._require_same("kernel_size", self.kernel_size, stored.ksize)
-        self._require_same("spatial_shape", x._grid()["shape"], stored.out_spatial_shape)
-        if x.indices is not stored.out_indices:
-            self._require_same(
-                "the number of rows", x.indices.shape[0], stored.kernel_map.num_outputs
-            )
+        if self.kernel_size != stored.ksize:
+            self._refuse("kernel_size", self.kernel_size, stored.ksize)
+        if list(x.spatial_shape) != stored.out_spatial_shape:
+            self._refuse("spatial_shape", x.spatial_shape, stored.out_spatial_shape)
+        rows = stored.kernel_map.num_outputs
+        if x.indices is not stored.out_indices and x.indices.shape[0] != rows:
+            self._refuse("the number of rows", x.indices.shape[0], rows)
 
-    def _require_same(self, what: str, found: Any, expected: Any) -> None:
-        if found != expected:
-            raise ValueError(
-                f"{type(self).__name__}: {what} must be {expected} to match indice_key "
-                f"{self.indice_key!r}, got {found}"
-            )
+    def _refuse(self, what: str, found: Any, expected: Any) -> NoReturn:
+        raise ValueError(
+            f"{type(self).__name__}: {what} must be {expected} to match indice_key "
+            f"{self.indice_key!r}, got {found}"
+        )

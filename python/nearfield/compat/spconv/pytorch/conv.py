@@ -80,10 +80,11 @@ class SparseConvolution(WindowLayer):
     ) -> SparseConvTensor:
         self._check_axes(input)
         features, added = input.features, None if add_input is None else add_input.features
-        require(
-            features.shape[1] == self.in_channels,
-            f"{type(self).__name__}: input must have {self.in_channels} channels",
-        )
+        if features.shape[1] != self.in_channels:
+            raise AssertionError(
+                f"{type(self).__name__}: input must have {self.in_channels} channels, "
+                f"got {features.shape[1]}"
+            )
         # The inverse of a strided layer with one cell still has to return to the finer sites.
         if self.conv1x1 and not (self.inverse and input.find_indice_pair(self.indice_key)):
             matrix = self.weight.reshape(self.in_channels, self.out_channels)
