@@ -15,7 +15,7 @@ def home_stream_of(array: Array) -> HomeStream | None:
 
 
 def map_length(inputs: int, outputs: int, cells: int, lists: int, pairs: int | None) -> int:
-    """That of src/core/map_layout.h. Only a submanifold map has the same rows on both sides."""
+    """That of src/core/map_layout.h. A submanifold map has no table of `inputs`, so pass 0."""
 
     def table(rows: int) -> int:
         return (rows + 255) // 256 * (256 * (1 + cells) + 16 * ((cells + 31) // 32))
@@ -112,10 +112,13 @@ class KernelMap:
             }
         )
 
-    def _arguments(self) -> dict[str, Any]:
-        """As an op takes it."""
+    def _lend_to_current_stream(self) -> None:
         if self._home is not None and tracer_of(self._data) is None:
             self._home.lend(self._data)
+
+    def _arguments(self) -> dict[str, Any]:
+        """As an op takes it."""
+        self._lend_to_current_stream()
         return {
             "kernel_map": self._data,
             "num_inputs": self._num_inputs,
@@ -125,7 +128,7 @@ class KernelMap:
         }
 
     def __getstate__(self) -> dict[str, Any]:
-        self._arguments()
+        self._lend_to_current_stream()
         return {name: getattr(self, name) for name in self._ARRAYS + self._SIZES}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """The four convolutions as modules."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
@@ -8,12 +7,13 @@ import torch
 
 import nearfield as nf
 from nearfield._ops.conv import CoordinateMapping, Interpolation
+from nearfield.torch._kernel_module import KernelModule
 from nearfield.torch._neighborhood import Neighborhood
 from nearfield.torch._sizes import count, three_counts
 from nearfield.torch._voxel_neighborhood import VoxelNeighborhood
 
 
-class _Conv(torch.nn.Module):
+class _Conv(KernelModule):
     _transposed = False
 
     def __init__(
@@ -34,20 +34,7 @@ class _Conv(torch.nn.Module):
         self.out_channels = count(name, "out_channels", out_channels)
         self.kernel_size = three_counts(name, "kernel_size", kernel_size)
         self.normalize, self.allow_tf32 = normalize, allow_tf32
-
-        def parameter(*shape: int) -> torch.nn.Parameter:
-            return torch.nn.Parameter(torch.empty(shape, device=device, dtype=dtype))
-
-        self.kernel = parameter(*self.kernel_size, self.in_channels, self.out_channels)
-        self.bias = parameter(self.out_channels) if bias else None
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        """The kernel is uniform within 1 / sqrt(cells * in_channels), and the bias zero."""
-        bound = 1 / math.sqrt(math.prod(self.kernel_size) * self.in_channels)
-        torch.nn.init.uniform_(self.kernel, -bound, bound)
-        if self.bias is not None:
-            torch.nn.init.zeros_(self.bias)
+        self._make_parameters(bias=bias, device=device, dtype=dtype)
 
     def extra_repr(self) -> str:
         return (

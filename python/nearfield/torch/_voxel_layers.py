@@ -1,12 +1,12 @@
 """Convolutions and pooling on SparseVoxels."""
 
-import math
 from typing import Any, Literal
 
 import torch
 
 import nearfield as nf
 from nearfield._ops.kernel_maps import Sizes
+from nearfield.torch._kernel_module import KernelModule
 from nearfield.torch._maps import promise_outputs
 from nearfield.torch._sizes import count, per_axis
 from nearfield.torch._sparse_voxels import History, Kernel, SparseVoxels, Step, _Sites, merged
@@ -31,6 +31,9 @@ class _VoxelLayer(torch.nn.Module):
                 f"make the layer with axes={axes}"
             )
         return voxels._sites.here()
+
+    def _window_repr(self) -> str:
+        return f"kernel_size={self.kernel_size}"
 
 
 class _Resampling(_VoxelLayer):
@@ -60,7 +63,7 @@ class _Resampling(_VoxelLayer):
         return f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding}"
 
 
-class _VoxelConv(_VoxelLayer):
+class _VoxelConv(_VoxelLayer, KernelModule):
     def __init__(
         self,
         in_channels: int,
@@ -77,26 +80,10 @@ class _VoxelConv(_VoxelLayer):
         self.in_channels = count(type(self).__name__, "in_channels", in_channels)
         self.out_channels = count(type(self).__name__, "out_channels", out_channels)
         self.allow_tf32 = allow_tf32
-        kernel = torch.empty(
-            *self.kernel_size, in_channels, out_channels, device=device, dtype=dtype
-        )
-        self.kernel = torch.nn.Parameter(kernel)
-        self.bias = torch.nn.Parameter(kernel.new_empty(out_channels)) if bias else None
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        """The kernel is uniform within 1 / sqrt(cells * in_channels), and the bias zero."""
-        bound = 1 / math.sqrt(math.prod(self.kernel_size) * self.in_channels)
-        torch.nn.init.uniform_(self.kernel, -bound, bound)
-        if self.bias is not None:
-            torch.nn.init.zeros_(self.bias)
+        self._make_parameters(bias=bias, device=device, dtype=dtype)
 
     def extra_repr(self) -> str:
-        window = (
-            self._window_repr()
-            if isinstance(self, _Resampling)
-            else f"kernel_size={self.kernel_size}"
-        )
+        window = self._window_repr()
         return f"{self.in_channels}, {self.out_channels}, {window}, bias={self.bias is not None}"
 
     def _route(self, voxels: SparseVoxels) -> _Route:
@@ -120,10 +107,8 @@ class _VoxelConv(_VoxelLayer):
             history = merged(history, sites, residual, f"{type(self).__name__}: residual")
             added = residual.features
         operands = voxels.features, self.kernel.flatten(0, -3), kernel_map
-        epilogue: dict[str, Any] = {"bias": self.bias}
         if norm is None or _is_affine(norm):
-            if norm is not None:
-                epilogue = _folded(norm, self.bias)
+            epilogue = {"bias": self.bias} if norm is None else _folded(norm, self.bias)
             out = nf.voxel_conv(
                 *operands,
                 residual=added,
@@ -132,7 +117,7 @@ class _VoxelConv(_VoxelLayer):
                 **epilogue,
             )
         else:
-            out = norm(nf.voxel_conv(*operands, allow_tf32=self.allow_tf32, **epilogue))
+            out = norm(nf.voxel_conv(*operands, bias=self.bias, allow_tf32=self.allow_tf32))
             out = _activated(out if added is None else out + added.to(out.dtype), negative_slope)
         return SparseVoxels._on(out, sites, history)
 
@@ -143,7 +128,7 @@ def _is_affine(norm: torch.nn.Module) -> bool:
     return is_batch_norm and not norm.training and norm.running_var is not None
 
 
-def _folded(norm: Any, bias: torch.Tensor | None) -> dict[str, torch.Tensor]:
+def _folded(norm: Any, bias: torch.Tensor | None) -> dict[str, Any]:
     wide = torch.promote_types(norm.running_var.dtype, torch.float32)
     scale = (norm.running_var.to(wide) + norm.eps).rsqrt()
     scale = scale if norm.weight is None else scale * norm.weight
