@@ -141,6 +141,7 @@ def test_memory_follows_the_tile_and_not_the_survey(tmp_path, rng):
         finally:
             tracemalloc.stop()
 
+    peak(paths[:3])  # The first job of a process also imports modules.
     assert peak(paths) < 1.3 * peak(paths[:3])
 
 
