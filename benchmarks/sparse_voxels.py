@@ -5,6 +5,7 @@ with gather, product and scatter in PyTorch, whose lists of pairs are made befor
 """
 
 import argparse
+import functools
 import importlib
 import importlib.util
 import itertools
@@ -93,6 +94,7 @@ def layer_rows(options: argparse.Namespace, sites: torch.Tensor, width: int) -> 
             ]
         },
         "map+forward": {},
+        "map+forward+backward": {},
     }
     leaf = x.detach().requires_grad_()
     for name, library in libraries(options).items():
@@ -101,16 +103,17 @@ def layer_rows(options: argparse.Namespace, sites: torch.Tensor, width: int) -> 
         fresh = sparse_tensor(library, leaf, sites)
         mapped = layer(fresh()).replace_feature(leaf)
 
-        def both(layer: Any = layer, mapped: Any = mapped) -> list[torch.Tensor]:
-            out = layer(mapped).features
+        def both(make: Any, layer: Any) -> list[torch.Tensor]:
+            out = layer(make()).features
             return [out, *torch.autograd.grad(out, [leaf, layer.weight], gradient)]
 
         def forward(make: Any, layer: Any = layer) -> Callable[[], Any]:
             return torch.no_grad()(lambda: [layer(make()).features])
 
         passes["forward"][name] = forward(mapped.shadow_copy)
-        passes["forward+backward"][name] = both
+        passes["forward+backward"][name] = functools.partial(both, mapped.shadow_copy, layer)
         passes["map+forward"][name] = forward(fresh)
+        passes["map+forward+backward"][name] = functools.partial(both, fresh, layer)
     expected = [
         gather_and_scatter(x.double(), filters.double(), pairs),
         *plain_gradients(gradient.double(), x.double(), filters.double(), pairs),
@@ -120,6 +123,25 @@ def layer_rows(options: argparse.Namespace, sites: torch.Tensor, width: int) -> 
             atol = _TOLERANCES[options.precision] * wanted.abs().max().item()
             torch.testing.assert_close(found.double().view_as(wanted), wanted, rtol=0, atol=atol)
         yield f"{width} {name}", calls
+
+
+def map_rows(options: argparse.Namespace, sites: torch.Tensor) -> Iterator[Any]:
+    """Through the native functions, since spconv's layers cannot do these alone."""
+    batch, *shape = (sites.amax(0) + 1).tolist()
+    grid = {"shape": [(size + 15) // 16 * 16 for size in shape], "batch_size": batch}
+    yield "map", {"nearfield": lambda: nf.submanifold_map(sites, forward_only=True, **grid)}
+    halve = functools.partial(
+        nf.strided_map, sites, kernel_size=2, stride=2, forward_only=True, **grid
+    )
+    yield "stride2_map", {"nearfield": halve}
+    dtype = torch.float16 if options.precision == "fp16" else torch.float32
+    x, filters = (
+        torch.randn(size).to(sites.device, dtype) for size in ((len(sites), 64), (8, 64, 128))
+    )
+    down = functools.partial(
+        nf.voxel_conv, x, filters, halve(), allow_tf32=options.precision == "tf32"
+    )
+    yield "down 64x128 forward", {"nearfield": down}
 
 
 def unet_rows(options: argparse.Namespace, sites: torch.Tensor) -> Iterator[Any]:
@@ -164,6 +186,7 @@ def main() -> None:
     parser.add_argument("--widths", nargs="*", type=int, default=[32, 64, 128, 256])
     parser.add_argument("--kernel", type=int, choices=[3, 5, 7], default=3)
     parser.add_argument("--precision", choices=_TOLERANCES, default="fp32")
+    parser.add_argument("--maps", action="store_true", help="also time maps and a strided layer")
     parser.add_argument("--unet", action="store_true", help="also time a whole network")
     parser.add_argument("--repeat", type=int, help="timed runs; by default about a second's")
     options = parser.parse_args()
@@ -179,9 +202,9 @@ def main() -> None:
     for scene in options.scenes:
         sites = torch.tensor(SCENES[scene](), device=options.device)
         rows = [layer_rows(options, sites, width) for width in options.widths]
-        for label, calls in itertools.chain(
-            *rows, unet_rows(options, sites) if options.unet else []
-        ):
+        rows += [map_rows(options, sites)] if options.maps else []
+        rows += [unet_rows(options, sites)] if options.unet else []
+        for label, calls in itertools.chain(*rows):
             ratios.append(report(f"{scene} {label}", calls, options))
     if known := [ratio for ratio in ratios if ratio]:
         print(f"\nGeometric mean: {statistics.geometric_mean(known):.2f}")

@@ -1,5 +1,5 @@
 # Defines dlpack::dlpack: an installed DLPack, or the official header in the apache-tvm-ffi wheel.
-find_package(dlpack 1.0 CONFIG QUIET)
+find_package(dlpack 1.2 CONFIG QUIET)
 if(NOT TARGET dlpack::dlpack)
   find_package(Python REQUIRED COMPONENTS Interpreter)
   execute_process(
@@ -8,7 +8,7 @@ if(NOT TARGET dlpack::dlpack)
     OUTPUT_VARIABLE wheel_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
   find_path(dlpack_folder dlpack/dlpack.h HINTS "${wheel_folder}/include" NO_CACHE)
   if(NOT dlpack_folder)
-    message(FATAL_ERROR "dlpack.h is missing: install DLPack 1.x, or `pip install apache-tvm-ffi`")
+    message(FATAL_ERROR "dlpack.h is missing: install DLPack 1.2, or `pip install apache-tvm-ffi`")
   endif()
   add_library(dlpack::dlpack INTERFACE IMPORTED)
   target_include_directories(dlpack::dlpack INTERFACE "${dlpack_folder}")

@@ -54,6 +54,11 @@ class Tensor:
 
 class GeometryCache: ...
 
+class Exchange:
+    def __init__(
+        self, capsule: object, types: tuple[type, ...], vetoes: tuple[Any, ...], /
+    ) -> None: ...
+
 class Op:
     def __init__(self, name: str, /) -> None: ...
     @property
@@ -63,7 +68,13 @@ class Op:
     @property
     def results(self) -> list[str]: ...
     def invoke(
-        self, ctx: Context, arguments: Any, share: tuple[Any, ...], call: Any, to_numpy: bool, /
+        self,
+        ctx: Context,
+        arguments: Any,
+        share: tuple[Any, ...],
+        call: Any,
+        to_numpy: bool,
+        exchange: Exchange | None,
     ) -> list[Any]: ...
 
 class SpatialIndex:

@@ -6,12 +6,12 @@ from typing import Any
 import cupy
 
 from nearfield._runtime import _core
-from nearfield._runtime.arrays import Framework, Place
+from nearfield._runtime.arrays import Framework, Place, Sizes
 
 
 @functools.lru_cache(maxsize=256)
 def _place(index: int, stream: int) -> Place:
-    def allocate(shape: list[int], dtype: str) -> tuple[Any, int] | None:
+    def allocate(shape: Sizes, strides: Sizes, dtype: str) -> tuple[Any, int] | None:
         try:
             with cupy.cuda.Device(index):
                 array = cupy.empty(shape, dtype)

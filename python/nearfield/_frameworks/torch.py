@@ -1,7 +1,7 @@
 """PyTorch tensors: its current stream and its allocator."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +11,32 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from nearfield._frameworks import xpu
 from nearfield._runtime import _core
-from nearfield._runtime.arrays import Framework, Place
+from nearfield._runtime.arrays import Framework, Place, Sizes
 from nearfield._runtime.call import dtype_name
+
+
+def _empty_on(device: torch.device) -> Callable[[Sizes, Sizes, torch.dtype], torch.Tensor]:
+    """As the code that `torch.compile` writes allocates, in under half of `torch.empty`'s time."""
+    direct: Any = torch._C._dynamo.guards
+    if device.type == "cpu":
+        return direct._empty_strided_cpu  # type: ignore[no-any-return]
+    is_cuda, index = device.type == "cuda", device.index
+
+    def empty(shape: Sizes, strides: Sizes, dtype: torch.dtype) -> torch.Tensor:
+        if is_cuda and torch._C._cuda_getDevice() == index:
+            return direct._empty_strided_cuda(shape, strides, dtype)  # type: ignore[no-any-return]
+        return torch.empty(shape, dtype=dtype, device=device)
+
+    return empty
 
 
 @functools.lru_cache(maxsize=256)
 def _place(device: torch.device, stream: int) -> Place:
-    def allocate(shape: list[int], dtype: str) -> tuple[torch.Tensor, int] | None:
-        lengths: list[Any] = shape or [()]  # which are parsed faster than one list of them
+    empty = _empty_on(device)
+
+    def allocate(shape: Sizes, strides: Sizes, dtype: str) -> tuple[torch.Tensor, int] | None:
         try:
-            tensor = torch.empty(*lengths, dtype=getattr(torch, dtype), device=device)
+            tensor = empty(shape, strides, getattr(torch, dtype))
         except RuntimeError as error:
             # The CPU allocator has no exception type of its own.
             if isinstance(error, torch.OutOfMemoryError) or device.type == "cpu":
@@ -78,6 +94,12 @@ class _HomeStream:
 
 class Torch(Framework):
     takes_results = True
+    if hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):  # from PyTorch 2.10 on
+        exchange = _core.Exchange(
+            torch.Tensor.__dlpack_c_exchange_api__,
+            (torch.Tensor, torch.nn.Parameter),
+            (torch.Tensor.is_neg, torch.Tensor.is_conj),
+        )
 
     def place(self, array: torch.Tensor) -> Place:
         refuse_recording()

@@ -3,7 +3,7 @@
 import functools
 import importlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple, NoReturn, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from nearfield._runtime import _core
 
 # DLPack's number for CUDA's legacy default stream, which the runtime and the frameworks call 0.
 _DEFAULT_STREAM = 1
+
+Sizes: TypeAlias = tuple[int, ...]
 
 
 class Place(NamedTuple):
@@ -58,6 +60,8 @@ class Framework:
     #: Whether an op's results are its arrays already, and need no `give`.
     takes_results = False
     is_numpy = False
+    #: A faster `take`, for most arrays in a call that one of them leads.
+    exchange: _core.Exchange | None = None
 
     def place(self, array: Any) -> Place:
         return default_place(device_of(array))
@@ -132,7 +136,7 @@ class ChecksPassed(Exception):
     pass
 
 
-def _end_call(shape: list[int], dtype: str) -> NoReturn:
+def _end_call(shape: Sizes, strides: Sizes, dtype: str) -> NoReturn:
     raise ChecksPassed
 
 

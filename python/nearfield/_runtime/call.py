@@ -112,8 +112,11 @@ class Call:
 
     def invoke(self, op: _core.Op, arguments: Any, share: tuple[Any, ...]) -> list[Any]:
         """The op's results, in the kind of the first array."""
-        found = op.invoke(self.context, arguments, share, self, self._framework.is_numpy)
-        if not self._framework.takes_results:
+        framework = self._framework
+        found = op.invoke(
+            self.context, arguments, share, self, framework.is_numpy, framework.exchange
+        )
+        if not framework.takes_results:
             return self.results(found)
         if self._borrows:
             self.context.synchronize()

@@ -4,8 +4,10 @@
 #include <nanobind/stl/string.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <ranges>
 
 #include "bindings/python/bindings.h"
 #include "core/backend.h"
@@ -28,14 +30,22 @@ std::shared_ptr<void> own(nb::object object, void* data) {
   return {data, PythonOwner{object.release().ptr()}};
 }
 
-/// `allocate(shape, dtype)` returns a new array and its address, or None if there is no room.
+/// `allocate(shape, strides, dtype)` returns a new array and its address, or None if there is no
+/// room. The strides are those of row-major order.
 Allocator python_allocator(nb::object allocate) {
   const nb::handle function = allocate;
   return [function, keep = own(std::move(allocate), nullptr)](const Shape& shape, DType dtype) {
     return with_gil([&] {
       nb::list lengths;
-      for (const int64_t length : shape) lengths.append(length);
-      const nb::object made = function(lengths, to_string(dtype));
+      nb::list strides;
+      int64_t stride = 1;
+      for (const int64_t length : shape | std::views::reverse) {
+        lengths.insert(0, length);
+        strides.insert(0, stride);
+        // Only the other axes of an empty array can overflow, and then its strides mean nothing.
+        if (__builtin_mul_overflow(stride, std::max<int64_t>(length, 1), &stride)) stride = 1;
+      }
+      const nb::object made = function(nb::tuple(lengths), nb::tuple(strides), to_string(dtype));
       if (made.is_none()) return std::shared_ptr<void>();
       return own(made[0], PyLong_AsVoidPtr(nb::object(made[1]).ptr()));
     });

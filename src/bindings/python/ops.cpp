@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "bindings/python/bindings.h"
+#include "bindings/python/exchange.h"
 #include "bindings/python/numpy.h"
 #include "registry/op.h"
 
@@ -57,6 +58,12 @@ registry::ListValue to_list(nb::handle parts) {
 bool takes_any_array(Kind kind) {
   return kind == Kind::array || kind == Kind::weights || kind == Kind::written ||
          kind == Kind::splits || kind == Kind::values;
+}
+
+/// An array that can be shared without a call of Python.
+std::optional<Tensor> take(nb::handle given, const Exchange* exchange) {
+  if (auto view = view_of_numpy(given)) return Tensor(std::move(*view), nullptr);
+  return exchange != nullptr ? exchange->take(given) : std::nullopt;
 }
 
 /// Whether an argument is in the form that its kind's `share` would give. Most are, and a call of
@@ -134,7 +141,8 @@ class BoundOp {
   /// `share[i](call, name, argument)` brings the i-th into a form that `to_value` takes.
   /// With `to_numpy` the results are NumPy's arrays.
   [[nodiscard]] nb::list invoke(const Context& ctx, const nb::dict& arguments,
-                                const nb::tuple& share, nb::handle call, bool to_numpy) const {
+                                const nb::tuple& share, nb::handle call, bool to_numpy,
+                                const Exchange* exchange) const {
     nb::list shared;
     std::vector<Value> values(keys_.size());
     for (size_t at = 0; at < keys_.size(); ++at) {
@@ -144,8 +152,8 @@ class BoundOp {
         throw nb::key_error(parameter.name);
       if (!given.is_valid() || (given.is_none() && parameter.presence != Presence::required))
         continue;
-      if (auto view = takes_any_array(parameter.kind) ? view_of_numpy(given) : std::nullopt) {
-        values[at] = Tensor(std::move(*view), nullptr);
+      if (auto tensor = takes_any_array(parameter.kind) ? take(given, exchange) : std::nullopt) {
+        values[at] = std::move(*tensor);
         continue;
       }
       if (!is_ready(parameter.kind, given)) {
@@ -203,7 +211,9 @@ void bind_ops(nb::module_& module) {
       .def_prop_ro("label", [](const BoundOp& self) { return self.op().label; })
       .def_prop_ro("parameters", parameters_of)
       .def_prop_ro("results", [](const BoundOp& self) { return self.op().results; })
-      .def("invoke", &BoundOp::invoke);
+      .def("invoke", &BoundOp::invoke, "ctx"_a, "arguments"_a, "share"_a, "call"_a, "to_numpy"_a,
+           "exchange"_a.none());
+  nb::class_<Exchange>(module, "Exchange").def(nb::init<nb::handle, nb::tuple, nb::tuple>());
 
   nb::class_<GeometryCache>(module, "GeometryCache").def(nb::init<>());
   nb::class_<SpatialIndex>(module, "SpatialIndex")

@@ -11,6 +11,10 @@ namespace {
 /// The most scratch memory that does not grow with the pairs.
 constexpr int64_t kFixedScratchBytes = 32 << 20;
 
+/// Devices agree within 1e-5 of a result's largest value. With fewer values than this, all of them
+/// may have cancelled to a tenth of their terms, and the 21 bits of tensor cores are then too few.
+constexpr int64_t kFewValues = 32;
+
 template <class P>
 struct Convolution {
   const ConvArgs& args;
@@ -205,7 +209,8 @@ void convolve(Executor& exec, const ConvArgs& args, const TensorView& out, bool 
 
 template <bool kWideChunks>
 void tuned_continuous_conv(const Context& ctx, const ConvArgs& args, const TensorView& out) {
-  if (args.features.dtype() == float64) return portable_table().continuous_conv(ctx, args, out);
+  if (args.features.dtype() == float64 || (out.size() < kFewValues && !args.options->allow_tf32))
+    return portable_table().continuous_conv(ctx, args, out);
   Executor exec(ctx);
   convolve(exec, args, out, kWideChunks, nullptr);
 }
