@@ -33,7 +33,7 @@ endif
 CXX_FILES = $(shell git ls-files -co --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
 .PHONY: build sycl readers run test bench lint format manual wheel lock clean
-.PHONY: sanitize asan tsan sycl-sanitize sycl-aot qemu aarch64 torch-versions test-newest
+.PHONY: models sanitize asan tsan sycl-sanitize sycl-aot qemu aarch64 torch-versions test-newest
 .NOTPARALLEL:
 
 build: $(VENV)/has-build
@@ -143,6 +143,14 @@ torch-versions: $(VENV)/has-build $(TORCH_VERSIONS:%=.tools/has-torch-%)
 test-newest:
 	rm -rf .tools/newest build/$@
 	$(MAKE) test VENV=.tools/newest LOCK= BUILD=build/$@
+
+# Other projects' models, on the checkouts that OPEN3D_ML, POINTCEPT and OPENPCDET name.
+check_models = $(if $2,"$(BIN)/nearfield" run -m scripts.models.$1 "$2" $(ARGS))
+models: $(VENV)/has-test build
+	$(if $(OPEN3D_ML)$(POINTCEPT)$(OPENPCDET),,$(error Set OPEN3D_ML, POINTCEPT or OPENPCDET))
+	$(call check_models,open3d_ml,$(OPEN3D_ML))
+	$(call check_models,pointcept,$(POINTCEPT))
+	$(call check_models,openpcdet,$(OPENPCDET))
 
 # Pins the newest versions, for every Python that pyproject.toml allows.
 lock: $(VENV)/has-lock

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import NoReturn
 
 import nearfield as nf
-from nearfield.cli import _demo, _devices, _distance, _downsample, _features, _outliers
+from nearfield.cli import _demo, _devices, _distance, _downsample, _features, _outliers, _run
 
 # Each has `add_arguments(parser)` and `run(args)`. Its docstring and any `EPILOG` are its help.
 _COMMANDS = {
@@ -17,6 +17,7 @@ _COMMANDS = {
     "outliers": _outliers,
     "downsample": _downsample,
     "distance": _distance,
+    "run": _run,
     "demo": _demo,
     "devices": _devices,
 }
@@ -30,7 +31,8 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command given by `argv`, by default this process's, and returns its exit status."""
     parser = _Parser(
-        prog="nearfield", description="Describe, clean, thin and compare point-cloud files."
+        prog="nearfield",
+        description="Describe, clean, thin and compare point-cloud files, or run a model.",
     )
     parser.add_argument("--version", action="version", version=f"nearfield {nf.__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -44,7 +46,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             allow_abbrev=name == "demo",  # Abbreviations stand in the way of any new flag.
         )
         module.add_arguments(command)
-    args = parser.parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    own = _run.count_own(words)
+    args = parser.parse_args(words[:own], argparse.Namespace(passed_on=words[own:]))
 
     try:
         with _termination_as_interrupt():

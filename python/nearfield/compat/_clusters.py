@@ -6,6 +6,7 @@ import torch
 
 import nearfield as nf
 from nearfield.compat._errors import raising, require_rank
+from nearfield.compat._scripting import scriptable
 
 Splits: TypeAlias = torch.Tensor | None
 
@@ -57,12 +58,16 @@ def radius(
 
 @raising(RuntimeError)
 def fps(
-    src: torch.Tensor, ptr: Splits, ratio: float | torch.Tensor = 0.5, random_start: bool = True
+    src: torch.Tensor,
+    ptr: Splits,
+    ratio: float | torch.Tensor = 0.5,
+    random_start: bool = True,
+    count_dtype: torch.dtype | None = None,
 ) -> torch.Tensor:
     points = src.detach().flatten(1) if src.ndim > 1 else src.detach()[:, None]
     sizes = torch.tensor([len(points)], device="cpu") if ptr is None else ptr.cpu().diff()
     # The original's product is rounded to float32, so 50 * 0.3 gives 16. Layer sizes depend on it.
-    dtype = torch.promote_types(points.dtype, torch.float32)
+    dtype = count_dtype or torch.promote_types(points.dtype, torch.float32)
     shares = torch.as_tensor(ratio, dtype=dtype, device="cpu").flatten()
     if len(shares) not in (1, len(sizes)) or not ((shares >= 0) & (shares <= 1)).all():
         raise ValueError(f"fps: ratio must be from 0 to 1, once or for each cloud, got {ratio}")
@@ -86,6 +91,7 @@ def nearest(x: torch.Tensor, y: torch.Tensor, ptr_x: Splits = None, ptr_y: Split
     return found
 
 
+@scriptable("torch_cluster")
 @raising(RuntimeError)
 def grid_cluster(
     pos: torch.Tensor,

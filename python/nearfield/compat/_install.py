@@ -1,13 +1,14 @@
 """Puts the compatibility modules under the originals' import names."""
 
 import importlib
-import importlib.machinery
 import sys
-from collections.abc import Callable
-from types import ModuleType
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import NamedTuple
 
-from nearfield.compat._originals import load
+from nearfield.compat._hooks import before_import
+from nearfield.compat._install_open3d import install_open3d
+from nearfield.compat._stand_ins import OURS, StandIn, find, module, original, provide
 
 
 def install(*names: str) -> None:
@@ -17,112 +18,91 @@ def install(*names: str) -> None:
     keeps working, except that "spconv" is replaced whole.
     "torch_cluster" also serves PyG, from 2.8 on as well.
     """
-    if not names or not all(isinstance(name, str) and name in _INSTALLERS for name in names):
-        raise ValueError(f"install: names must be some of {list(_INSTALLERS)}, got {list(names)}")
+    if not names or not all(isinstance(name, str) and name in LIBRARIES for name in names):
+        raise ValueError(f"install: names must be some of {list(LIBRARIES)}, got {list(names)}")
     for name in names:
-        _INSTALLERS[name]()
+        LIBRARIES[name].install()
 
 
-def _open3d() -> None:
-    from nearfield.compat.open3d import core
+class Library(NamedTuple):
+    install: Callable[[], None]
+    # `nearfield run` calls `install` when the first of these modules is imported.
+    entrances: Collection[str]
 
-    top = _original("open3d")
-    if isinstance(top, _StandIn):
-        _provide(_module("open3d.core"), "open3d.core")
-        config = {"BUILD_PYTORCH_OPS": True, "BUILD_TENSORFLOW_OPS": False, "BUILD_GUI": False}
-        vars(top)["_build_config"] = config
-    else:
-        # Open3D-ML only calls its GPU ops if this says that there is a GPU.
-        top.core.cuda.device_count = core.cuda.device_count
-    _original("open3d.ml")
-    contrib = _provide(_original("open3d.ml.contrib"), "open3d.contrib")
-    # The original refuses to load beside any version of PyTorch but one.
-    vars(_module("open3d.ml.torch"))["contrib"] = sys.modules["open3d.ml.torch.contrib"] = contrib
-    for part in ("ops", "layers", "classes"):
-        _provide(_module(f"open3d.ml.torch.{part}"), f"open3d.{part}")
+
+def supplying(table: Mapping[str, str], unless_present: Collection[str] = ()) -> Library:
+    """A library whose modules are those of `compat` that the table names, made on first import.
+
+    A package comes before its submodules. Packages that the table leaves out are the user's, and
+    so are the modules in `unless_present` that have a file.
+    """
+    roots = [name for name in table if name.rpartition(".")[0] not in table]
+
+    def make(root: str) -> None:
+        for name, source in table.items():
+            if f"{name}.".startswith(f"{root}.") and not (name in unless_present and find(name)):
+                importlib.import_module(OURS + source)  # A failure must leave no empty module.
+                provide(module(name), source)
+
+    def install() -> None:
+        for root in roots:
+            before_import(root, partial(make, root))
+
+    return Library(install, roots)
 
 
 def _torch_cluster() -> None:
     from nearfield.compat import _pyg, torch_cluster
 
-    module = _provide(_original("torch_cluster"), "torch_cluster")
-    for name in ("__version__", "graclus_cluster", "random_walk"):
-        vars(module).setdefault(name, getattr(torch_cluster, name))
+    top = provide(original("torch_cluster"), "torch_cluster")
+    for name in ("graclus_cluster", "random_walk"):
+        vars(top).setdefault(name, getattr(torch_cluster, name))
+    for part in ("fps", "grid", "knn", "nearest", "radius"):
+        names = [name for name in torch_cluster.__all__ if name.startswith(part)]
+        provide(module(f"torch_cluster.{part}"), "torch_cluster", *names)
     _pyg.serve()
 
 
 def _pytorch3d() -> None:
-    _original("pytorch3d")
-    for part, home in (("ops", "knn"), ("loss", "chamfer")):
-        _provide(_original(f"pytorch3d.{part}"), f"pytorch3d.{part}")
-        _provide(_original(f"pytorch3d.{part}.{home}"), f"pytorch3d.{part}")
+    if isinstance(top := original("pytorch3d"), StandIn):
+        provide(top, "pytorch3d", "__version__")
+    for part, homes in {
+        "ops": {
+            "knn": ("knn_gather", "knn_points", "_KNN"),
+            "ball_query": ("ball_query",),
+            "sample_farthest_points": ("sample_farthest_points",),
+        },
+        "loss": {"chamfer": ("chamfer_distance",)},
+    }.items():
+        package = original(f"pytorch3d.{part}")
+        for home, names in homes.items():
+            provide(original(f"pytorch3d.{part}.{home}"), f"pytorch3d.{part}", *names)
+        provide(package, f"pytorch3d.{part}")
 
 
 def _pointnet2() -> None:
     # The original would start to compile itself.
-    _module("pointnet2_ops")
+    module("pointnet2_ops")
     for part in ("pointnet2_utils", "pointnet2_modules"):
-        _provide(_module(f"pointnet2_ops.{part}"), f"pointnet2.{part}")
+        provide(module(f"pointnet2_ops.{part}"), f"pointnet2.{part}")
 
 
 def _spconv() -> None:
     # The original's layers could not take our tensors, so none of its modules may remain.
-    ours = "nearfield.compat.spconv"
     for part in ("pytorch", "utils"):
-        importlib.import_module(f"{ours}.{part}")
-    for name, module in list(sys.modules.items()):
-        if name.startswith(ours):
-            sys.modules[name.removeprefix("nearfield.compat.")] = module
-    _module("cumm")
-    if isinstance(tensorview := _module("cumm.tensorview"), _StandIn):
-        _provide(tensorview, "spconv.tensorview")
+        importlib.import_module(f"{OURS}spconv.{part}")
+    for name, ours in list(sys.modules.items()):
+        if name.startswith(f"{OURS}spconv"):
+            sys.modules[name.removeprefix(OURS)] = ours
+    module("cumm")
+    if isinstance(tensorview := module("cumm.tensorview"), StandIn):
+        provide(tensorview, "spconv.tensorview")
 
 
-_INSTALLERS: dict[str, Callable[[], None]] = {
-    "open3d": _open3d,
-    "torch_cluster": _torch_cluster,
-    "pytorch3d": _pytorch3d,
-    "pointnet2_ops": _pointnet2,
-    "spconv": _spconv,
+LIBRARIES = {
+    "open3d": Library(install_open3d, ["open3d"]),
+    "torch_cluster": Library(_torch_cluster, ["torch_cluster", "torch_geometric.typing"]),
+    "pytorch3d": Library(_pytorch3d, ["pytorch3d"]),
+    "pointnet2_ops": Library(_pointnet2, ["pointnet2_ops"]),
+    "spconv": Library(_spconv, ["spconv", "cumm"]),
 }
-
-
-class _StandIn(ModuleType):
-    """A package whose own code has not run. The original's other submodules still load from it."""
-
-    def __getattr__(self, name: str) -> Any:
-        if not name.startswith("_") and _find(f"{self.__name__}.{name}"):
-            return importlib.import_module(f"{self.__name__}.{name}")
-        raise AttributeError(f"nearfield does not provide {self.__name__}.{name}")
-
-
-def _find(name: str) -> importlib.machinery.ModuleSpec | None:
-    parent = name.rpartition(".")[0]
-    path = sys.modules[parent].__path__ if parent else None
-    return importlib.machinery.PathFinder.find_spec(name, path)
-
-
-def _module(name: str) -> ModuleType:
-    """What is imported under the name already, or else a stand-in."""
-    if name not in sys.modules:
-        found = _find(name)
-        module = _StandIn(name)
-        module.__path__ = list((found and found.submodule_search_locations) or [])
-        module.__spec__ = importlib.machinery.ModuleSpec(name, None, is_package=True)
-        sys.modules[name] = module
-        parent, _, own = name.rpartition(".")
-        if parent:
-            setattr(sys.modules[parent], own, module)
-    return sys.modules[name]
-
-
-def _original(name: str) -> ModuleType:
-    """The original if it loads, or else a stand-in."""
-    load(name)
-    return _module(name)
-
-
-def _provide(target: ModuleType, source: str) -> ModuleType:
-    ours = importlib.import_module(f"nearfield.compat.{source}")
-    vars(target).update({name: getattr(ours, name) for name in ours.__all__})
-    return target

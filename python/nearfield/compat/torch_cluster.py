@@ -1,6 +1,5 @@
 """torch_cluster 1.6.3's ops on points. Indices are int64, and count into the whole batch."""
 
-from collections.abc import Sequence
 from typing import Any, NoReturn, TypeAlias
 
 import torch
@@ -8,6 +7,7 @@ import torch
 from nearfield.compat import _clusters
 from nearfield.compat._clusters import grid_cluster
 from nearfield.compat._errors import raising
+from nearfield.compat._scripting import scriptable
 
 __all__ = ["fps", "grid_cluster", "knn", "knn_graph", "nearest", "radius", "radius_graph"]
 __version__ = "1.6.3"
@@ -15,6 +15,7 @@ __version__ = "1.6.3"
 _Batch: TypeAlias = torch.Tensor | None
 
 
+@scriptable("torch_cluster")
 @raising(RuntimeError)
 def knn(
     x: torch.Tensor,
@@ -33,6 +34,7 @@ def knn(
     return _clusters.knn(x, y, *_splits("knn", x, y, batch_x, batch_y, batch_size), k, cosine)
 
 
+@scriptable("torch_cluster")
 def knn_graph(
     x: torch.Tensor,
     k: int,
@@ -48,6 +50,7 @@ def knn_graph(
     return _oriented("knn_graph", edges if loop else edges[:, edges[0] != edges[1]], flow)
 
 
+@scriptable("torch_cluster")
 @raising(RuntimeError)
 def radius(
     x: torch.Tensor,
@@ -65,6 +68,7 @@ def radius(
     return _clusters.radius(x, y, *splits, r, max_num_neighbors, num_workers, ignore_same_index)
 
 
+@scriptable("torch_cluster")
 def radius_graph(
     x: torch.Tensor,
     r: float,
@@ -80,6 +84,7 @@ def radius_graph(
     return _oriented("radius_graph", edges, flow)
 
 
+@scriptable("torch_cluster")
 @raising(RuntimeError)
 def fps(
     src: torch.Tensor,
@@ -87,7 +92,7 @@ def fps(
     ratio: float | torch.Tensor | None = None,
     random_start: bool = True,
     batch_size: int | None = None,
-    ptr: torch.Tensor | Sequence[int] | None = None,
+    ptr: torch.Tensor | list[int] | None = None,
 ) -> torch.Tensor:
     """The `ceil(n * ratio)` farthest points of each cloud, in the order that they are picked."""
     if ptr is None:
@@ -102,6 +107,8 @@ def nearest(
     x: torch.Tensor, y: torch.Tensor, batch_x: _Batch = None, batch_y: _Batch = None
 ) -> Any:
     """For each point of `x`, the index of the nearest in `y`."""
+    if x.ndim == y.ndim == 2 and x.shape[1] != y.shape[1]:
+        raise AssertionError(f"nearest: y must have {x.shape[1]} columns like x, got {y.shape[1]}")
     ptr_x, ptr_y = _splits("nearest", x, y, batch_x, batch_y, None)
     if ptr_x is not None and ptr_y is not None and ((ptr_x.diff() > 0) != (ptr_y.diff() > 0)).any():
         raise ValueError("nearest: batch_x and batch_y must name the same clouds")
@@ -123,6 +130,8 @@ def _splits(
     same = y is x and batch_y is batch_x
     sides = [(x, batch_x)] if same else [(x, batch_x), (y, batch_y)]
     needed = max(_count_clouds(op, *side) for side in sides)
+    if size is not None and size < 1 and needed > 0:
+        raise AssertionError(f"{op}: batch_size must be positive, got {size}")
     if size is not None and size < needed:
         raise ValueError(f"{op}: batch_size must be at least {needed}, got {size}")
     if needed <= 1:
@@ -141,7 +150,7 @@ def _count_clouds(op: str, points: torch.Tensor, batch: _Batch) -> int:
     if batch is None:
         return 0
     if batch.shape != points.shape[:1]:
-        raise ValueError(
+        raise AssertionError(
             f"{op}: batch must have shape ({len(points)},) to match the points, "
             f"got {tuple(batch.shape)}"
         )

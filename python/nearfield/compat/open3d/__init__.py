@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from nearfield.compat.open3d import classes, contrib, layers, ops
 
 __all__ = ["classes", "contrib", "layers", "ops"]
+__version__ = "0.20.0"
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import torch
 
+from nearfield._runtime.tracing import tracer_of
+
 T = TypeVar("T")
 
 # Open3D writes its default as PyTorch's number for the dtype.
@@ -17,12 +19,17 @@ def translated(op: str, name: str, given: Any, choices: Mapping[Any, T]) -> T:
     return choices[given]
 
 
+def is_readable(tensor: torch.Tensor) -> bool:
+    """Whether Python can have its elements without a wait. A traced tensor has none yet."""
+    return tensor.is_cpu and not tracer_of(tensor)
+
+
 def is_whole(splits: torch.Tensor | None, points: torch.Tensor) -> bool:
     """Whether the splits are known to describe one cloud, so that no device has to check them."""
     return splits is None or (
-        splits.shape == (2,) and splits.is_cpu and splits.tolist() == [0, len(points)]
+        splits.shape == (2,) and is_readable(splits) and splits.tolist() == [0, len(points)]
     )
 
 
 def splits_for(splits: torch.Tensor | None, points: torch.Tensor) -> Any:
-    return [0, len(points)] if splits is None else splits.to(points.device)
+    return [0, points.shape[0]] if splits is None else splits.to(points.device)

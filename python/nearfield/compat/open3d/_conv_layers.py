@@ -10,12 +10,14 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor, nn
 
+from nearfield._runtime.tracing import tracer_of
 from nearfield.compat.open3d._conv_ops import convolve, invert_neighbors_list
 from nearfield.compat.open3d._plain_layers import FixedRadiusSearch, RadiusSearch
 from nearfield.compat.open3d._search_ops import SearchResult
 from nearfield.compat.open3d.classes import RaggedTensor
 
 _Function: TypeAlias = Callable[[Tensor], Any]
+_Length: TypeAlias = float | Tensor
 _Rows: TypeAlias = Tensor | RaggedTensor
 
 
@@ -48,8 +50,8 @@ class _Conv(nn.Module):
             given["bias_initializer"](self.bias)
 
     def _convolve(self, op: str, own_list: bool, **values: Any) -> Any:
-        rows = len(values["neighbors_row_splits"]) - 1
-        self._avg_neighbors = len(values["neighbors_index"]) / max(rows, 1)
+        rows = values["neighbors_row_splits"].shape[0] - 1
+        self._avg_neighbors = values["neighbors_index"].shape[0] / torch.sym_max(rows, 1)
         self._conv_values = values | {"filters": self.kernel, "offset": self.offset}
         self._conv_values |= {"normalize": self.normalize, "allow_tf32": self.allow_tf32}
         self._conv_output = convolve(op, self._conv_values, own_list=own_list)
@@ -144,12 +146,13 @@ class ContinuousConv(_Conv):
                 f"{tuple(radii.shape)}"
             )
         self.nns: SearchResult
-        limit = 1.0
+        limit: float | Tensor = 1.0
         if radii.ndim == 0:
             self.nns = self.fixed_radius_search(points, queries, radii)
-            limit = float(radii.square() if self.radius_search_metric == "L2" else radii)
+            limit = radii.square() if self.radius_search_metric == "L2" else radii
+            limit = limit.to(points.device) if tracer_of(radii) else float(limit)
         else:
-            per_query = radii.to(queries).expand(len(queries))
+            per_query = radii.to(queries).expand(queries.shape[0])
             self.nns = self.radius_search(points, queries, per_query)
         window = self.window_function
         return None if window is None else window(self.nns.neighbors_distance / limit)
@@ -182,7 +185,7 @@ class _VoxelConv(_Conv):
         self._set_up(locals(), 0 if kernel_size[0] % 2 else -0.5)
         self.fixed_radius_search = FixedRadiusSearch("Linf")
 
-    def _edge(self, features: _Rows, inputs: _Rows, outputs: _Rows, size: float | Tensor) -> float:
+    def _edge(self, features: _Rows, inputs: _Rows, outputs: _Rows, size: _Length) -> _Length:
         """The voxel size, rounded as the positions are."""
         name = type(self).__name__
         if isinstance(features, RaggedTensor) and not (
@@ -194,21 +197,23 @@ class _VoxelConv(_Conv):
             raise RuntimeError(
                 f"{name}: voxel_size must be a number, got shape {tuple(edge.shape)}"
             )
-        return edge.item()
+        return edge.detach() if tracer_of(edge) else edge.item()
 
-    def _search(self, points: _Rows, centres: _Rows, edge: float) -> Any:
+    def _search(self, points: _Rows, centres: _Rows, edge: _Length) -> Any:
         shift = self.offset.to(centres.device) * edge
         return self.fixed_radius_search(points, centres - shift, 0.51 * self.kernel_size[0] * edge)
 
     def _run(
-        self, op: str, features: _Rows, inputs: _Rows, outputs: _Rows, edge: float, **values: Any
+        self, op: str, features: _Rows, inputs: _Rows, outputs: _Rows, edge: _Length, **values: Any
     ) -> Any:
         extent = self.kernel_size[0] * edge
+        if not isinstance(extent, Tensor):
+            extent = torch.tensor(extent, dtype=torch.float64, device="cpu")
         out = self._convolve(
             op,
             True,
             out_positions=_values(outputs),
-            extents=torch.tensor([[extent]], dtype=torch.float64, device="cpu"),
+            extents=extent.reshape(1, 1),
             inp_positions=_values(inputs),
             inp_features=_values(features),
             neighbors_importance=_off(),
@@ -262,7 +267,7 @@ class SparseConvTranspose(_VoxelConv):
         sets = inp_features, inp_positions, out_positions
         edge = self._edge(*sets, voxel_size)
         self.nns_inp = indices, splits, nothing = self._search(out_positions, inp_positions, edge)
-        by_output = invert_neighbors_list(len(_values(out_positions)), indices, splits, nothing)
+        by_output = invert_neighbors_list(_values(out_positions).shape[0], indices, splits, nothing)
         return self._run(
             "continuous_conv_transpose",
             *sets,

@@ -6,7 +6,10 @@ import torch
 from torch import Tensor
 
 import nearfield as nf
+from nearfield._runtime.tracing import tracer_of
 from nearfield.compat._errors import raising, require_rank
+from nearfield.compat._scripting import scriptable
+from nearfield.compat.open3d._arguments import is_readable
 
 
 class InvertedList(NamedTuple):
@@ -97,6 +100,7 @@ def sparse_conv_transpose(
     return convolve("sparse_conv_transpose", locals())
 
 
+@scriptable("open3d")
 @raising(RuntimeError)
 def invert_neighbors_list(
     num_points: int,
@@ -119,8 +123,18 @@ def invert_neighbors_list(
         )
     pairs = nf.Neighbors(inp_neighbors_index, inp_neighbors_row_splits)
     found, order = pairs.transpose(num_points, return_order=True)
-    moved = nf.index_get(attributes.detach(), order[: len(attributes)], check=False)
+    moved = nf.index_get(attributes.detach(), order[: attributes.shape[0]], check=False)
     return InvertedList(found.indices, found.splits, moved)
+
+
+def _is_off(tensor: Tensor) -> bool:
+    """A traced length that depends on the data is that of a list, which is on even if empty."""
+    if tracer_of(tensor):
+        # This import is slow, and a tracer has paid for it.
+        from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+        return statically_known_true(tensor.numel() == 0)
+    return tensor.numel() == 0
 
 
 @raising(RuntimeError)
@@ -134,7 +148,7 @@ def convolve(op: str, given: dict[str, Any], *, own_list: bool = False) -> Tenso
         return tensor.detach().to(features.device)
 
     def optional(name: str) -> Tensor | None:
-        return moved(name) if name in given and given[name].numel() else None
+        return moved(name) if name in given and not _is_off(given[name]) else None
 
     options: dict[str, Any] = {
         name: optional(name)
@@ -155,7 +169,7 @@ def convolve(op: str, given: dict[str, Any], *, own_list: bool = False) -> Tenso
     else:
         extents, offset = given["extents"], given["offset"]
         require_rank(op, 2, extents=extents)
-        one_extent = extents.is_cpu and extents.numel() == 1
+        one_extent = is_readable(extents) and extents.numel() == 1
         options |= {
             "points": given["inp_positions"].detach(),
             "out_points": given["out_positions"].detach(),
@@ -163,7 +177,7 @@ def convolve(op: str, given: dict[str, Any], *, own_list: bool = False) -> Tenso
             **{key: given[key] for key in ("coordinate_mapping", "interpolation", "align_corners")},
         }
         if not given["align_corners"]:
-            options["offset"] = offset.tolist() if offset.is_cpu else moved("offset")
+            options["offset"] = offset.tolist() if is_readable(offset) else moved("offset")
     indices, splits = moved("neighbors_index"), moved("neighbors_row_splits")
     neighbors = nf.Neighbors(indices, splits, check=not own_list)
     out: Tensor = getattr(nf, op)(features, given["filters"], neighbors=neighbors, **options)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import torch
 
 import nearfield as nf
+from nearfield._runtime.tracing import tracer_of
 from nearfield.compat._errors import raising, require_rank
 from nearfield.compat.open3d._arguments import INDEX_DTYPES, is_whole, splits_for, translated
 
@@ -37,9 +38,10 @@ def knn_search(
 ) -> SearchResult:
     """The k nearest. `ignore_query_point` drops coinciding points after they are chosen."""
     options = _shared("knn_search", locals())
-    found = nf.knn(k=min(k, max(len(points), 1)), **options)
+    traced = tracer_of(points)
+    found = nf.knn(k=k if traced else min(k, max(len(points), 1)), **options)
     indices, distances = found.indices, found.distances
-    if not ignore_query_point and (indices[:, -1] >= 0).all():
+    if not (ignore_query_point or traced) and (indices[:, -1] >= 0).all():
         splits = torch.arange(0, indices.numel() + 1, indices.shape[1], device=indices.device)
         return _result(points, indices.flatten(), splits, distances)
     kept = indices >= 0
@@ -117,11 +119,11 @@ def fixed_radius_search(
 ) -> SearchResult:
     """The points within the radius, which is inclusive. The table is not read."""
     options = _shared("fixed_radius_search", locals())
-    found = nf.radius_search(
-        radius=_positive("fixed_radius_search", radius),
-        exclude_coincident=ignore_query_point,
-        **options,
-    )
+    if isinstance(radius, torch.Tensor) and tracer_of(radius):
+        radius = radius.detach().reshape(()).to(points.device)
+    else:
+        radius = _positive("fixed_radius_search", radius)
+    found = nf.radius_search(radius=radius, exclude_coincident=ignore_query_point, **options)
     return _result(points, found.indices, found.splits, found.distances)
 
 

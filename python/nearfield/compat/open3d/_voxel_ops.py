@@ -8,6 +8,7 @@ from torch import Tensor
 import nearfield as nf
 from nearfield.compat import _pointnet
 from nearfield.compat._errors import raising, require_rank
+from nearfield.compat._scripting import scriptable
 from nearfield.compat.open3d._arguments import is_whole, splits_for, translated
 
 _POSITIONS: dict[str, Any] = {"average": "mean", "nearest_neighbor": "nearest", "center": "center"}
@@ -73,10 +74,11 @@ def voxel_pooling(
     return PooledPoints(pooled.points, pooled.features)
 
 
+@scriptable("open3d")
 @raising(RuntimeError)
 def ragged_to_dense(
     values: Tensor, row_splits: Tensor, out_col_size: int, default_value: Tensor
-) -> Any:
+) -> Tensor:
     """[R, out_col_size, ...]: the rows, cut or filled up with `default_value`."""
     splits, item = row_splits.to(values.device), values.shape[1:]
     if default_value.numel() != 1 and default_value.shape != item:
@@ -97,8 +99,9 @@ def ragged_to_dense(
     return dense.where(used.reshape(*used.shape, *[1] * len(item)), default)
 
 
+@scriptable("open3d")
 @raising(RuntimeError)
-def reduce_subarrays_sum(values: Tensor, row_splits: Tensor) -> Any:
+def reduce_subarrays_sum(values: Tensor, row_splits: Tensor) -> Tensor:
     """The sum of each row. Values that are off, with length 0, stay off."""
     require_rank("reduce_subarrays_sum", 1, values=values, row_splits=row_splits)
     if len(values) == 0 and row_splits[-1] > 0:
@@ -128,6 +131,7 @@ def trilinear_devoxelize_forward(
     return [values, *map(_pointnet.channels_first, corners)]
 
 
+@scriptable("open3d")
 @raising(RuntimeError)
 def trilinear_devoxelize_backward(
     grad_y: Tensor, indices: Tensor, weights: Tensor, r: int

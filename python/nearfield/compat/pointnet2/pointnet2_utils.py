@@ -42,7 +42,7 @@ def _tie_order(size: int, device: torch.device) -> torch.Tensor:
     """By the reversed bits of the thread that the original gives a point, and then by index."""
     indices = torch.arange(size, device="cpu")
     keys = torch.zeros_like(indices)
-    for bit in range(min(size.bit_length() - 1, 9)):
+    for bit in range(9 if size >= 512 else size.bit_length() - 1):  # A traced size stays free.
         keys = 2 * keys + (indices >> bit & 1)
     return keys.argsort(stable=True).to(device, torch.int32)
 

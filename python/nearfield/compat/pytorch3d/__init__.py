@@ -3,3 +3,4 @@
 from nearfield.compat.pytorch3d import loss, ops
 
 __all__ = ["loss", "ops"]
+__version__ = "0.7.9"

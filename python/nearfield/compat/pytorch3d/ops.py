@@ -20,6 +20,9 @@ class KNN(NamedTuple):
     knn: torch.Tensor | None
 
 
+_KNN = KNN  # The original's name, by which clients import it.
+
+
 @raising(ValueError)
 def knn_points(
     p1: torch.Tensor,
