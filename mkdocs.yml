@@ -27,7 +27,7 @@ nav:
   - Python: python.md
   - Ops: [search.md, convolution.md, sparse-voxels.md, indexing.md, voxels.md, features.md]
   - Surveys: [files.md, cli.md]
-  - Other libraries: [migrating.md, frameworks.md]
+  - Other libraries: [models.md, migrating.md, frameworks.md]
   - C++ and SYCL: [cpp.md, sycl.md]
   - Reference: [api.md, limits.md, performance.md, sparse-voxels-speed.md]
   - Internals: [architecture.md, cpu-kernels.md, cuda-kernels.md]

@@ -6,7 +6,7 @@ import sys
 import cluster_reference as reference
 import pytest
 import torch
-from toolchain import run
+from toolchain import run, run_python
 
 from nearfield import compat
 
@@ -57,6 +57,40 @@ def test_a_client_imports_the_originals(tmp_path):
     assert "nearfield does not provide open3d.geometry" in run(
         sys.executable, tmp_path / "client.py"
     )
+
+
+def test_submodules_and_missing_names():
+    code = """
+        import nearfield.compat, pytest, sys
+        nearfield.compat.install("open3d", "pytorch3d", "pointnet2_ops", "torch_cluster", "spconv")
+        assert "torch_geometric" not in sys.modules
+        from pytorch3d.loss.chamfer import chamfer_distance
+        from pytorch3d.ops.ball_query import ball_query
+        from pytorch3d.ops.knn import _KNN, knn_gather, knn_points
+        from pytorch3d.ops.sample_farthest_points import sample_farthest_points
+        from torch_cluster.fps import fps
+        from torch_cluster.grid import grid_cluster
+        from torch_cluster.knn import knn, knn_graph
+        from torch_cluster.nearest import nearest
+        from torch_cluster.radius import radius, radius_graph
+        import open3d, pytorch3d, torch_cluster
+        assert pytorch3d.ops.ball_query is ball_query and torch_cluster.knn is knn
+        assert pytorch3d.ops.sample_farthest_points is sample_farthest_points
+        print(open3d.__version__, pytorch3d.__version__, torch_cluster.__version__)
+        for name in (
+            "open3d.geometry", "open3d.ml.tf", "open3d.ml.torch.models", "pytorch3d.ops.cubify",
+            "pointnet2_ops.other", "torch_cluster.neighbor_sampler",
+        ):
+            package, _, last = name.rpartition(".")
+            for statement in (f"import {name}", f"from {package} import {last}"):
+                with pytest.raises(ImportError, match=f"^nearfield does not provide {name}$"):
+                    exec(statement)
+            with pytest.raises(AttributeError, match=f"^nearfield does not provide {name}$"):
+                eval(name, sys.modules.copy())
+        with pytest.raises(ImportError, match="nearfield does not provide spconv.pytorch.hash"):
+            import spconv.pytorch.hash
+    """
+    assert run_python(code).split() == ["0.20.0", "0.7.9", "1.6.3"]
 
 
 @pytest.mark.parametrize("names", [(), ("kaolin",), (["open3d"],)])
@@ -118,6 +152,15 @@ def test_pyg_trains_a_dgcnn(pyg, torch_device):
         pyg.DynamicEdgeConv(pyg.MLP(sizes), k=6) for sizes in ([6, 8, 64], [128, 8, 4])
     )
     torch.testing.assert_close(train(convs, ours, torch_device), train(convs, brute_force, "cpu"))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_pyg_counts_its_samples_in_float32(pyg, torch_device, dtype):
+    points = torch.arange(50, dtype=dtype, device=torch_device)[:, None]
+    assert len(pyg.fps(points, ratio=0.3)) == 16  # 15 in float64
+    assert len(pyg.fps(points, ratio=0.14)) == 7  # 8 in float64
+    with pytest.raises(RuntimeError, match="ratio must be above 0"):
+        pyg.fps(points, ratio=0.0)
 
 
 def test_pyg_finds_the_other_ops(pyg):

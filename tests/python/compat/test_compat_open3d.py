@@ -162,6 +162,14 @@ def test_sampling_repeats_index_0_once_every_position_is_taken(torch_device):
     assert (picks.tolist(), picks.dtype) == ([[0, 3, 1, 0, 0, 0]], torch.int32)
 
 
+def test_nms_takes_a_column_of_scores(torch_device):
+    boxes = torch.tensor([[0.0, 0, 2, 2, 0], [0, 0, 2, 3, 0], [5, 5, 6, 6, 0]], device=torch_device)
+    scores = torch.tensor([[0.2], [0.3], [0.9]], device=torch_device)
+    assert ops.nms(boxes, scores, 0.5).tolist() == [2, 1]
+    with pytest.raises(RuntimeError, match="scores"):
+        ops.nms(boxes, scores.expand(3, 2), 0.5)
+
+
 def test_ragged_ops(torch_device):
     values, splits = torch.arange(8, device=torch_device).view(4, 2), torch.tensor([0, 3, 3, 4])
     for default, gap in ((torch.tensor(-1), [-1, -1]), (torch.tensor([8, 9]), [8, 9])):

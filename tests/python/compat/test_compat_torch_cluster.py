@@ -64,6 +64,12 @@ def test_radius(run, x, y, cap, ignore):
     assert torch.equal(run("radius_graph", x, 0.5, BATCH_X, not ignore, cap), edges.flip(0))
 
 
+def test_radius_graph_keeps_to_its_cap(run):
+    """torch_cluster 1.6.3 gives the last centre three neighbours here."""
+    edges = run("radius_graph", torch.arange(4.0), 9.0, max_num_neighbors=2)
+    assert edges.tolist() == [[1, 2, 0, 2, 0, 1, 0, 1], [0, 0, 1, 1, 2, 2, 3, 3]]
+
+
 def test_empty_input(run, x):
     for sets in ((x, x[:0]), (x[:0], x)):
         assert run("knn", *sets, 2).shape == run("radius", *sets, 1.0).shape == (2, 0)
@@ -108,7 +114,9 @@ def test_grid_cluster(run):
         (lambda x, y: torch_cluster.nearest(x, x, BATCH_X.flip(0)), ValueError, "must be sorted"),
         (lambda x, y: torch_cluster.knn_graph(x[:4], 1, MIXED), RuntimeError, "must be sorted"),
         (lambda x, y: torch_cluster.radius_graph(x[:4], 9, MIXED), RuntimeError, "must be sorted"),
-        (lambda x, y: torch_cluster.knn(x, y, 1, BATCH_Y), RuntimeError, "batch must have shape"),
+        (lambda x, y: torch_cluster.knn(x, y, 1, BATCH_Y), AssertionError, "batch must have shape"),
+        (lambda x, y: torch_cluster.fps(x, BATCH_X, batch_size=0), AssertionError, "be positive"),
+        (lambda x, y: torch_cluster.nearest(x, y[:, :2]), AssertionError, "must have 3 columns"),
         (lambda x, y: torch_cluster.knn(x, y[:, :2], 1), RuntimeError, "queries must have shape"),
         (lambda x, y: torch_cluster.fps(x, ratio=2), RuntimeError, "ratio must be from 0 to 1"),
         (lambda x, y: torch_cluster.knn_graph(x, 1, flow="up"), AssertionError, "flow must be"),
