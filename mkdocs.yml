@@ -25,7 +25,7 @@ plugins:
 nav:
   - index.md
   - Python: python.md
-  - Ops: [search.md, convolution.md, sparse-voxels.md, indexing.md, voxels.md, features.md]
+  - Ops: [search.md, convolution.md, sparse-voxels.md, indexing.md, segments.md, voxels.md, features.md]
   - Surveys: [files.md, cli.md]
   - Other libraries: [models.md, migrating.md, frameworks.md]
   - C++ and SYCL: [cpp.md, sycl.md]

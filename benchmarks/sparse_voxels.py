@@ -1,7 +1,8 @@
 """Times sparse voxel layers through PyTorch, beside spconv and plain PyTorch, in one run.
 
-Ours are those of the spconv drop-in. spconv is timed if it is installed. Each result is compared
-with gather, product and scatter in PyTorch, whose lists of pairs are made before the timing.
+Ours are the native functions, and the layers of the spconv drop-in. spconv is timed if it is
+installed. Each result is compared with gather, product and scatter in PyTorch, whose lists of pairs
+are made before the timing.
 """
 
 import argparse
@@ -25,10 +26,12 @@ from nearfield.compat.spconv import pytorch as drop_in
 Calls = dict[str, Callable[[], Any]]
 #: Of the largest value: the rounding of float16, and three digits for TF32.
 _TOLERANCES = {"fp32": 1e-5, "tf32": 3e-3, "fp16": 3e-3}
+_OURS = ("nearfield", "drop-in")
+_PEERS = ("spconv", "PyTorch")
 
 
 def libraries(options: argparse.Namespace) -> dict[str, Any]:
-    found = {"nearfield": drop_in}
+    found = {"drop-in": drop_in}
     if importlib.util.find_spec("spconv"):
         found["spconv"] = importlib.import_module("spconv.pytorch")
         if options.device == "cpu":  # Its backward pass would ask for a CUDA stream.
@@ -96,7 +99,20 @@ def layer_rows(options: argparse.Namespace, sites: torch.Tensor, width: int) -> 
         "map+forward": {},
         "map+forward+backward": {},
     }
-    leaf = x.detach().requires_grad_()
+    leaf, weight = x.detach().requires_grad_(), filters.detach().requires_grad_()
+    convolve = functools.partial(nf.voxel_conv, allow_tf32=options.precision == "tf32")
+    make_map = functools.partial(nf.submanifold_map, sites, kernel_size=size)
+    ready = make_map()
+
+    def native_both(kernel_map: nf.KernelMap) -> list[torch.Tensor]:
+        out = convolve(leaf, weight, kernel_map)
+        of_features, of_filters = torch.autograd.grad(out, [leaf, weight], gradient)
+        return [out, of_features, of_filters.permute(2, 0, 1)]
+
+    passes["forward"]["nearfield"] = lambda: [convolve(x, filters, ready)]
+    passes["forward+backward"]["nearfield"] = lambda: native_both(ready)
+    passes["map+forward"]["nearfield"] = lambda: [convolve(x, filters, make_map(forward_only=True))]
+    passes["map+forward+backward"]["nearfield"] = lambda: native_both(make_map())
     for name, library in libraries(options).items():
         layer = library.SubMConv3d(width, width, size, bias=False, indice_key="a").to(x)
         layer.weight.data.copy_(filters.permute(2, 0, 1).reshape(layer.weight.shape))
@@ -119,20 +135,19 @@ def layer_rows(options: argparse.Namespace, sites: torch.Tensor, width: int) -> 
         *plain_gradients(gradient.double(), x.double(), filters.double(), pairs),
     ]
     for name, calls in passes.items():
-        for found, wanted in zip(calls["nearfield"](), expected, strict=False):
-            atol = _TOLERANCES[options.precision] * wanted.abs().max().item()
-            torch.testing.assert_close(found.double().view_as(wanted), wanted, rtol=0, atol=atol)
+        for ours in _OURS:
+            for found, wanted in zip(calls[ours](), expected, strict=False):
+                atol = _TOLERANCES[options.precision] * wanted.abs().max().item()
+                torch.testing.assert_close(
+                    found.double().reshape_as(wanted), wanted, rtol=0, atol=atol
+                )
         yield f"{width} {name}", calls
 
 
 def map_rows(options: argparse.Namespace, sites: torch.Tensor) -> Iterator[Any]:
     """Through the native functions, since spconv's layers cannot do these alone."""
-    batch, *shape = (sites.amax(0) + 1).tolist()
-    grid = {"shape": [(size + 15) // 16 * 16 for size in shape], "batch_size": batch}
-    yield "map", {"nearfield": lambda: nf.submanifold_map(sites, forward_only=True, **grid)}
-    halve = functools.partial(
-        nf.strided_map, sites, kernel_size=2, stride=2, forward_only=True, **grid
-    )
+    yield "map", {"nearfield": lambda: nf.submanifold_map(sites, forward_only=True)}
+    halve = functools.partial(nf.strided_map, sites, kernel_size=2, stride=2, forward_only=True)
     yield "stride2_map", {"nearfield": halve}
     dtype = torch.float16 if options.precision == "fp16" else torch.float32
     x, filters = (
@@ -172,9 +187,9 @@ def report(label: str, calls: Calls, options: argparse.Namespace) -> float | Non
     """Prints a row, and returns the best peer's time over ours."""
     wait = torch.cuda.synchronize if options.device == "cuda" else lambda: None
     times = {name: time_call(f, wait, options.repeat)[0].median_ms for name, f in calls.items()}
-    cells = [f"{times[x]:.4g}" if x in times else "" for x in ("nearfield", "spconv", "PyTorch")]
-    ours = times.pop("nearfield")
-    ratio = min(times.values()) / ours if times else None
+    cells = [f"{times[x]:.4g}" if x in times else "" for x in (*_OURS, *_PEERS)]
+    peers = [times[x] for x in _PEERS if x in times]
+    ratio = min(peers) / next(times[x] for x in _OURS if x in times) if peers else None
     print(f"| {label} | {' | '.join(cells)} | {f'{ratio:.2f}' if ratio else ''} |", flush=True)
     return ratio
 
@@ -195,9 +210,8 @@ def main() -> None:
     torch.manual_seed(0)
     torch.backends.cuda.matmul.allow_tf32 = options.precision == "tf32"
 
-    print(
-        "| Median ms | nearfield | spconv | PyTorch | Best peer / ours |\n|---|---:|---:|---:|---:|"
-    )
+    print("| Median ms |", " | ".join((*_OURS, *_PEERS)), "| Best peer / ours |")
+    print("|---|" + "---:|" * 5)
     ratios = []
     for scene in options.scenes:
         sites = torch.tensor(SCENES[scene](), device=options.device)

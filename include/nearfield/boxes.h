@@ -9,6 +9,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "nearfield/context.h"
 #include "nearfield/export.h"
@@ -16,12 +17,24 @@
 
 namespace nearfield {
 
+struct BoxIouOptions {
+  bool aligned = false;       ///< Pair row i with row i alone, which gives [A].
+  bool intersection = false;  ///< Give the shared area or volume, and not its ratio to the union.
+};
+
 /// [A, B]: intersection over union of the boxes `a`, [A, 5 or 7], with the boxes `b`. It is exactly
 /// 1 for equal boxes, and 0 for those that are apart or have no area.
-NF_API Tensor box_iou(const Context& ctx, const TensorView& a, const TensorView& b);
+NF_API Tensor box_iou(const Context& ctx, const TensorView& a, const TensorView& b,
+                      const BoxIouOptions& options = {});
 
 NF_API void box_iou_into(const Context& ctx, const TensorView& a, const TensorView& b,
-                         const TensorView& out);
+                         const TensorView& out, const BoxIouOptions& options = {});
+
+/// The gradient of sum(box_iou(a, b) * out_gradient) by `a`. For that by `b`, exchange the two and
+/// transpose `out_gradient`. Where two faces coincide, it is the mean of the slopes on either side.
+NF_API Tensor box_iou_backward(const Context& ctx, const TensorView& out_gradient,
+                               const TensorView& a, const TensorView& b,
+                               const BoxIouOptions& options = {});
 
 struct NmsOptions {
   double threshold = 0.5;
@@ -59,5 +72,28 @@ NF_API BoxContents roi_pool(const Context& ctx, const TensorView& points,
 
 NF_API void roi_pool_into(const Context& ctx, const TensorView& points, const TensorView& features,
                           const TensorView& boxes, int64_t nsample, const BoxContents& out);
+
+/// [N] int64: the lowest of the boxes that each point is in or on, or -1. The arguments are those
+/// of `points_in_boxes`.
+NF_API Tensor containing_box(const Context& ctx, const TensorView& points, const TensorView& boxes);
+
+struct BoxCellsOptions {
+  std::vector<int64_t> grid{1};  ///< The cells along a box's own x, y and z: one number, or three.
+  double margin = 0;             ///< Points this far beyond a box's sides join its outer cells.
+  /// Fixes P. The result is the start of the full one, padded with -1.
+  std::optional<int64_t> capacity{};
+};
+
+/// The P pairs of a box and a point in or on it, by box and then by point.
+struct BoxCells {
+  Tensor points;  ///< [P] int64. In a dense batch they count into all B * N.
+  Tensor cells;   ///< [P] int64: the place in a row-major [M, X, Y, Z], or [B, M, X, Y, Z].
+  Tensor count;   ///< 0-d int64: the pairs of the full result.
+};
+
+/// Divides each box into equal cells, and finds the points of each. A `segment_reduce` of their
+/// features by cell is RoI-aware pooling. Waits to learn P, unless `capacity` is set.
+NF_API BoxCells box_cells(const Context& ctx, const TensorView& points, const TensorView& boxes,
+                          const BoxCellsOptions& options = {});
 
 }  // namespace nearfield

@@ -10,10 +10,12 @@
 
 namespace nearfield {
 
-/// Each sum becomes `sum * scale + bias + residual`, and is then activated and rounded once.
+/// Each sum becomes `(sum - mean) / sqrt(variance + epsilon) * scale + bias + residual`, without
+/// the parts that are not given, and is then activated and rounded once.
 struct VoxelConvOptions {
-  std::optional<TensorView> scale{};     ///< [Cout], of any floating-point dtype: a folded norm.
-  std::optional<TensorView> bias{};      ///< Likewise.
+  /// [Cout] each, of any floating-point dtype: all four of a batch norm, or a bias alone.
+  std::optional<TensorView> mean{}, variance{}, scale{}, bias{};
+  double epsilon = 1e-5;                 ///< At least 0.
   std::optional<TensorView> residual{};  ///< [M, Cout], in the dtype of the features.
   double negative_slope = 1;             ///< Scales negative results: 0 makes a ReLU. At least 0.
   /// Lets a GPU cut the factors of float32 products to TF32 (relative errors near 1e-3).
@@ -23,7 +25,8 @@ struct VoxelConvOptions {
 /// out[o] = sum over the map's pairs (i, o) in each cell k of features[i] * filters[k].
 ///
 /// `features` is [N, Cin], `filters` [cells, Cin, Cout] and the result [M, Cout], for the map's N
-/// inputs and M outputs. All have one floating-point dtype; sums are taken in float32, or in
+/// inputs and M outputs. All have one floating-point dtype, except that 16-bit features may have
+/// float32 filters, which are rounded as they are read. Sums are taken in float32, or in
 /// float64 for that. Filters are read in place whatever their strides, so another layout is only a
 /// view. A row without pairs has the sum 0. A filter that is not finite may also spoil rows that
 /// lack its cell. Results are deterministic: the same call on the same device gives the same bits.
@@ -43,7 +46,8 @@ struct VoxelConvBackwardOptions {
   bool allow_tf32 = false;
 };
 
-/// Those that were wanted, in the dtype of the features: [N, Cin], [cells, Cin, Cout] and [Cout].
+/// Those that were wanted: [N, Cin], [cells, Cin, Cout] and [Cout]. The second has the dtype of the
+/// filters, and the others that of the features.
 struct VoxelConvGradients {
   std::optional<Tensor> features, filters, bias;
 };

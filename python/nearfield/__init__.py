@@ -17,6 +17,7 @@ from nearfield._knn_result import KnnResult as KnnResult
 from nearfield._neighbors import Neighbors as Neighbors
 from nearfield._ops.boxes import *  # noqa: F403
 from nearfield._ops.conv import *  # noqa: F403
+from nearfield._ops.curves import *  # noqa: F403
 from nearfield._ops.features import *  # noqa: F403
 from nearfield._ops.grouping import *  # noqa: F403
 from nearfield._ops.indexing import *  # noqa: F403
@@ -25,8 +26,10 @@ from nearfield._ops.pairs import *  # noqa: F403
 from nearfield._ops.ragged import *  # noqa: F403
 from nearfield._ops.sampling import *  # noqa: F403
 from nearfield._ops.search import *  # noqa: F403
+from nearfield._ops.segments import *  # noqa: F403
 from nearfield._ops.trilinear import *  # noqa: F403
 from nearfield._ops.voxel_conv import *  # noqa: F403
+from nearfield._ops.voxel_query import *  # noqa: F403
 from nearfield._ops.voxels import *  # noqa: F403
 from nearfield._spatial_index import SpatialIndex as SpatialIndex
 from nearfield._tensor import asarray as asarray
@@ -58,6 +61,7 @@ if not TYPE_CHECKING:  # Type checkers follow the imports themselves.
     __all__ += _devices.__all__
     __all__ += _ops.boxes.__all__
     __all__ += _ops.conv.__all__
+    __all__ += _ops.curves.__all__
     __all__ += _ops.features.__all__
     __all__ += _ops.grouping.__all__
     __all__ += _ops.indexing.__all__
@@ -66,8 +70,10 @@ if not TYPE_CHECKING:  # Type checkers follow the imports themselves.
     __all__ += _ops.ragged.__all__
     __all__ += _ops.sampling.__all__
     __all__ += _ops.search.__all__
+    __all__ += _ops.segments.__all__
     __all__ += _ops.trilinear.__all__
     __all__ += _ops.voxel_conv.__all__
+    __all__ += _ops.voxel_query.__all__
     __all__ += _ops.voxels.__all__
     __all__.sort()
 

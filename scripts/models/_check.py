@@ -23,8 +23,10 @@ _TOLERANCE = 1e-4
 
 class Case(NamedTuple):
     model: torch.nn.Module
-    # Makes the input and runs the model in training mode. It gives "loss" among other results.
+    # Runs the model in training mode. It gives "loss" among other results.
     forward: Callable[[], Mapping[str, torch.Tensor]]
+    # Runs it in `eval()` mode, without gradients.
+    infer: Callable[[], Mapping[str, torch.Tensor]] = dict
 
 
 Builder = Callable[[Path, torch.device], Case]
@@ -84,9 +86,9 @@ def check(case: Case) -> str:
     state = copy.deepcopy(case.model.state_dict())
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        results, gradients = _step(case)
+        results, gradients = step(case)
         case.model.load_state_dict(state)
-        again, gradients_again = _step(case)
+        again, gradients_again = step(case)
     for name, value in (results | gradients).items():
         if not value.isfinite().all():
             raise AssertionError(f"{name} is not finite")
@@ -104,10 +106,14 @@ def check(case: Case) -> str:
     return f"loss {float(results['loss']):.6f}, {len(gradients)} gradients, {repeats}"
 
 
-def _step(case: Case) -> tuple[dict[str, torch.Tensor], dict[str, torch.Tensor]]:
+def step(case: Case) -> tuple[dict[str, torch.Tensor], dict[str, torch.Tensor]]:
+    """The results of inference and of training, and the gradients."""
     seed()
+    case.model.eval()
+    with torch.no_grad():
+        results = {**case.infer()}
     case.model.train().zero_grad()
-    results = case.forward()
+    results |= case.forward()
     torch.autograd.backward(results["loss"])
     gradients = {
         f"the gradient of {name}": torch.zeros_like(value) if value.grad is None else value.grad

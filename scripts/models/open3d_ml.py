@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from scripts.models._check import Builder, Case, main, redirect_cuda
+from scripts.models._scenes import room, street
 
 _CLOUDS = 2
 # From a LiDAR's axes to a camera's, for row vectors.
@@ -51,39 +52,20 @@ def _batch(model: Any, scenes: list[dict[str, Any]], split: str) -> Any:
     return loaders.ConcatBatcher(model.device, model.cfg.name).collate_fn(items)
 
 
-def _on_faces(rng: np.random.Generator, count: int, size: Any) -> Any:
-    """Points on the faces of a box around the origin."""
-    points = rng.random((count, 3))
-    points[np.arange(count), rng.integers(0, 3, count)] = rng.integers(0, 2, count)
-    return (points - 0.5) * size
-
-
 def _room(number: int, count: int, classes: int) -> dict[str, Any]:
-    rng = np.random.default_rng(number)
-    return {
-        "point": (_on_faces(rng, count, [4, 3, 2.5]) + rng.normal(0, 0.01, (count, 3))).astype(
-            "f4"
-        ),
-        "feat": rng.uniform(0, 255, (count, 3)).astype("f4"),
-        "label": rng.integers(0, classes, count, np.int32),
-    }
+    return dict(zip(("point", "feat", "label"), room(number, count, classes), strict=True))
 
 
 def _street(number: int) -> dict[str, Any]:
-    """The ground, with a row of cars, cyclists and pedestrians on it."""
     box = importlib.import_module("ml3d.datasets.utils").BEVBox3D
-    rng = np.random.default_rng(number)
-    parts, boxes = [rng.uniform([2, -15, -1.75], [38, 15, -1.7], (14000, 3))], []
-    kinds = {"Car": (1.6, 1.5, 3.9), "Cyclist": (0.6, 1.7, 1.8), "Pedestrian": (0.6, 1.7, 0.8)}
-    for place, (kind, (width, height, length)) in enumerate([*kinds.items()] * 2):
-        centre = np.array([6 + 5 * place, rng.uniform(-10, 10), height / 2 - 1.7])
-        parts.append(centre + 0.95 * _on_faces(rng, 700, [width, length, height]))
-        boxes.append(box(centre, [width, height, length], 0.0, kind, 1.0, _WORLD_CAM))
-    points = np.concatenate(parts)
+    points, boxes, kinds = street(number)
     return {
-        "point": np.column_stack([points, rng.random(len(points))]).astype("f4"),
+        "point": points,
         "calib": {"world_cam": _WORLD_CAM},
-        "bounding_boxes": boxes,
+        "bounding_boxes": [
+            box(row[:3], row[[3, 5, 4]], 0.0, kind, 1.0, _WORLD_CAM)
+            for row, kind in zip(boxes, kinds, strict=True)
+        ],
     }
 
 

@@ -25,6 +25,23 @@ NF_INLINE int pop_bit(uint64_t& word) {
   return bit;
 }
 
+/// Puts a zero above each of 32 bits.
+NF_INLINE uint64_t spread_32_bits(uint64_t bits) {
+  bits = (bits | (bits << 16)) & 0x0000ffff0000ffffU;
+  bits = (bits | (bits << 8)) & 0x00ff00ff00ff00ffU;
+  bits = (bits | (bits << 4)) & 0x0f0f0f0f0f0f0f0fU;
+  bits = (bits | (bits << 2)) & 0x3333333333333333U;
+  return (bits | (bits << 1)) & 0x5555555555555555U;
+}
+
+/// Puts two zeros above each of the low 10 bits.
+NF_INLINE uint32_t spread_10_bits(uint32_t bits) {
+  bits = (bits | (bits << 16)) & 0x030000ffU;
+  bits = (bits | (bits << 8)) & 0x0300f00fU;
+  bits = (bits | (bits << 4)) & 0x030c30c3U;
+  return (bits | (bits << 2)) & 0x09249249U;
+}
+
 /// Puts two zeros above each of the low 21 bits.
 NF_INLINE uint64_t spread_21_bits(uint64_t bits) {
   bits = (bits | (bits << 32)) & 0x001f00000000ffffU;

@@ -45,6 +45,15 @@
 /// For long code off the hot path, whose copies would take minutes to compile.
 #define NF_OUTLINE NF_HD __attribute__((noinline))
 
+// A GPU keeps an array in registers only if the loops over it are unrolled.
+#if defined(__CUDA_ARCH__) || defined(__SYCL_DEVICE_ONLY__)
+#define NF_UNROLL_ON_DEVICES _Pragma("unroll")
+#define NF_KEEP_LOOP _Pragma("unroll 1")
+#else
+#define NF_UNROLL_ON_DEVICES
+#define NF_KEEP_LOOP
+#endif
+
 namespace nearfield {
 
 /// For a kernel that may run long. On a CPU it may throw; on a device a kernel runs to its end.

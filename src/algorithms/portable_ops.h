@@ -3,6 +3,7 @@
 #include "algorithms/tables/arrays.h"
 #include "algorithms/tables/boxes.h"
 #include "algorithms/tables/conv.h"
+#include "algorithms/tables/curves.h"
 #include "algorithms/tables/grouping.h"
 #include "algorithms/tables/indexing.h"
 #include "algorithms/tables/lists.h"
@@ -21,7 +22,8 @@ OpTable portable_ops() {
           portable_search_table<Exec>(),   portable_sampling_table<Exec>(),
           portable_grouping_table<Exec>(), portable_forward_table<Exec>(),
           portable_indexing_table<Exec>(), portable_voxel_table<Exec>(),
-          portable_ragged_table<Exec>(),   portable_box_table<Exec>()};
+          portable_ragged_table<Exec>(),   portable_box_table<Exec>(),
+          portable_curve_table<Exec>()};
 }
 
 }  // namespace nearfield

@@ -8,6 +8,7 @@
 #include "core/kernels/arrays.h"
 #include "core/kernels/boxes.h"
 #include "core/kernels/conv.h"
+#include "core/kernels/curves.h"
 #include "core/kernels/grouping.h"
 #include "core/kernels/indexing.h"
 #include "core/kernels/lists.h"
@@ -15,6 +16,7 @@
 #include "core/kernels/sampling.h"
 #include "core/kernels/search.h"
 #include "core/kernels/voxels.h"
+#include "core/segment_ops.h"
 #include "core/voxel_conv_ops.h"
 
 namespace nearfield {
@@ -28,9 +30,11 @@ struct OpTable : ArrayKernels,
                  IndexingKernels,
                  VoxelKernels,
                  RaggedKernels,
-                 BoxKernels {
-  /// Filled in from a translation unit of its own.
+                 BoxKernels,
+                 CurveKernels {
+  // These are filled in from translation units of their own.
   VoxelConvOps voxel_conv{};
+  SegmentOps segments{};
 };
 
 }  // namespace nearfield

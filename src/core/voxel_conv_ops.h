@@ -61,7 +61,7 @@ struct KernelGeometry {
 
 struct VoxelConvArgs {
   Tensor features;
-  TensorView filters;  ///< With any strides.
+  TensorView filters;  ///< With any strides, and perhaps float32 for 16-bit features.
   const CellTable* table = nullptr;
   std::optional<Tensor> scale{}, bias{};  ///< In the dtype of the sums.
   std::optional<Tensor> residual{};
@@ -114,6 +114,10 @@ struct VoxelConvOps {
   /// Fills in the table and, unless they are null, the lists. Waits, and returns false instead if
   /// a row has two pairs in one cell. Null where `continuous_conv` is the faster kernel.
   bool (*tabulate_list)(const Context&, const CellList&, const CellTable&, const PairLists*);
+
+  /// Writes [2, Cout] in the dtype of the sums: the scale and the bias that the options amount to.
+  /// Their arrays have any strides, and no wider dtype.
+  void (*fold_norm)(const Context&, const VoxelConvOptions&, const TensorView& out);
 
   void (*convolve)(const Context&, const VoxelConvArgs&, const TensorView& out);
   void (*filter_gradient)(const Context&, const VoxelFilterGradientArgs&, const TensorView& out);

@@ -4,7 +4,6 @@
 #include "nearfield/copy.h"
 
 namespace nearfield {
-namespace {
 
 std::string element_text(const Context& ctx, const TensorView& values, int64_t position) {
   const DType dtype = values.dtype();
@@ -15,8 +14,6 @@ std::string element_text(const Context& ctx, const TensorView& values, int64_t p
   if (dtype == float64) return text(*host.data<double>());
   return dtype == int32 ? text(*host.data<int32_t>()) : text(*host.data<int64_t>());
 }
-
-}  // namespace
 
 int64_t* ValueChecks::enqueue(Pending pending) {
   if (!device_findings_) {

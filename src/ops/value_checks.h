@@ -10,6 +10,9 @@
 
 namespace nearfield {
 
+/// For a message: one of the row-major float32, float64, int32 or int64 values. Waits.
+std::string element_text(const Context& ctx, const TensorView& values, int64_t position);
+
 /// Checks the values in up to four row-major tensors on the device, for one wait in all.
 class ValueChecks {
  public:

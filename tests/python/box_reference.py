@@ -39,10 +39,14 @@ def _shared_area(polygon, window):
     return sum(_cross(a, b) for a, b in _edges(polygon)) / 2
 
 
-def iou(a, b):
+def intersection(a, b):
     a, b = _solid(a), _solid(b)
     height = max(min(a[2] + a[5], b[2] + b[5]) - max(a[2], b[2]), 0)
-    shared = _shared_area(_corners(a), _corners(b)) * height
+    return _shared_area(_corners(a), _corners(b)) * height
+
+
+def iou(a, b):
+    a, b, shared = _solid(a), _solid(b), intersection(a, b)
     return shared / (np.prod(a[3:6]) + np.prod(b[3:6]) - shared)
 
 
@@ -54,13 +58,30 @@ def nms(overlaps, scores, threshold):
     return np.int64(kept)
 
 
+def contents(points, box, margin=0):
+    """The points in a box, and their places as shares of its sizes."""
+    x, y, z, length, width, height, angle = box.astype(float)
+    offsets = points - np.array([x, y, z])
+    flat = (offsets[:, 0] + 1j * offsets[:, 1]) * cmath.rect(1, -angle)
+    above = (abs(flat.real) <= length / 2 + margin) & (abs(flat.imag) <= width / 2 + margin)
+    inside = np.flatnonzero(above & (offsets[:, 2] >= 0) & (offsets[:, 2] <= height))
+    shares = np.c_[flat.real / length + 0.5, flat.imag / width + 0.5, offsets[:, 2] / height]
+    return inside, shares[inside]
+
+
 def points_in_boxes(points, boxes, nsample):
     indices, counts = np.full((len(boxes), nsample), -1), np.zeros(len(boxes), np.int64)
-    for row, (x, y, z, length, width, height, angle) in enumerate(boxes.astype(float)):
-        offsets = points - np.array([x, y, z])
-        flat = (offsets[:, 0] + 1j * offsets[:, 1]) * cmath.rect(1, -angle)
-        above = (abs(flat.real) <= length / 2) & (abs(flat.imag) <= width / 2)
-        inside = np.flatnonzero(above & (offsets[:, 2] >= 0) & (offsets[:, 2] <= height))[:nsample]
-        if len(inside):
+    for row, box in enumerate(boxes):
+        if len(inside := contents(points, box)[0][:nsample]):
             indices[row], counts[row] = np.resize(inside, nsample), len(inside)
     return indices, counts
+
+
+def box_cells(points, boxes, grid, margin=0):
+    """Rows of point and cell."""
+    pairs = []
+    for row, box in enumerate(boxes):
+        inside, shares = contents(points, box, margin)
+        cells = np.ravel_multi_index((shares * grid).astype(int).T, grid, mode="clip")
+        pairs.append(np.c_[inside, row * np.prod(grid) + cells])
+    return np.concatenate(pairs)

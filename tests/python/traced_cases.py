@@ -186,6 +186,35 @@ def detection(points, queries, features, filters, box):
     ]
 
 
+def box_heads(points, queries, features, filters, box):
+    places, cells = constant(points), cells_of(points)
+    boxes = namespace_of(points).concatenate([queries, queries + 0.5, queries[:, :1]], 1)
+    table = cells[:16, 1].reshape(2, 2, 2, 2)
+    return [
+        nf.box_iou(boxes, boxes[:3] + 0.1),
+        nf.box_iou(boxes, 0.9 * boxes, aligned=True, intersection=True),
+        nf.containing_box(places, constant(boxes)),
+        nf.roi_aware_pool(places, features, constant(boxes[:3]), 2, capacity=30),
+        nf.voxel_query(places, places, cells, table, reach=1, radius=0.5, nsample=2),
+    ]
+
+
+def segments(points, queries, features, filters, box):
+    cells, splits = cells_of(points), [0, 9, points.shape[0]]
+    groups = {"ids": cells[:, 1], "num_segments": 5}
+    means = nf.segment_reduce(features, "mean", splits=splits)
+    return [
+        *nf.segment_reduce(features, "max", return_positions=True, **groups),
+        nf.segment_reduce(points, "prod", **groups),
+        nf.segment_reduce(features, "logsumexp", splits=splits),
+        nf.segment_softmax(features, **groups),
+        nf.segment_expand(means, splits=splits, num_rows=points.shape[0]),
+        nf.segment_ranks(**groups),
+        nf.curve_codes(cells, "morton", bits=2, batch_size=2),
+        nf.curve_order(cells[:, 1:], index_dtype="int32"),
+    ]
+
+
 def cells_of(points):
     xp = namespace_of(points)
     cells = xp.concatenate([points[:, :1] * 2, points * 4], 1)
@@ -223,5 +252,7 @@ FIXED_SHAPES = [
     fixed_voxels,
     detection,
     fixed_sparse_voxels,
+    box_heads,
+    segments,
 ]
 ALL = [*FIXED_SHAPES, unknown_sizes, indexing, voxels, sparse_voxels]

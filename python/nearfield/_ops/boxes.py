@@ -1,10 +1,12 @@
 """Rotated boxes."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
-from nearfield._ops.grouping import spread
-from nearfield._runtime.call import Array, with_record_type
+from nearfield._ops.grouping import gather, spread
+from nearfield._ops.segments import segment_reduce
+from nearfield._runtime.call import Array, as_sequence, shape_of, with_record_type
 from nearfield._runtime.op import (
     Arguments,
     Gradients,
@@ -17,10 +19,18 @@ from nearfield._runtime.op import (
 )
 from nearfield._runtime.tracing import Tracer
 
-__all__ = ["box_iou", "nms", "points_in_boxes", "roi_pool"]
+__all__ = [
+    "box_cells",
+    "box_iou",
+    "containing_box",
+    "nms",
+    "points_in_boxes",
+    "roi_aware_pool",
+    "roi_pool",
+]
 
 
-def box_iou(a: Array, b: Array) -> Array:
+def box_iou(a: Array, b: Array, *, aligned: bool = False, intersection: bool = False) -> Array:
     """Return [A, B]: the intersection over union of each box in `a` with each in `b`.
 
     A flat box is (x, y, size_x, size_y, angle), and a solid one is (x, y, z, size_x, size_y,
@@ -28,9 +38,14 @@ def box_iou(a: Array, b: Array) -> Array:
     from the x axis towards the y axis. A box with a negative size, a NaN or an infinity is empty.
 
     The result has the same bits on every device. It is exactly 1 for equal boxes, and 0 for those
-    that are apart or have no area.
+    that are apart or have no area. It is differentiable once, in both boxes. Where two faces
+    coincide, the gradient is the mean of the slopes on either side.
+
+    Args:
+        aligned: Pair row i with row i alone, which gives [A].
+        intersection: Give the shared area or volume, and not its ratio to the union.
     """
-    return _OVERLAPS.dispatch(a=a, b=b)
+    return _OVERLAPS.dispatch(a=a, b=b, aligned=aligned, intersection=intersection)
 
 
 def nms(boxes: Array, scores: Array, threshold: float, *, capacity: int | None = None) -> Array:
@@ -71,12 +86,106 @@ def roi_pool(points: Array, features: Array, boxes: Array, nsample: int) -> tupl
     return _POOL.dispatch(points=points, features=features, boxes=boxes, nsample=nsample)
 
 
+def containing_box(points: Array, boxes: Array) -> Array:
+    """Return [N] int64: the lowest of the boxes that each point is in or on, or -1.
+
+    The arguments are those of `points_in_boxes`.
+    """
+    return _CONTAINING.dispatch(points=points, boxes=boxes)
+
+
+def box_cells(
+    points: Array,
+    boxes: Array,
+    grid: int | Sequence[int] = 1,
+    *,
+    margin: float = 0.0,
+    capacity: int | None = None,
+) -> tuple[Array, Array, Array]:
+    """Divide each box into equal cells, and list the points in or on it with their cells.
+
+    Args:
+        points: [N, 3], or [B, N, 3] for a dense batch.
+        boxes: [M, 7] or [B, M, 7], as for `box_iou`.
+        grid: The cells along a box's own x, y and z: one number, or three.
+        margin: Points this far beyond a box's sides join its outer cells.
+        capacity: Fix the number of pairs, which saves a wait on a GPU. The result is the start of
+            the full one, padded with -1.
+
+    Returns:
+        Three int64 arrays. The first two have an entry for each pair, by box and then by point: the
+        point, counted through all clouds, and the cell's place in a row-major [..., M, X, Y, Z].
+        The last is the number of pairs in the full result.
+    """
+    return _CELLS.dispatch(
+        points=points, boxes=boxes, grid=as_sequence(grid), margin=margin, capacity=capacity
+    )
+
+
+def roi_aware_pool(
+    points: Array,
+    features: Array,
+    boxes: Array,
+    grid: int | Sequence[int],
+    *,
+    reduce: Literal["max", "min", "mean", "sum"] = "max",
+    capacity: int | None = None,
+) -> Array:
+    """Return [..., M, X, Y, Z, C]: the `features`, [..., N, C], reduced over each cell of each box.
+
+    This is the pooling of Part-A2, with the arguments of `box_cells`. An empty cell gives zeros.
+    The result is differentiable in the features.
+    """
+    indices, cells, _ = box_cells(points, boxes, grid, capacity=capacity)
+    *rows, channels = shape_of(features) or (0,)
+    if rows != list(shape_of(points)[:-1]):
+        raise ValueError(
+            "roi_aware_pool: features must have a row for each point, "
+            f"got shape {tuple(shape_of(features))}"
+        )
+    if len(rows) == 2:
+        features = features.reshape(rows[0] * rows[1], channels)
+    sizes = as_sequence(grid)
+    shape = *shape_of(boxes)[:-1], *(sizes if len(sizes) == 3 else [sizes[0]] * 3)
+    members = gather(features, indices, check=False)
+    pooled = segment_reduce(members, reduce, ids=cells, num_segments=math.prod(shape), check=False)
+    return pooled.reshape(*shape, channels)
+
+
 class _Overlaps(Op[Array]):
-    refused = ("a", "b")
+    differentiable = ("a", "b")
 
     def shapes(self, tracer: Tracer, arguments: Arguments) -> Shapes:
         a, b = arguments["a"], arguments["b"]
-        return [Shaped((a.shape[0], b.shape[0]), compute_dtype(a))]
+        shape = (a.shape[0],) if arguments["aligned"] else (a.shape[0], b.shape[0])
+        return [Shaped(shape, compute_dtype(a))]
+
+    def backward(self, tracer: Tracer, kept: Arguments, gradient: Any, wanted: Names) -> Gradients:
+        options = {name: bool(kept[name]) for name in ("aligned", "intersection")}
+        turned = gradient if kept["aligned"] else gradient.T
+        return {
+            own: _SLOPES.dispatch(out_gradient=weights, a=kept[own], b=kept[other], **options)
+            for own, other, weights in (("a", "b", gradient), ("b", "a", turned))
+            if own in wanted
+        }
+
+
+class _Slopes(Op[Array]):
+    refused = ("out_gradient", "a", "b")
+
+    def shapes(self, tracer: Tracer, arguments: Arguments) -> Shapes:
+        return [shaped_like(arguments["a"])]
+
+
+class _Containing(Op[Array]):
+    def shapes(self, tracer: Tracer, arguments: Arguments) -> Shapes:
+        return [Shaped(tuple(arguments["points"].shape[:-1]), "int64")]
+
+
+class _Cells(Op[tuple[Array, Array, Array]]):
+    def shapes(self, tracer: Tracer, arguments: Arguments) -> Shapes:
+        pairs = Shaped((self.length(tracer, arguments["capacity"]),), "int64")
+        return pairs, pairs, Shaped((), "int64")
 
 
 class _Suppress(Op[Array]):
@@ -110,6 +219,9 @@ class _Pool(Op[tuple[Array, Array]]):
 
 
 _OVERLAPS = _Overlaps("box_iou")
+_SLOPES = _Slopes("box_iou_backward")
+_CONTAINING = _Containing("containing_box")
+_CELLS = _Cells("box_cells")
 _SUPPRESS = _Suppress("nms")
 _CONTENTS = _Contents("points_in_boxes")
 _POOL = _Pool("roi_pool")

@@ -21,7 +21,9 @@ __all__ = ["kernel_pool", "voxel_conv", "voxel_conv_gradients"]
 
 _MAP = ("kernel_map", "num_inputs", "num_outputs", "num_cells", "form")
 _LINEAR = ("features", "filters", "bias")
-_NO_EPILOGUE = dict.fromkeys(["scale", "bias", "residual", "negative_slope"])
+_NORM = ("mean", "variance", "epsilon", "scale")
+_KEPT = (*_MAP, "features", "filters", *_NORM, "negative_slope", "allow_tf32")
+_NO_EPILOGUE = dict.fromkeys([*_NORM, "bias", "residual", "negative_slope"])
 
 
 def voxel_conv(
@@ -29,6 +31,9 @@ def voxel_conv(
     filters: Array,
     kernel_map: KernelMap,
     *,
+    mean: Array | None = None,
+    variance: Array | None = None,
+    epsilon: float = 1e-5,
     scale: Array | None = None,
     bias: Array | None = None,
     residual: Array | None = None,
@@ -37,18 +42,22 @@ def voxel_conv(
 ) -> Array:
     """Sum `features[i] @ filters[k]` over the pairs (i, o) that each output o has in the cells k.
 
-    Each sum becomes `sum * scale + bias + residual`, and is activated and rounded once, all in one
-    kernel. Sums are taken in float32, or in float64 for that. Results and gradients are
-    deterministic: the same call on the same device gives the same bits. It never waits for a GPU.
+    Each sum becomes `(sum - mean) / sqrt(variance + epsilon) * scale + bias + residual`, without
+    the parts that are not given, and is activated and rounded once, all in one kernel. Sums are
+    taken in float32, or in float64 for that. Results and gradients are deterministic: the same call
+    on the same device gives the same bits. It never waits for a GPU.
 
-    Under PyTorch and JAX all arrays get gradients, of any order. Under PyTorch's autocast,
-    features, filters and residual are cast to its dtype.
+    Under PyTorch and JAX all arrays but the variance get gradients, of any order. Under PyTorch's
+    autocast, features, filters and residual are rounded to its dtype.
 
     Args:
         features: [N, Cin], for the map's N inputs.
-        filters: [cells, Cin, Cout], in the dtype of the features. Any strides are read in place.
+        filters: [cells, Cin, Cout], in the dtype of the features. Those of 16 bits also take
+            float32 filters, and round them. Any strides are read in place.
         kernel_map: From `submanifold_map`, `strided_map` or `transposed_map`, or an inverse.
-        scale: [Cout], of any floating-point dtype, such as that of a folded norm.
+        mean: [Cout], of any floating-point dtype, as a batch norm has it for inference.
+        variance: Likewise.
+        scale: Likewise.
         bias: Likewise.
         residual: [M, Cout], in the dtype of the features.
         negative_slope: Scales negative results, so that 0 makes a ReLU.
@@ -62,6 +71,9 @@ def voxel_conv(
     return _CONV.dispatch(
         features=features,
         filters=filters,
+        mean=mean,
+        variance=variance,
+        epsilon=None if variance is None else epsilon,
         scale=scale,
         bias=bias,
         residual=residual,
@@ -82,8 +94,8 @@ def voxel_conv_gradients(
 ) -> dict[str, Array]:
     """The gradients of `(voxel_conv(...) * out_gradient).sum()`, for any kind of array.
 
-    They are those of a call with at most a bias, in the dtype of the features. `wrt` may name
-    "features", "filters" and "bias".
+    They are those of a call with at most a bias. `wrt` may name "features", "filters" and "bias".
+    The filters' has their dtype, and the others that of the features.
     """
     if isinstance(wrt, str) or not set(wrt) <= set(_LINEAR):
         raise ValueError(
@@ -150,35 +162,43 @@ def _gradients(
 
 
 class _Conv(LayerOp[Array]):
-    differentiable = (*_LINEAR, "scale", "residual")
-    refused = ("negative_slope",)
+    differentiable = (*_LINEAR, "mean", "scale", "residual")
+    refused = ("variance", "epsilon", "negative_slope")
 
     def shapes(self, tracer: Tracer, arguments: Arguments) -> Shapes:
         shape = arguments["num_outputs"], arguments["filters"].shape[-1]
         return [shaped_like(arguments["features"], shape)]
 
     def keep(self, arguments: Arguments, results: Sequence[Any]) -> dict[str, Any]:
-        kept = _pick(
-            arguments, *_MAP, "features", "filters", "scale", "negative_slope", "allow_tf32"
-        )
-        return kept | {"out": None if arguments["negative_slope"] is None else results[0]}
+        """Neither the bias nor the residual, and of the rest only what was given."""
+        kept = {name: x for name in _KEPT if (x := arguments[name]) is not None}
+        if "negative_slope" in kept:
+            kept["out"] = results[0]
+        return kept
 
     def backward(self, tracer: Tracer, kept: Arguments, gradient: Any, wanted: Names) -> Gradients:
-        features, filters, scale = kept["features"], kept["filters"], kept["scale"]
-        dtype = dtype_name(features.dtype)
-        if kept["out"] is not None:
-            sloped = tracer.cast(gradient * kept["negative_slope"], dtype)
+        features, filters = kept["features"], kept["filters"]
+        if "out" in kept:
+            sloped = tracer.cast(gradient * kept["negative_slope"], dtype_name(features.dtype))
             gradient = tracer.xp.where(kept["out"] > 0, gradient, sloped)
         found = {"residual": gradient} if "residual" in wanted else {}
-        if scale is None:
+        if kept.keys().isdisjoint(_NORM):
             return found | _gradients(gradient, features, filters, kept, wanted)
-        wide = tracer.cast(gradient, compute_dtype(gradient))
-        scaled = tracer.cast(wide * scale, dtype)
-        found |= _gradients(scaled, features, filters, kept, [x for x in wanted if x != "bias"])
+        sums = compute_dtype(gradient)
+        wide = tracer.cast(gradient, sums)
+        normed = wide
+        if "variance" in kept:
+            normed = wide / tracer.xp.sqrt(tracer.cast(kept["variance"], sums) + kept["epsilon"])
+        of_sums = normed * kept.get("scale", 1)
+        narrow = tracer.cast(of_sums, dtype_name(features.dtype))
+        found |= _gradients(narrow, features, filters, kept, [x for x in wanted if x != "bias"])
         if "bias" in wanted:
             found["bias"] = wide.sum(0)
+        if "mean" in wanted:
+            found["mean"] = -of_sums.sum(0)
         if "scale" in wanted:
-            found["scale"] = (wide * _convolve(features, filters, kept)).sum(0)
+            centred = tracer.cast(_convolve(features, filters, kept), sums) - kept.get("mean", 0)
+            found["scale"] = (normed * centred).sum(0)
         return found
 
 
@@ -188,8 +208,14 @@ class _ConvGradients(LayerOp[Any]):
 
     def shapes(self, tracer: Tracer, arguments: Arguments) -> Shapes:
         features, filters = arguments["features"], arguments["filters"]
-        shapes = zip(_LINEAR, (features.shape, filters.shape, filters.shape[-1:]), strict=True)
-        return [shaped_like(features, x) if arguments[f"of_{name}"] else None for name, x in shapes]
+        shapes = (
+            shaped_like(features),
+            shaped_like(filters),
+            shaped_like(features, filters.shape[-1:]),
+        )
+        return [
+            x if arguments[f"of_{name}"] else None for name, x in zip(_LINEAR, shapes, strict=True)
+        ]
 
     def varies_with(self, arguments: Arguments) -> Sequence[tuple[str, ...]]:
         return [("out_gradient", "filters"), ("out_gradient", "features"), ("out_gradient",)]

@@ -154,3 +154,8 @@ def dtype_name(dtype: Any) -> Any:
     if isinstance(dtype, str):
         return dtype
     return getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
+
+
+def as_sequence(value: Any) -> Sequence[Any]:
+    """For an argument that is one number for all axes, or one for each."""
+    return value if isinstance(value, SEQUENCES) or getattr(value, "ndim", 0) else [value]

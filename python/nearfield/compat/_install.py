@@ -12,11 +12,12 @@ from nearfield.compat._stand_ins import OURS, StandIn, find, module, original, p
 
 
 def install(*names: str) -> None:
-    """Answer to "open3d", "torch_cluster", "pytorch3d", "pointnet2_ops" or "spconv".
+    """Stand in for these libraries, under their own import names.
 
-    Call it before the code that imports them. Where the original is installed too, the rest of it
-    keeps working, except that "spconv" is replaced whole.
-    "torch_cluster" also serves PyG, from 2.8 on as well.
+    They are "spconv", "torch_scatter", "torch_cluster", "pointops", "pcdet" (OpenPCDet's compiled
+    modules), "open3d", "pytorch3d", "pointnet2_ops" and "simple_knn". Call it before the code that
+    imports them. Where the original is installed too, the rest of it keeps working, except that
+    "spconv" is replaced whole. "torch_cluster" also serves PyG, from 2.8 on as well.
     """
     if not names or not all(isinstance(name, str) and name in LIBRARIES for name in names):
         raise ValueError(f"install: names must be some of {list(LIBRARIES)}, got {list(names)}")
@@ -49,6 +50,11 @@ def supplying(table: Mapping[str, str], unless_present: Collection[str] = ()) ->
             before_import(root, partial(make, root))
 
     return Library(install, roots)
+
+
+def _homes(package: str, *submodules: str) -> dict[str, str]:
+    """For a package that we name alike, and those of its submodules that only define its names."""
+    return dict.fromkeys([package, *(f"{package}.{name}" for name in submodules)], package)
 
 
 def _torch_cluster() -> None:
@@ -105,4 +111,28 @@ LIBRARIES = {
     "pytorch3d": Library(_pytorch3d, ["pytorch3d"]),
     "pointnet2_ops": Library(_pointnet2, ["pointnet2_ops"]),
     "spconv": Library(_spconv, ["spconv", "cumm"]),
+    "torch_scatter": supplying(
+        {
+            **_homes("torch_scatter", "scatter", "segment_coo", "segment_csr"),
+            **_homes("torch_scatter.composite", "softmax", "logsumexp", "std"),
+            **_homes("torch_scatter.utils"),
+        }
+    ),
+    "pointops": supplying(_homes("pointops", "functions")),
+    "simple_knn": supplying({"simple_knn": "simple_knn", "simple_knn._C": "simple_knn"}),
+    "pcdet": supplying(
+        {
+            "pcdet.version": "pcdet",
+            "pcdet.ops.bev_pool.bev_pool_ext": "pcdet.bev_pool",
+            **{
+                f"pcdet.ops.{package}{name}.{name}_cuda": f"pcdet.{name}"
+                for package, names in {
+                    "": ("ingroup_inds", "iou3d_nms", "roiaware_pool3d", "roipoint_pool3d"),
+                    "pointnet2.": ("pointnet2_batch", "pointnet2_stack"),
+                }.items()
+                for name in names
+            },
+        },
+        unless_present=["pcdet.version"],
+    ),
 }

@@ -1,5 +1,7 @@
-"""The PointNet++ ops that Open3D and pointnet2_ops share: dense batches, and channels first."""
+"""The PointNet++ ops that several libraries have: dense batches, and channels first."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -7,6 +9,7 @@ import torch
 import nearfield as nf
 from nearfield._ops.grouping import SPREAD
 from nearfield._runtime.call import Call
+from nearfield._runtime.tracing import tracer_of
 from nearfield.compat._errors import require_rank
 
 
@@ -17,6 +20,29 @@ def sample(op: str, points: torch.Tensor, count: int) -> torch.Tensor:
     picks = nf.farthest_point_sample(points, distinct, index_dtype="int32", distinct=False)
     padded = picks if distinct == count else torch.nn.functional.pad(picks, (0, count - distinct))
     return padded.clamp_(min=0)
+
+
+def sample_by_threads(op: str, points: torch.Tensor, count: int, most_threads: int) -> torch.Tensor:
+    """Ties go as in a kernel that shares a cloud among a power of two of threads."""
+    require_rank(op, 3, xyz=points)
+    size = points.shape[1]
+    threads = most_threads if size >= most_threads else size  # A traced size stays free.
+    # A tracer's tensor must not stay in the cache.
+    order = (tie_order if tracer_of(points) else _cached_tie_order)(size, threads, points.device)
+    picks = sample(op, points.detach().index_select(1, order), count)
+    return order.index_select(0, picks.view(-1)).view(picks.shape)
+
+
+def tie_order(size: int, threads: int, device: torch.device) -> torch.Tensor:
+    """By the reversed bits of the thread that has a point, and then by index."""
+    indices = torch.arange(size, device="cpu")
+    keys = torch.zeros_like(indices)
+    for bit in range(threads.bit_length() - 1):
+        keys = 2 * keys + (indices >> bit & 1)
+    return keys.argsort(stable=True).to(device, torch.int32)
+
+
+_cached_tie_order = functools.lru_cache(maxsize=16)(tie_order)
 
 
 def ball_query(points: torch.Tensor, centers: torch.Tensor, radius: float, nsample: int) -> Any:
@@ -53,8 +79,18 @@ def spread(
 ) -> torch.Tensor:
     """The adjoint of `interpolate`, for features of `size` points."""
     require_rank(op, 3, gradient=gradient, indices=indices, weights=weights)
-    batch, channels, _ = gradient.shape
-    call = Call(op, "gradient", gradient)
-    shape = batch, call.integer("size", size), channels
-    arguments = {"values": gradient.transpose(1, 2), "indices": indices, "weights": weights}
-    return channels_first(SPREAD.run(call, arguments | {"shape": shape, "check": True})[0])
+    shape = len(gradient), size, gradient.shape[1]
+    return channels_first(spread_rows(op, gradient.transpose(1, 2), indices, weights, shape))
+
+
+def spread_rows(
+    op: str,
+    values: torch.Tensor,
+    indices: torch.Tensor,
+    weights: torch.Tensor | None,
+    shape: Sequence[int],
+) -> Any:
+    """The adjoint of `nf.interpolate`, or without weights of `nf.gather`. It checks the indices."""
+    call = Call(op, "gradient", values)
+    arguments = {"values": values, "indices": indices, "weights": weights, "check": True}
+    return SPREAD.run(call, arguments | {"shape": [call.integer("size", x) for x in shape]})[0]

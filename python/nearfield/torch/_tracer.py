@@ -38,15 +38,24 @@ class _Compiling(Tracer):
             return self
         return _TRANSFORMING if torch._C._are_functorch_transforms_active() else None
 
-    def autocast(self, first: torch.Tensor, *others: Any) -> Sequence[Any]:
-        """The factors of a product, in the dtype that autocast asks for. It leaves float64."""
+    def autocast(self, features: torch.Tensor, filters: Any, added: Any) -> Sequence[Any]:
+        """In autocast's dtype. It leaves float64, and the op itself rounds float32 filters."""
         if not (
-            torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(first.device.type)
+            torch._C._is_any_autocast_enabled()
+            and torch.is_autocast_enabled(kind := features.device.type)
         ):
-            return first, *others
-        dtype = torch.get_autocast_dtype(first.device.type)
-        narrow = torch.float32, torch.float16, torch.bfloat16
-        return [x.to(dtype) if self.owns(x) and x.dtype in narrow else x for x in (first, *others)]
+            return features, filters, added
+        dtype = torch.get_autocast_dtype(kind)
+        other = torch.float16 if dtype is torch.bfloat16 else torch.bfloat16
+
+        def cast(x: Any, *dtypes: torch.dtype) -> Any:
+            return x.to(dtype) if isinstance(x, torch.Tensor) and x.dtype in dtypes else x
+
+        return (
+            cast(features, torch.float32, other),
+            cast(filters, other),
+            cast(added, torch.float32, other),
+        )
 
     def bind(self, op: Op[Any], flat: list[Any]) -> Any:
         if op.refused and torch.is_grad_enabled():

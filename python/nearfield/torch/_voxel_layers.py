@@ -8,6 +8,7 @@ import nearfield as nf
 from nearfield._ops.kernel_maps import Sizes
 from nearfield.torch._kernel_module import KernelModule
 from nearfield.torch._maps import promise_outputs
+from nearfield.torch._norms import folded, is_affine
 from nearfield.torch._sizes import count, per_axis
 from nearfield.torch._sparse_voxels import History, Kernel, SparseVoxels, Step, _Sites, merged
 
@@ -107,8 +108,8 @@ class _VoxelConv(_VoxelLayer, KernelModule):
             history = merged(history, sites, residual, f"{type(self).__name__}: residual")
             added = residual.features
         operands = voxels.features, self.kernel.flatten(0, -3), kernel_map
-        if norm is None or _is_affine(norm):
-            epilogue = {"bias": self.bias} if norm is None else _folded(norm, self.bias)
+        if norm is None or is_affine(norm):
+            epilogue = {"bias": self.bias} if norm is None else folded(norm, self.bias)
             out = nf.voxel_conv(
                 *operands,
                 residual=added,
@@ -120,20 +121,6 @@ class _VoxelConv(_VoxelLayer, KernelModule):
             out = norm(nf.voxel_conv(*operands, bias=self.bias, allow_tf32=self.allow_tf32))
             out = _activated(out if added is None else out + added.to(out.dtype), negative_slope)
         return SparseVoxels._on(out, sites, history)
-
-
-def _is_affine(norm: torch.nn.Module) -> bool:
-    """Whether it only scales and shifts each channel."""
-    is_batch_norm = type(norm) in (torch.nn.BatchNorm1d, torch.nn.SyncBatchNorm)
-    return is_batch_norm and not norm.training and norm.running_var is not None
-
-
-def _folded(norm: Any, bias: torch.Tensor | None) -> dict[str, Any]:
-    wide = torch.promote_types(norm.running_var.dtype, torch.float32)
-    scale = (norm.running_var.to(wide) + norm.eps).rsqrt()
-    scale = scale if norm.weight is None else scale * norm.weight
-    shift = -scale * (norm.running_mean if bias is None else norm.running_mean.to(wide) - bias)
-    return {"scale": scale, "bias": shift if norm.bias is None else shift + norm.bias}
 
 
 def _activated(features: torch.Tensor, slope: float | None) -> torch.Tensor:

@@ -1,7 +1,9 @@
 #pragma once
 
-// The points in each box: first a bit for each pair, and then the lowest of them in order.
+// Which points are in which boxes. For the lowest points of each box, there is first a bit for each
+// pair.
 
+#include <array>
 #include <cmath>
 #include <cstdint>
 
@@ -11,20 +13,46 @@
 
 namespace nearfield {
 
+/// A box that is ready to test many points.
+template <class T>
+struct BoxFrame {
+  RotatedBox<T> box;
+  Turn<T> turn;
+
+  NF_INLINE static BoxFrame of(const RotatedBox<T>& box) { return {box, Turn<T>::by(box.angle)}; }
+
+  /// On the box's own axes, from the centre of its bottom.
+  [[nodiscard]] NF_INLINE std::array<T, 3> place(const T* point) const {
+    const T x = point[0] - box.x;
+    const T y = point[1] - box.y;
+    return {turn.along(x, y), turn.across(x, y), point[2] - box.bottom};
+  }
+
+  [[nodiscard]] NF_INLINE bool holds(const T* point, T margin = 0) const {
+    const auto [x, y, z] = place(point);
+    return std::fabs(x) <= box.half_x + margin && std::fabs(y) <= box.half_y + margin && z >= 0 &&
+           z <= box.height;
+  }
+};
+
+template <class T, class Exec>
+Scratch<BoxFrame<T>> frame_boxes(Exec& exec, const TensorView& rows) {
+  const T* numbers = rows.data<T>();
+  auto frames = exec.template scratch<BoxFrame<T>>(rows.size() / 7);
+  BoxFrame<T>* frame = frames.get();
+  exec.for_each(
+      "frame_boxes", rows.size() / 7,
+      [=] NF_HD(int64_t i) { frame[i] = BoxFrame<T>::of(RotatedBox<T>::of(numbers + (7 * i), 7)); },
+      30);
+  return frames;
+}
+
 /// Bit i says whether point i is in or on the box, for at most 64 points.
 template <class T>
-NF_INLINE uint64_t points_in(const RotatedBox<T>& box, const T* points, int64_t count) {
-  const auto turn = Turn<T>::by(box.angle);
+NF_INLINE uint64_t points_in(BoxFrame<T> box, const T* points, int64_t count) {
   uint64_t word = 0;
-  for (int64_t i = 0; i < count; ++i, points += 3) {
-    const T x = points[0] - box.x;
-    const T y = points[1] - box.y;
-    const T z = points[2] - box.bottom;
-    if (std::fabs(turn.along(x, y)) <= box.half_x && std::fabs(turn.across(x, y)) <= box.half_y &&
-        z >= 0 && z <= box.height) {
-      word |= uint64_t{1} << i;
-    }
-  }
+  for (int64_t i = 0; i < count; ++i)
+    word |= static_cast<uint64_t>(box.holds(points + (3 * i))) << i;
   return word;
 }
 
@@ -44,8 +72,8 @@ template <class T, class Exec>
 void points_in_boxes_as(Exec& exec, const TensorView& cloud, const TensorView& rows,
                         const BoxContents& out) {
   constexpr int64_t kBatchWords = 1 << 21;  // bounds the scratch memory
-  const auto unpacked = unpack_boxes<T>(exec, rows);
-  const RotatedBox<T>* boxes = unpacked.get();
+  const auto frames = frame_boxes<T>(exec, rows);
+  const BoxFrame<T>* boxes = frames.get();
   const T* points = cloud.data<T>();
   const int64_t num_points = cloud.shape(-2);
   const int64_t num_boxes = out.counts.size();
@@ -85,6 +113,35 @@ void portable_points_in_boxes(const Context& ctx, const TensorView& points, cons
   Exec exec(ctx);
   points.dtype() == float32 ? points_in_boxes_as<float>(exec, points, boxes, out)
                             : points_in_boxes_as<double>(exec, points, boxes, out);
+}
+
+template <class T, class Exec>
+void containing_box_as(Exec& exec, const TensorView& cloud, const TensorView& rows,
+                       const TensorView& out) {
+  const auto frames = frame_boxes<T>(exec, rows);
+  const BoxFrame<T>* boxes = frames.get();
+  const T* points = cloud.data<T>();
+  const int64_t num_boxes = rows.shape(-2);
+  const Divisor per_cloud(cloud.shape(-2));
+  auto* found = out.data<int64_t>();
+  exec.for_each(
+      "containing_box", out.size(),
+      [=] NF_HD(int64_t i) {
+        const BoxFrame<T>* own = boxes + (per_cloud.divide(i) * num_boxes);
+        const std::array<T, 3> point{points[3 * i], points[(3 * i) + 1], points[(3 * i) + 2]};
+        int64_t box = 0;
+        while (box < num_boxes && !own[box].holds(point.data())) ++box;
+        found[i] = box < num_boxes ? box : -1;
+      },
+      2 + (2 * num_boxes));
+}
+
+template <class Exec>
+void portable_containing_box(const Context& ctx, const TensorView& points, const TensorView& boxes,
+                             const TensorView& out) {
+  Exec exec(ctx);
+  points.dtype() == float32 ? containing_box_as<float>(exec, points, boxes, out)
+                            : containing_box_as<double>(exec, points, boxes, out);
 }
 
 }  // namespace nearfield

@@ -9,7 +9,7 @@
 #include "algorithms/boxes/turn.h"
 #include "algorithms/scratch.h"
 #include "algorithms/strided_layout.h"
-#include "nearfield/context.h"
+#include "nearfield/boxes.h"
 
 namespace nearfield {
 
@@ -81,14 +81,24 @@ struct RotatedBox {
     return clamped<T>(sum, 0, smaller(area(), other.area()));
   }
 
-  [[nodiscard]] NF_INLINE T iou(const RotatedBox& other) const {
-    if (!is_near(other)) return 0;
+  [[nodiscard]] NF_INLINE T shared_height(const RotatedBox& other) const {
     const T rise = other.bottom - bottom;
-    const T shared_height =
-        smaller(height - larger<T>(rise, 0), other.height + smaller<T>(rise, 0));
-    if (shared_height <= 0) return 0;
-    const T shared = shared_area(other) * shared_height;
-    return shared > 0 ? shared / ((area() * height) + (other.area() * other.height) - shared) : 0;
+    return smaller(height - larger<T>(rise, 0), other.height + smaller<T>(rise, 0));
+  }
+
+  [[nodiscard]] NF_INLINE T shared_volume(const RotatedBox& other) const {
+    if (!is_near(other)) return 0;
+    const T shared = shared_height(other);
+    return shared > 0 ? shared_area(other) * shared : 0;
+  }
+
+  [[nodiscard]] NF_INLINE T both_volumes(const RotatedBox& other) const {
+    return (area() * height) + (other.area() * other.height);
+  }
+
+  [[nodiscard]] NF_INLINE T iou(const RotatedBox& other) const {
+    const T shared = shared_volume(other);
+    return shared > 0 ? shared / (both_volumes(other) - shared) : 0;
   }
 };
 
@@ -110,7 +120,8 @@ Scratch<RotatedBox<T>> unpack_boxes(Exec& exec, const TensorView& rows,
 }
 
 template <class T, class Exec>
-void box_iou_as(Exec& exec, const TensorView& a, const TensorView& b, const TensorView& out) {
+void box_iou_as(Exec& exec, const TensorView& a, const TensorView& b, BoxIouOptions options,
+                const TensorView& out) {
   const auto row_boxes = unpack_boxes<T>(exec, a);
   const auto column_boxes = unpack_boxes<T>(exec, b);
   const RotatedBox<T>* rows = row_boxes.get();
@@ -121,17 +132,19 @@ void box_iou_as(Exec& exec, const TensorView& a, const TensorView& b, const Tens
       "box_iou", out.size(),
       [=] NF_HD(int64_t pair) {
         int64_t row = pair;
-        const int64_t column = width.split(row);
-        ratios[pair] = rows[row].iou(columns[column]);
+        const RotatedBox<T>& column = columns[options.aligned ? pair : width.split(row)];
+        ratios[pair] =
+            options.intersection ? rows[row].shared_volume(column) : rows[row].iou(column);
       },
       10);
 }
 
 template <class Exec>
 void portable_box_iou(const Context& ctx, const TensorView& a, const TensorView& b,
-                      const TensorView& out) {
+                      const BoxIouOptions& options, const TensorView& out) {
   Exec exec(ctx);
-  out.dtype() == float32 ? box_iou_as<float>(exec, a, b, out) : box_iou_as<double>(exec, a, b, out);
+  out.dtype() == float32 ? box_iou_as<float>(exec, a, b, options, out)
+                         : box_iou_as<double>(exec, a, b, options, out);
 }
 
 }  // namespace nearfield

@@ -16,7 +16,7 @@ namespace nearfield {
 template <class T, class P>
 struct FillCells {
   ConvGeometry<T, P> geometry;
-  Segments segments;
+  ListSegments segments;
   int64_t first_segment;
   const T* features;
   const T* out_gradient;
@@ -27,7 +27,7 @@ struct FillCells {
   NF_INLINE void operator()(int64_t item) const {
     const int64_t slot = item / lanes;
     const int64_t lane = item % lanes;
-    const Segment segment = segments.at(first_segment + slot);
+    const ListSegment segment = segments.at(first_segment + slot);
     const OutputRow<P> row = geometry.output(segment.row);
     const Sampler<T> sampler = geometry.sampler();
     T* own = cells + (slot * geometry.num_cells() * in_channels);
@@ -78,7 +78,7 @@ template <class T, class P, class Exec>
 void filter_gradient_by_slices(Exec& exec, const ConvArgs& args, const ConvGeometry<T, P>& geometry,
                                const TensorView& out_gradient, const TensorView& out) {
   constexpr int64_t kSliceValues = kSliceBytes / sizeof(T);
-  const Segments segments{geometry.splits, geometry.num_rows, geometry.num_pairs};
+  const ListSegments segments{geometry.splits, geometry.num_rows, geometry.num_pairs};
   const int64_t in_channels = args.filters.shape(3);
   const int64_t out_channels = args.filters.shape(4);
   const int64_t width = geometry.num_cells() * in_channels;

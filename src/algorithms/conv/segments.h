@@ -9,13 +9,13 @@
 
 namespace nearfield {
 
-struct Segment {
+struct ListSegment {
   int32_t row;
   Range pairs;  ///< May be empty.
 };
 
 /// Row r starts at segment r + splits[r] / kPairs, so their number is known without a wait.
-struct Segments {
+struct ListSegments {
   static constexpr int64_t kPairs = 512;
 
   const int64_t* splits;
@@ -24,7 +24,7 @@ struct Segments {
 
   [[nodiscard]] NF_INLINE int64_t count() const { return num_rows + (num_pairs / kPairs); }
 
-  [[nodiscard]] NF_INLINE Segment at(int64_t segment) const {
+  [[nodiscard]] NF_INLINE ListSegment at(int64_t segment) const {
     const auto first_of = [&](int64_t row) {
       return row + (clamped<int64_t>(splits[row], 0, num_pairs) / kPairs);
     };

@@ -6,7 +6,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "algorithms/bits.h"
+#include "algorithms/curves/cells.h"
 #include "algorithms/scratch.h"
 #include "algorithms/search/clouds.h"
 #include "algorithms/search/metric.h"
@@ -14,9 +14,7 @@
 namespace nearfield {
 
 /// Orders space by cubic shells around a centre, each twice as wide as the last, and by a Hilbert
-/// curve within each (J. Skilling, Programming the Hilbert curve, 2004). Unlike a curve through the
-/// bounding box, outliers take no resolution from it. It takes a few points at once, since the
-/// steps for one depend on each other.
+/// curve within each. Unlike a curve through the bounding box, outliers take no resolution from it.
 template <int kCount>
 class CurveKeys {
  public:
@@ -39,41 +37,21 @@ class CurveKeys {
     const auto cell = [&](float offset) {
       return static_cast<uint32_t>(clamped((offset * scale) + half, 0.0F, (2 * half) - 1));
     };
-    x_[i] = cell(x);
-    y_[i] = cell(y);
-    z_[i] = cell(z);
+    cells_.axes[0][i] = cell(x);
+    cells_.axes[1][i] = cell(y);
+    cells_.axes[2][i] = cell(z);
   }
 
-  /// Mirrors or exchanges the finer bits, so that each octant is entered at its corner.
-  NF_INLINE void turn() {
-    for (int level = bits_ - 1; level > 0; --level) {
-      const uint32_t below = (1U << level) - 1;
-      const auto turn_by = [&](uint32_t& x, uint32_t& axis) {
-        const uint32_t bit = (axis >> level) & 1U;
-        const uint32_t exchanged = (x ^ axis) & below & (bit - 1);
-        axis ^= exchanged;
-        x ^= exchanged | (below & -bit);
-      };
-      // As one loop, GCC would merge two levels of it and then not vectorise.
-      for (int i = 0; i < kCount; ++i) x_[i] ^= below & -((x_[i] >> level) & 1U);
-      for (int i = 0; i < kCount; ++i) {
-        turn_by(x_[i], y_[i]);
-        turn_by(x_[i], z_[i]);
-      }
-    }
-  }
+  NF_INLINE void turn() { cells_.turn(bits_); }
 
   /// After `turn`. It has `kShellBits + 3 * bits` bits.
   [[nodiscard]] NF_INLINE uint64_t key(int i) const {
-    uint64_t key =
-        (spread_21_bits(x_[i]) << 2) | (spread_21_bits(y_[i]) << 1) | spread_21_bits(z_[i]);
-    for (int step = 1; step < 64; step *= 2) key ^= key >> step;
-    return (static_cast<uint64_t>(shell_[i]) << (3 * bits_)) | key;
+    return (static_cast<uint64_t>(shell_[i]) << (3 * bits_)) | cells_.template hilbert<uint64_t>(i);
   }
 
  private:
   int bits_;
-  std::array<uint32_t, kCount> x_{}, y_{}, z_{};
+  CurveCells<3, kCount> cells_;
   std::array<int, kCount> shell_{};
 };
 

@@ -24,8 +24,8 @@ struct Strip {
 };
 
 /// As [strips, cells, Cin, kStrip], in the type of the sums.
-template <class T, class Exec>
-Scratch<SumOf<T>> filter_strips(Exec& exec, Filters<T> filters, int64_t strips) {
+template <class T, class Exec, class Stored>
+Scratch<SumOf<T>> filter_strips(Exec& exec, Filters<Stored> filters, int64_t strips) {
   const int64_t count = strips * filters.cells * filters.in_channels;
   auto memory = exec.template scratch<SumOf<T>>(count * kStrip);
   SumOf<T>* packed = memory.get();
@@ -36,7 +36,8 @@ Scratch<SumOf<T>> filter_strips(Exec& exec, Filters<T> filters, int64_t strips) 
         const int64_t cell = item / filters.in_channels % filters.cells;
         const int64_t first = item / filters.in_channels / filters.cells * kStrip;
         for (int i = 0; i < kStrip; ++i) {
-          packed[(item * kStrip) + i] = static_cast<SumOf<T>>(filters(cell, in, first + i));
+          packed[(item * kStrip) + i] =
+              static_cast<SumOf<T>>(static_cast<T>(filters(cell, in, first + i)));
         }
       },
       2 * kStrip);
@@ -65,11 +66,14 @@ NF_INLINE Strip<SumOf<T>> sum_cells(const TableView& table, int64_t slot, int64_
 template <class T, class Exec>
 void convolve_elements(Exec& exec, const VoxelConvArgs& args, const TensorView& result) {
   using Sum = SumOf<T>;
-  const auto filters = Filters<T>::of(args.filters);
-  const int64_t strips = ceil_div(filters.out_channels, kStrip);
-  const Scratch<Sum> memory = filter_strips(exec, filters, strips);
+  const int64_t cells = args.filters.shape(0);
+  const int64_t in_channels = args.filters.shape(1);
+  const int64_t out_channels = args.filters.shape(2);
+  const int64_t strips = ceil_div(out_channels, kStrip);
+  const Scratch<Sum> memory = with_filters<T>(
+      args.filters, [&](auto filters) { return filter_strips<T>(exec, filters, strips); });
   const Sum* packed = memory.get();
-  const int64_t depth = filters.cells * filters.in_channels;
+  const int64_t depth = cells * in_channels;
   const TableView table = TableView::of(*args.table);
   const auto epilogue = Epilogue<Sum>::of(args);
   const T* features = elements_of<T>(args.features);
@@ -80,10 +84,10 @@ void convolve_elements(Exec& exec, const VoxelConvArgs& args, const TensorView& 
       [=] NF_HD(int64_t item) {
         const int64_t slot = item / strips;
         const int64_t first = (item % strips) * kStrip;
-        const Strip<Sum> strip = sum_cells(table, slot, filters.cells, features,
-                                           filters.in_channels, packed + (first * depth));
-        for (int i = 0; i < kStrip && first + i < filters.out_channels; ++i) {
-          const int64_t at = (table.order[slot] * filters.out_channels) + first + i;
+        const Strip<Sum> strip =
+            sum_cells(table, slot, cells, features, in_channels, packed + (first * depth));
+        for (int i = 0; i < kStrip && first + i < out_channels; ++i) {
+          const int64_t at = (table.order[slot] * out_channels) + first + i;
           const Sum added = residual != nullptr ? static_cast<Sum>(residual[at]) : 0;
           out[at] = static_cast<T>(epilogue(strip.sums[i], first + i, added));
         }

@@ -89,14 +89,15 @@ void filter_gradient_elements(Exec& exec, const VoxelFilterGradientArgs& args,
         for (int i = 0; i < width; ++i) parts[(line * out_channels) + first + i] = strip.sums[i];
       },
       kStrip + (2 * rows / num_parts));
-  add_parts<T>(exec, parts, num_parts, out);
+  out.dtype() == args.features.dtype() ? add_parts<T>(exec, parts, num_parts, out)
+                                       : add_parts<Sum>(exec, parts, num_parts, out);
 }
 
 template <class Exec>
 void filter_gradient(const Context& ctx, const VoxelFilterGradientArgs& args,
                      const TensorView& out) {
   Exec exec(ctx);
-  with_element_type(out.dtype(), [&]<class T>(std::type_identity<T>) {
+  with_element_type(args.features.dtype(), [&]<class T>(std::type_identity<T>) {
     filter_gradient_elements<T>(exec, args, out);
   });
 }

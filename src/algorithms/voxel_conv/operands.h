@@ -47,6 +47,15 @@ struct Filters {
   }
 };
 
+/// Calls `work` with the filters for features of type `T`.
+template <class T, class Work>
+auto with_filters(const TensorView& filters, Work work) {
+  if constexpr (sizeof(T) < sizeof(float)) {
+    if (filters.dtype() == float32) return work(Filters<float>::of(filters));
+  }
+  return work(Filters<T>::of(filters));
+}
+
 struct TableView {
   const int32_t *order, *sources, *masks;
   int64_t slots;

@@ -2,6 +2,7 @@
 
 #include "algorithms/voxel_conv/convolve.h"
 #include "algorithms/voxel_conv/fill_map.h"
+#include "algorithms/voxel_conv/fold_norm.h"
 #include "algorithms/voxel_conv/gradients.h"
 #include "algorithms/voxel_conv/new_sites.h"
 #include "algorithms/voxel_conv/pool.h"
@@ -16,6 +17,7 @@ VoxelConvOps portable_ops() {
           .fill_map = fill_map<Exec>,
           .clear_unused_pairs = clear_unused_pairs<Exec>,
           .tabulate_list = tabulate_list<Exec, true>,
+          .fold_norm = fold_norm<Exec>,
           .convolve = convolve<Exec>,
           .filter_gradient = filter_gradient<Exec>,
           .bias_gradient = bias_gradient<Exec>,

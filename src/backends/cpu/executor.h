@@ -56,7 +56,7 @@ class Executor : public ExecutorBase {
 
   template <class Body>
   void for_each(const char* /*name*/, int64_t count, const Body& body, int64_t cost = 1) const {
-    for_blocks(count, ceil_div(kTaskNanoseconds, cost), [&](int64_t begin, int64_t end, int) {
+    for_blocks(count, items_per_task(cost), [&](int64_t begin, int64_t end, int) {
       const Body local = body;  // which the compiler knows that no store can change
       for (int64_t i = begin; i < end; ++i) local(i);
     });
@@ -92,6 +92,9 @@ class Executor : public ExecutorBase {
     for (int64_t seen = shared; value > seen && !shared.compare_exchange_weak(seen, value);) {
     }
   }
+
+ protected:
+  static int64_t items_per_task(int64_t cost) { return ceil_div(kTaskNanoseconds, cost); }
 
  private:
   static constexpr int64_t kScratchBlockBytes = 64 << 10;

@@ -9,6 +9,7 @@ OpTable portable_kernels() {
   OpTable ops = portable_ops<Executor>();
   ops.conv = portable_conv_kernels();
   ops.voxel_conv = portable_voxel_conv_kernels();
+  ops.segments = portable_segment_kernels();
   return ops;
 }
 

@@ -10,8 +10,10 @@ OpTable portable_kernels();
 ConvPasses portable_conv_kernels();
 VoxelConvOps portable_voxel_conv_kernels();
 VoxelConvOps voxel_kernels_with_tuned_maps();
+SegmentOps portable_segment_kernels();
 OpTable baseline_kernels();
 #ifdef __x86_64__
+SegmentOps avx2_segment_kernels();
 OpTable avx2_kernels();
 OpTable avx512_kernels();
 #endif

@@ -31,6 +31,9 @@ inline OpTable tuned_kernels() {
   ops.set_rows = set_rows;
   ops.add_rows = add_rows;
   ops.voxel_conv = voxel_conv_entry();
+#if defined(NF_COMPILE_AVX2) || defined(NF_COMPILE_AVX512)
+  ops.segments = avx2_segment_kernels();
+#endif
   return ops;
 }
 

@@ -16,6 +16,7 @@ add_library(
   sampling/farthest.cu
   search/radius_search.cu
   search/select.cu
+  segments.cu
   sort_pieces.cu
   upload.cu)
 nearfield_set_up(nearfield_cuda)

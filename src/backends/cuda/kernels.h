@@ -13,6 +13,7 @@ std::vector<KernelSet> supported_kernel_sets(int device);
 const OpTable& portable_table();
 ConvPasses portable_conv_table();
 VoxelConvOps portable_voxel_conv_table();
+SegmentOps segment_table();
 
 /// As arguments of kernels. A graph keeps those, where for a copy it would keep the host's address.
 void upload_by_value(const Context& ctx, void* device, const void* host, int64_t bytes);

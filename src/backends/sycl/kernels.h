@@ -13,6 +13,7 @@ std::vector<KernelSet> kernel_sets();
 const OpTable& portable_table();
 ConvPasses portable_conv_table();
 VoxelConvOps portable_voxel_conv_table();
+SegmentOps segment_table();
 
 void tuned_continuous_conv(const Context& ctx, const ConvArgs& args, const TensorView& out);
 

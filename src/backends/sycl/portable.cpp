@@ -9,6 +9,7 @@ const OpTable& portable_table() {
     OpTable ops = portable_ops<Executor>();
     ops.conv = portable_conv_table();
     ops.voxel_conv = portable_voxel_conv_table();
+    ops.segments = segment_table();
     return ops;
   }();
   return table;

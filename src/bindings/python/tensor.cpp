@@ -36,6 +36,16 @@ nb::object to_array(const Tensor& tensor, nb::handle dtype, std::optional<bool> 
 /// Python's name for the array's only element.
 nb::object item(const Tensor& tensor) { return to_numpy(tensor).attr("item")(); }
 
+/// NumPy works out the shape, on an array whose elements have no bytes.
+Tensor reshape(const Tensor& tensor, const nb::args& sizes) {
+  const nb::object empty = nb::module_::import_("numpy").attr("empty");
+  const nb::object model = empty(to_tuple(tensor.shape()), nb::list()).attr("reshape")(*sizes);
+  Tensor found = reshaped(Context(tensor.device()), tensor, nb::cast<Shape>(model.attr("shape")));
+  if (!tensor.read_only()) return found;
+  return {{found.data<const void>(), found.shape(), {}, found.dtype(), found.device()},
+          found.owner()};
+}
+
 /// DLPack has no type for records, so they arrive as bytes along one more axis.
 Tensor bytes_to_records(const Tensor& bytes) {
   const int64_t itemsize = bytes.shape(-1);
@@ -77,6 +87,7 @@ void bind_tensor(nb::module_& module) {
             return device == self.device() ? self : copy_to(self, device);
           },
           "device"_a, "Shares the memory if it is on that device already, and else copies it.")
+      .def("reshape", reshape, "As NumPy's. It shares the memory if that is in row-major order.")
       .def("__array__", to_array, "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__int__", [](const Tensor& self) { return nb::int_(item(self)); })
       .def("__index__", [](const Tensor& self) { return to_numpy(self).attr("__index__")(); })

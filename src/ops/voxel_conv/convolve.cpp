@@ -1,5 +1,7 @@
 #include <cmath>
 #include <cstddef>
+#include <utility>
+#include <vector>
 
 #include "core/backend.h"
 #include "core/checker.h"
@@ -21,7 +23,9 @@ Dims check_operands(const Checker& check, const TensorView& features, const Tens
   check.shape("features", features, {dims.inputs, dims.in_channels});
   check.shape("filters", filters, {dims.cells, dims.in_channels, dims.out_channels});
   check.floating("features", features);
-  check.same_dtype("filters", filters, "features", features);
+  if (filters.dtype() != compute_dtype(features.dtype())) {
+    check.same_dtype("filters", filters, "features", features);
+  }
   if (*dims.in_channels > kMostChannels || *dims.out_channels > kMostChannels) {
     check.fail("filters must have at most ", kMostChannels, " channels, got ", filters.shape());
   }
@@ -31,7 +35,9 @@ Dims check_operands(const Checker& check, const TensorView& features, const Tens
 void check_epilogue(const Checker& check, const VoxelConvOptions& options,
                     const TensorView& features, Dims& dims) {
   for (const auto& [name, values] :
-       {Argument{"scale", tensor_in(options.scale)}, Argument{"bias", tensor_in(options.bias)}}) {
+       {Argument{"mean", tensor_in(options.mean)},
+        Argument{"variance", tensor_in(options.variance)},
+        Argument{"scale", tensor_in(options.scale)}, Argument{"bias", tensor_in(options.bias)}}) {
     if (values == nullptr) continue;
     check.shape(name, *values, {dims.out_channels});
     check.floating(name, *values);
@@ -40,9 +46,36 @@ void check_epilogue(const Checker& check, const VoxelConvOptions& options,
     check.shape("residual", *options.residual, {dims.outputs, dims.out_channels});
     check.same_dtype("residual", *options.residual, "features", features);
   }
-  if (options.negative_slope < 0 || !std::isfinite(options.negative_slope)) {
-    check.fail("negative_slope must be finite and at least 0, got ", options.negative_slope);
+  for (const auto& [name, value] :
+       {std::pair("epsilon", options.epsilon), {"negative_slope", options.negative_slope}}) {
+    if (value < 0 || !std::isfinite(value))
+      check.fail(name, " must be finite and at least 0, got ", value);
   }
+}
+
+/// Gives `args` the scale and the bias that the options amount to.
+void set_scale_and_bias(const Context& ctx, VoxelConvOptions options, VoxelConvArgs& args) {
+  const DType sums = compute_dtype(args.features.dtype());
+  if (!options.mean && !options.variance) {
+    args.scale = prepare(ctx, options.scale, sums);
+    args.bias = prepare(ctx, options.bias, sums);
+    return;
+  }
+  std::vector<Tensor> narrowed;
+  for (auto* values : {&options.mean, &options.variance, &options.scale, &options.bias}) {
+    if (*values && (*values)->dtype().itemsize > sums.itemsize) {
+      *values = narrowed.emplace_back(prepare(ctx, **values, sums));
+    }
+  }
+  const int64_t channels = args.filters.shape(2);
+  const Tensor folded = ctx.empty({2, channels}, sums);
+  ops_for(ctx).voxel_conv.fold_norm(ctx, options, folded);
+  const auto row = [&](int64_t at) {
+    std::byte* data = folded.data<std::byte>() + (at * channels * sums.itemsize);
+    return Tensor({data, {channels}, {}, sums, folded.device()}, folded.owner());
+  };
+  args.scale = row(0);
+  args.bias = row(1);
 }
 
 /// Allocates the result if `out` is null.
@@ -57,6 +90,8 @@ Tensor convolve(const Context& ctx, const TensorView& features, const TensorView
   if (out != nullptr) {
     OutputChecks(check, {{"features", &features},
                          {"filters", &filters},
+                         {"mean", tensor_in(options.mean)},
+                         {"variance", tensor_in(options.variance)},
                          {"scale", tensor_in(options.scale)},
                          {"bias", tensor_in(options.bias)},
                          {"residual", tensor_in(options.residual)}})
@@ -66,16 +101,14 @@ Tensor convolve(const Context& ctx, const TensorView& features, const TensorView
     Tensor result = output(ctx, out, shape, dtype);
     if (result.size() == 0) return result;
     const KernelMapParts parts = parts_of(ctx, kernel_map);
-    ops_for(ctx).voxel_conv.convolve(ctx,
-                                     {.features = prepare(ctx, features, dtype),
-                                      .filters = filters,
-                                      .table = &parts.forward,
-                                      .scale = prepare(ctx, options.scale, compute_dtype(dtype)),
-                                      .bias = prepare(ctx, options.bias, compute_dtype(dtype)),
-                                      .residual = prepare(ctx, options.residual, dtype),
-                                      .negative_slope = options.negative_slope,
-                                      .allow_tf32 = options.allow_tf32},
-                                     result);
+    VoxelConvArgs args{.features = prepare(ctx, features, dtype),
+                       .filters = filters,
+                       .table = &parts.forward,
+                       .residual = prepare(ctx, options.residual, dtype),
+                       .negative_slope = options.negative_slope,
+                       .allow_tf32 = options.allow_tf32};
+    set_scale_and_bias(ctx, options, args);
+    ops_for(ctx).voxel_conv.convolve(ctx, args, result);
     return result;
   });
 }
@@ -105,11 +138,13 @@ void describe_ops() {
   };
   describe<Forward>(
       "voxel_conv",
-      join<Forward>({{NF_ARG(features), NF_ARG(filters)},
-                     map_members<Forward>(),
-                     {NF_ARG(scale, .kind = Kind::weights), NF_ARG(bias, .kind = Kind::weights),
-                      NF_ARG(residual), NF_ARG(negative_slope, .presence = Presence::optional),
-                      NF_ARG(allow_tf32)}}),
+      join<Forward>(
+          {{NF_ARG(features), NF_ARG(filters)},
+           map_members<Forward>(),
+           {NF_ARG(mean, .kind = Kind::weights), NF_ARG(variance, .kind = Kind::weights),
+            NF_ARG(epsilon, .presence = Presence::optional), NF_ARG(scale, .kind = Kind::weights),
+            NF_ARG(bias, .kind = Kind::weights), NF_ARG(residual),
+            NF_ARG(negative_slope, .presence = Presence::optional), NF_ARG(allow_tf32)}}),
       {"out"}, [](const Context& ctx, const Forward& call) {
         return results(voxel_conv(ctx, call.features, call.filters, call.map(), call));
       });
@@ -163,12 +198,12 @@ VoxelConvGradients voxel_conv_backward(const Context& ctx, const TensorView& out
   const Shape bias_shape{*dims.out_channels};
   OutputChecks outputs(
       check, {{"out_gradient", &out_gradient}, {"features", &features}, {"filters", &filters}});
-  const auto require = [&](const char* name, const TensorView* given, const Shape& shape) {
-    if (given != nullptr) outputs.require(name, *given, shape, dtype);
+  const auto require = [&](const char* name, const auto& wanted, const Shape& shape, DType type) {
+    if (const TensorView* given = tensor_in(wanted)) outputs.require(name, *given, shape, type);
   };
-  require("the gradient of features", tensor_in(options.features), features.shape());
-  require("the gradient of filters", tensor_in(options.filters), filters.shape());
-  require("the gradient of bias", tensor_in(options.bias), bias_shape);
+  require("the gradient of features", options.features, features.shape(), dtype);
+  require("the gradient of filters", options.filters, filters.shape(), filters.dtype());
+  require("the gradient of bias", options.bias, bias_shape, dtype);
 
   return check.run([&] {
     const VoxelConvOps& ops = ops_for(ctx).voxel_conv;
@@ -176,7 +211,7 @@ VoxelConvGradients voxel_conv_backward(const Context& ctx, const TensorView& out
     const Tensor gradient = prepare(ctx, out_gradient, dtype);
     VoxelConvGradients found{
         .features = gradient_memory(ctx, options.features, features.shape(), dtype),
-        .filters = gradient_memory(ctx, options.filters, filters.shape(), dtype),
+        .filters = gradient_memory(ctx, options.filters, filters.shape(), filters.dtype()),
         .bias = gradient_memory(ctx, options.bias, bias_shape, dtype)};
     if (found.features && found.features->size() > 0) {
       ops.convolve(ctx,

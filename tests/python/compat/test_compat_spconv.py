@@ -155,6 +155,35 @@ def test_autocast_gives_its_own_dtype(x, dtype, size):
     torch.testing.assert_close(out.float(), layer(x).features, rtol=0, atol=tolerance)
 
 
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("after", ["norm relu", "norm", "relu norm", "norm norm relu"])
+@pytest.mark.parametrize("size", [1, 3])
+def test_inference_gives_what_the_modules_give_one_by_one(x, bias, after, size):
+    layers = [spconv.SubMConv3d(4, 6, size, bias=bias)]
+    layers += [
+        torch.nn.ReLU() if name == "relu" else torch.nn.BatchNorm1d(6) for name in after.split()
+    ]
+    network = spconv.SparseSequential(*layers).to(x.features.device).eval()
+    for name, values in network.state_dict().items():
+        if values.ndim == 1:
+            values.uniform_(0.5 if name.endswith("var") else -1, 2)
+    expected = network(x).features
+    with torch.no_grad():
+        torch.testing.assert_close(network(x).features, expected)
+        for layer in layers:
+            seen = []
+            with layer.register_forward_hook(lambda *_, seen=seen: seen.append(1)):
+                torch.testing.assert_close(network(x).features, expected)
+            assert seen == [1]
+
+
+def test_a_norm_in_training_mode_learns_without_gradients(x):
+    norm = torch.nn.BatchNorm1d(6)
+    with torch.no_grad():
+        through(x, spconv.SubMConv3d(4, 6, 3), norm, torch.nn.ReLU())
+    assert norm.num_batches_tracked == 1
+
+
 def test_pooling(torch_device):
     sites = torch.tensor([[0, 0], [0, 1], [0, 2], [0, 3], [2, 4], [-1, 0]], dtype=torch.int32)
     features = torch.tensor(

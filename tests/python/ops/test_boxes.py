@@ -1,8 +1,11 @@
+import functools
+import itertools
+
 import box_reference as reference
 import numpy as np
 import pytest
 import torch
-from checks import assert_equal
+from checks import assert_close, assert_equal
 
 import nearfield as nf
 
@@ -86,8 +89,78 @@ def test_pooled_features_have_a_gradient(torch_device, rng):
     points, boxes = (torch.tensor(array, device=torch_device) for array in (points, boxes))
     features = torch.tensor(rng.random((20, 2)), device=torch_device, requires_grad=True)
     assert torch.autograd.gradcheck(lambda f: nf.roi_pool(points, f, boxes, 3)[0], [features])
-    with pytest.raises(NotImplementedError, match="box_iou"):
-        nf.box_iou(boxes, boxes.clone().requires_grad_())
+    for reduce in ("max", "mean"):
+        pool = functools.partial(nf.roi_aware_pool, points, boxes=boxes, grid=2, reduce=reduce)
+        assert torch.autograd.gradcheck(pool, [features])
+
+
+@pytest.mark.parametrize("columns", [5, 7])
+def test_aligned_boxes_and_intersections(any_device, rng, columns):
+    a, b = (random_boxes(rng, 30, columns, spread=2) for _ in range(2))
+    for intersection, measure in ((False, reference.iou), (True, reference.intersection)):
+        found = nf.box_iou(
+            any_device.put(a), any_device.put(b), aligned=True, intersection=intersection
+        )
+        assert_close(any_device.get(found), np.array([*map(measure, a, b)]), 2e-6)
+        assert_equal(any_device.get(found), nf.box_iou(a, b, intersection=intersection).diagonal())
+
+
+@pytest.mark.parametrize("columns", [5, 7])
+@pytest.mark.parametrize("aligned", [False, True])
+@pytest.mark.parametrize("intersection", [False, True])
+def test_overlaps_have_gradients(torch_device, rng, columns, aligned, intersection):
+    a, b = (random_boxes(rng, x, columns, spread=2, dtype=float) for x in (7, 7 if aligned else 5))
+    a[0, -1], b[0, -1] = 0.5, 0.5
+    leaves = [torch.tensor(x, device=torch_device, requires_grad=True) for x in (a, b)]
+    overlap = functools.partial(nf.box_iou, aligned=aligned, intersection=intersection)
+    assert torch.autograd.gradcheck(overlap, leaves)
+
+
+def test_a_box_that_has_reached_its_target_stays(torch_device, rng):
+    boxes = torch.tensor(random_boxes(rng, 20, 7), device=torch_device, requires_grad=True)
+    (gradient,) = torch.autograd.grad(nf.box_iou(boxes, boxes.detach(), aligned=True).sum(), boxes)
+    assert gradient.abs().max() < 1e-5
+    with pytest.raises(NotImplementedError, match="box_iou_backward"):
+        torch.autograd.grad(nf.box_iou(boxes, boxes).sum(), boxes, create_graph=True)
+
+
+@pytest.mark.parametrize("size", [0, 700])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_box_and_the_cell_of_each_point(any_device, rng, size, dtype):
+    points, grid = (rng.random((2, size, 3)) * 5).astype(dtype), (2, 3, 4)
+    boxes = random_boxes(rng, 24, 7, dtype=dtype).reshape(2, 12, 7)
+    arrays = any_device.put(points), any_device.put(boxes)
+    lowest = np.full((2, size), -1)
+    for cloud, box in itertools.product(range(2), reversed(range(12))):
+        lowest[cloud, reference.contents(points[cloud], boxes[cloud, box])[0]] = box
+    assert_equal(any_device.get(nf.containing_box(*arrays)), lowest)
+    pairs = [
+        reference.box_cells(points[x], boxes[x], grid, 0.25) + x * np.array([size, 12 * 24])
+        for x in range(2)
+    ]
+    pairs = np.concatenate(pairs)
+    for capacity in (None, 0, 50, 5000):
+        *found, count = map(
+            any_device.get, nf.box_cells(*arrays, grid, margin=0.25, capacity=capacity)
+        )
+        padded = pairs if capacity is None else np.r_[pairs, np.full((capacity, 2), -1)][:capacity]
+        assert_equal(np.stack(found, 1), padded)
+        assert count == len(pairs)
+
+
+@pytest.mark.parametrize("reduce", ["max", "mean"])
+def test_roi_aware_pooling(any_device, rng, reduce):
+    points, features = (np.float32(rng.normal(2, 1, (2, 500, x))) for x in (3, 4))
+    boxes = random_boxes(rng, 10, 7, spread=3).reshape(2, 5, 7)
+    expected = np.zeros((2, 5 * 8, 4))
+    for cloud in range(2):
+        indices, cells = reference.box_cells(points[cloud], boxes[cloud], (2, 2, 2)).T
+        for cell in np.unique(cells):
+            expected[cloud, cell] = getattr(np, reduce)(features[cloud, indices[cells == cell]], 0)
+    for part in (slice(None), 1):
+        arrays = (any_device.put(x[part]) for x in (points, features, boxes))
+        found = any_device.get(nf.roi_aware_pool(*arrays, 2, reduce=reduce))
+        assert_close(found, expected.reshape(2, 5, 2, 2, 2, 4)[part], 1e-6)
 
 
 FLAT, SOLID = np.ones((2, 5), np.float32), np.ones((2, 7), np.float32)
@@ -103,6 +176,15 @@ FLAT, SOLID = np.ones((2, 5), np.float32), np.ones((2, 7), np.float32)
         ("nms", (FLAT, FLAT[:, 0], np.nan), ValueError, "threshold must be a number"),
         ("points_in_boxes", (FLAT[:, :3], FLAT, 1), ValueError, "boxes must have shape"),
         ("points_in_boxes", (FLAT[:, :3], SOLID, 0), ValueError, "nsample must be at least 1"),
+        ("box_cells", (FLAT[:, :3], SOLID, 0), ValueError, "grid must be at least 1"),
+        ("box_cells", (FLAT[:, :3], SOLID, (1, 2)), ValueError, "grid must be 1 or 3 numbers"),
+        ("box_cells", (FLAT[:, :3], SOLID, 2**30), ValueError, "the boxes must have at most"),
+        (
+            "roi_aware_pool",
+            (FLAT[:, :3], FLAT[:1], SOLID, 1),
+            ValueError,
+            "features must have a row",
+        ),
         ("roi_pool", (FLAT[:, :3], FLAT[:1], SOLID, 1), ValueError, "features must have shape"),
     ],
 )

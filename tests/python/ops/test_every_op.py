@@ -70,12 +70,28 @@ def ragged(features, splits, **_):
     return [nf.ragged_sum(features, splits), nf.ragged_to_dense(features, splits, 5)]
 
 
+def segments(features, splits, sites, **_):
+    groups = {"ids": sites[:, 0], "num_segments": 9}
+    largest = nf.segment_reduce(features, "max", splits=splits, return_positions=True)
+    return [
+        *largest,
+        nf.segment_reduce(features, "mean", **groups),
+        nf.segment_softmax(features, **groups),
+        nf.segment_expand(largest[0], splits=splits),
+        nf.segment_ranks(**groups),
+        nf.curve_codes(sites, batch_size=9),
+        nf.curve_order(sites, batch_size=9),
+    ]
+
+
 def detection(points, features, boxes, scores, **_):
     return [
         nf.box_iou(boxes, boxes),
         nf.nms(boxes, scores, 0.1),
         *nf.points_in_boxes(points, boxes, 3),
         *nf.roi_pool(points, features, boxes, 3),
+        nf.containing_box(points, boxes),
+        nf.roi_aware_pool(points, features, boxes, 2),
     ]
 
 
@@ -84,7 +100,7 @@ def trilinear(points, grid, **_):
 
 
 PROGRAMS = [searches, sampling, grouping, convolutions, geometry, voxels, sparse_voxels, ragged]
-every_program = pytest.mark.parametrize("program", [*PROGRAMS, detection, trilinear])
+every_program = pytest.mark.parametrize("program", [*PROGRAMS, segments, detection, trilinear])
 
 
 @every_program
@@ -110,7 +126,8 @@ def test_no_points_give_results_of_the_usual_form(any_device, rng, program):
 
 
 @pytest.mark.parametrize(
-    "program", [grouping, convolutions, voxels, sparse_voxels, ragged, detection, trilinear]
+    "program",
+    [grouping, convolutions, voxels, sparse_voxels, ragged, segments, detection, trilinear],
 )
 def test_no_points_give_gradients_of_zero(torch_device, rng, program):
     arrays = {name: torch.tensor(x, device=torch_device) for name, x in arrays_for(rng, 0).items()}

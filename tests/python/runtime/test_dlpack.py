@@ -60,6 +60,21 @@ def test_every_dtype_survives_a_round_trip(device, dtype):
     np.testing.assert_array_equal(np.from_dlpack(tensor, device="cpu"), array, strict=True)
 
 
+@pytest.mark.parametrize("step", [1, -2])
+def test_a_tensor_is_reshaped_as_numpy_does_it(any_device, step):
+    array = np.arange(24.0).reshape(4, 6)[:, ::step]
+    tensor = nf.asarray(array, device=any_device.name)
+    for shape in [(2, -1, 3), ((array.size,),)]:
+        np.testing.assert_array_equal(tensor.reshape(*shape).numpy(), array.reshape(*shape))
+    with pytest.raises(ValueError, match="cannot reshape"):
+        tensor.reshape(5)
+
+
+def test_a_reshaped_tensor_stays_read_only():
+    array = np.frombuffer(bytes(8), np.uint8)
+    assert not nf.asarray(array).reshape(2, 4).numpy().flags.writeable
+
+
 @pytest.mark.parametrize("shape", [(), (0,), (3, 0, 2)])
 def test_empty_and_scalar_tensors_keep_their_shape(device, shape):
     tensor = nf.from_dlpack(nf.asarray(np.full(shape, 7, np.int16), device=device.name))

@@ -1,13 +1,11 @@
 """Points are [B, N, 3], features [B, C, N], and indices int32 and local to each cloud."""
 
-import functools
 from typing import Any
 
 import torch
 
-from nearfield._runtime.tracing import tracer_of
 from nearfield.compat import _pointnet
-from nearfield.compat._errors import raising, require_rank
+from nearfield.compat._errors import raising
 
 __all__ = [
     "BallQuery",
@@ -30,24 +28,7 @@ __all__ = [
 @raising(RuntimeError)
 def furthest_point_sample(xyz: torch.Tensor, npoint: int) -> torch.Tensor:
     """[B, npoint], starting at 0. Ties go as in the original's kernel."""
-    require_rank("furthest_point_sample", 3, xyz=xyz)
-    # A tracer's tensor must not stay in the cache.
-    find_order = _tie_order if tracer_of(xyz) else _cached_tie_order
-    order = find_order(xyz.shape[1], xyz.device)
-    picks = _pointnet.sample("furthest_point_sample", xyz.detach().index_select(1, order), npoint)
-    return order.index_select(0, picks.view(-1)).view(picks.shape)
-
-
-def _tie_order(size: int, device: torch.device) -> torch.Tensor:
-    """By the reversed bits of the thread that the original gives a point, and then by index."""
-    indices = torch.arange(size, device="cpu")
-    keys = torch.zeros_like(indices)
-    for bit in range(9 if size >= 512 else size.bit_length() - 1):  # A traced size stays free.
-        keys = 2 * keys + (indices >> bit & 1)
-    return keys.argsort(stable=True).to(device, torch.int32)
-
-
-_cached_tie_order = functools.lru_cache(maxsize=16)(_tie_order)
+    return _pointnet.sample_by_threads("furthest_point_sample", xyz, npoint, 512)
 
 
 @raising(RuntimeError)

@@ -27,12 +27,12 @@ inline constexpr int64_t kPanelBytes = 16 << 10;
 inline constexpr int64_t kTileBytes = 256 << 10;
 
 /// As [Cin, width], in the order in which the filters lie in memory.
-template <class T>
-void pack_panel(const voxel::Filters<T> filters, int64_t cell, int64_t first, int64_t width,
+template <class T, class Stored>
+void pack_panel(const voxel::Filters<Stored> filters, int64_t cell, int64_t first, int64_t width,
                 SumOf<T>* to) {
-  const T* from = filters.data + (cell * filters.cell_stride) + (first * filters.out_stride);
+  const Stored* from = filters.data + (cell * filters.cell_stride) + (first * filters.out_stride);
   const int64_t used = smaller(width, filters.out_channels - first);
-  if (filters.out_stride == 1) {
+  if (std::is_same_v<T, Stored> && filters.out_stride == 1) {
     for (int64_t in = 0; in < filters.in_channels; ++in) {
       widen_row(from + (in * filters.in_stride), used, to + (in * width));
     }
@@ -42,14 +42,14 @@ void pack_panel(const voxel::Filters<T> filters, int64_t cell, int64_t first, in
   for (int64_t out = 0; out < used; ++out, from += filters.out_stride) {
     NF_PRAGMA(GCC unroll 4)
     for (int64_t in = 0; in < filters.in_channels; ++in) {
-      to[(in * width) + out] = static_cast<SumOf<T>>(from[in * filters.in_stride]);
+      to[(in * width) + out] = static_cast<SumOf<T>>(static_cast<T>(from[in * filters.in_stride]));
     }
   }
 }
 
 /// As [cells, panels, Cin, width of the panel]. The last panel may have fewer vectors.
-template <class T>
-Scratch<SumOf<T>> pack_panels(Executor& exec, const voxel::Filters<T>& filters) {
+template <class T, class Stored>
+Scratch<SumOf<T>> pack_panels(Executor& exec, const voxel::Filters<Stored>& filters) {
   using Sum = SumOf<T>;
   const int64_t columns = whole_vectors<Sum>(filters.out_channels);
   const int64_t cell_size = filters.in_channels * columns;
@@ -58,8 +58,8 @@ Scratch<SumOf<T>> pack_panels(Executor& exec, const voxel::Filters<T>& filters) 
   exec.for_blocks(filters.cells, cells_per_task, [&](int64_t begin, int64_t end, int) {
     for (int64_t cell = begin; cell < end; ++cell) {
       for (int64_t first = 0; first < columns; first += kPanelWidth<Sum>) {
-        pack_panel(filters, cell, first, smaller(kPanelWidth<Sum>, columns - first),
-                   packed.get() + (cell * cell_size) + (first * filters.in_channels));
+        pack_panel<T>(filters, cell, first, smaller(kPanelWidth<Sum>, columns - first),
+                      packed.get() + (cell * cell_size) + (first * filters.in_channels));
       }
     }
   });
@@ -222,16 +222,17 @@ template <class T>
 void convolve(const Context& ctx, const VoxelConvArgs& args, const TensorView& out) {
   using Sum = SumOf<T>;
   Executor exec(ctx);
-  const auto filters = voxel::Filters<T>::of(args.filters);
-  const Scratch<Sum> panels = pack_panels(exec, filters);
+  const Scratch<Sum> panels = voxel::with_filters<T>(
+      args.filters, [&](const auto& filters) { return pack_panels<T>(exec, filters); });
+  const int64_t out_channels = out.shape(1);
   const int64_t rows = out.shape(0);
-  const int64_t columns = whole_vectors<Sum>(filters.out_channels);
+  const int64_t columns = whole_vectors<Sum>(out_channels);
 
   const auto epilogue = voxel::Epilogue<Sum>::of(args);
   std::vector<Sum> scale(columns, 1);
   std::vector<Sum> bias(columns, 0);
-  if (epilogue.scale != nullptr) std::copy_n(epilogue.scale, filters.out_channels, scale.begin());
-  if (epilogue.bias != nullptr) std::copy_n(epilogue.bias, filters.out_channels, bias.begin());
+  if (epilogue.scale != nullptr) std::copy_n(epilogue.scale, out_channels, scale.begin());
+  if (epilogue.bias != nullptr) std::copy_n(epilogue.bias, out_channels, bias.begin());
 
   // Several tiles for each thread even out their ends. Shorter ones would mostly load filters.
   constexpr int64_t kLeastRows = 64;
@@ -242,9 +243,9 @@ void convolve(const Context& ctx, const VoxelConvArgs& args, const TensorView& o
                        .residual = args.residual ? voxel::elements_of<T>(*args.residual) : nullptr,
                        .panels = panels.get(),
                        .out = voxel::elements_of<T>(out),
-                       .cells = filters.cells,
-                       .in_channels = filters.in_channels,
-                       .out_channels = filters.out_channels,
+                       .cells = args.filters.shape(0),
+                       .in_channels = args.filters.shape(1),
+                       .out_channels = out_channels,
                        .columns = columns,
                        .tile_rows = clamped<int64_t>(tile_steps, 1, 8) * kLeastRows,
                        .has_epilogue = args.residual || !epilogue.changes_nothing(),

@@ -51,7 +51,8 @@ struct GradientJob {
 
   voxel::PairsView lists;
   const T *features, *gradients;
-  T* out;
+  void* out;
+  bool keeps_sums;  ///< Whether `out` has their type, and not the features'.
   int64_t in_channels, out_channels;
 
   [[nodiscard]] int64_t rows() const { return in_channels + (in_channels % 2); }
@@ -123,8 +124,9 @@ struct GradientJob {
 
   void write(int cell, const Sum* sums) const {
     for (int64_t in = 0; in < in_channels; ++in) {
-      narrow_row(sums + (in * columns()), out_channels,
-                 out + (((cell * in_channels) + in) * out_channels));
+      const int64_t at = ((cell * in_channels) + in) * out_channels;
+      keeps_sums ? narrow_row(sums + (in * columns()), out_channels, static_cast<Sum*>(out) + at)
+                 : narrow_row(sums + (in * columns()), out_channels, static_cast<T*>(out) + at);
     }
   }
 };
@@ -137,7 +139,8 @@ void filter_gradient(const Context& ctx, const VoxelFilterGradientArgs& args,
   const GradientJob<T> job{.lists = voxel::PairsView::of(args, out.shape(0)),
                            .features = voxel::elements_of<T>(args.features),
                            .gradients = voxel::elements_of<T>(args.out_gradient),
-                           .out = voxel::elements_of<T>(out),
+                           .out = out.data(),
+                           .keeps_sums = out.dtype() != args.features.dtype(),
                            .in_channels = out.shape(1),
                            .out_channels = out.shape(2)};
   const int64_t size = job.part_size();

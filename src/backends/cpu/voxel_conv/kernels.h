@@ -15,7 +15,7 @@ inline VoxelConvOps tuned_voxel_kernels() {
   };
   ops.filter_gradient = [](const Context& ctx, const VoxelFilterGradientArgs& args,
                            const TensorView& out) {
-    voxel::with_element_type(out.dtype(), [&]<class T>(std::type_identity<T>) {
+    voxel::with_element_type(args.features.dtype(), [&]<class T>(std::type_identity<T>) {
       sparse::filter_gradient<T>(ctx, args, out);
     });
   };

@@ -1,5 +1,8 @@
 // Brings rows and filters into the forms that the kernels read.
 
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
 #include "backends/cuda/tf32.cuh"
 #include "backends/cuda/voxel_conv/launches.cuh"
 #include "backends/cuda/voxel_conv/tile_order.cuh"
@@ -9,12 +12,23 @@ namespace {
 
 constexpr int kThreads = 256;
 
+/// The bits of a stored weight as a factor of this type, which has the same size or half of it.
+template <class Bits, class Stored>
+__device__ Bits factor_of(Stored weight, Factors factors) {
+  if constexpr (sizeof(Bits) < sizeof(Stored)) {
+    return factors == Factors::float16 ? __half_as_ushort(__float2half_rn(weight))
+                                       : __bfloat16_as_ushort(__float2bfloat16_rn(weight));
+  } else {
+    return sizeof(Bits) == 4 && factors == Factors::tf32 ? rounded_to_tf32(weight) : weight;
+  }
+}
+
 /// A block's threads are consecutive units of one chunk of one cell. The first block orders the
 /// tiles instead.
-template <class Bits>
+template <class Bits, class Stored>
 __global__ void __launch_bounds__(kThreads)
-    pack_filter_kernel(const voxel::Filters<Bits> filters, int columns, int chunk_units, bool round,
-                       uint4* packed, const TileOrder order) {
+    pack_filter_kernel(const voxel::Filters<Stored> filters, int columns, int chunk_units,
+                       Factors factors, uint4* packed, const TileOrder order) {
   if (blockIdx.z == 0) {
     if (order.tiles != nullptr && blockIdx.x == 0 && blockIdx.y == 0) {
       order_tiles<kThreads>(order);
@@ -33,8 +47,7 @@ __global__ void __launch_bounds__(kThreads)
   std::array<Bits, kPerUnit> values;
 #pragma unroll
   for (int i = 0; i < kPerUnit; ++i) {
-    values[i] = filters(cell, first + i, channel);
-    if (sizeof(Bits) == 4 && round) values[i] = rounded_to_tf32(values[i]);
+    values[i] = factor_of<Bits>(filters(cell, first + i, channel), factors);
   }
   const int64_t chunk = (cell * gridDim.y) + blockIdx.y;
   packed[(chunk * columns * chunk_units) + item] = bits_as<uint4>(values);
@@ -70,14 +83,17 @@ PackedFilter pack_filter(Executor& exec, const TensorView& filters, Factors fact
   const LaunchShape shape{
       dim3(blocks_for(columns * chunk_units, kThreads), chunks, static_cast<unsigned>(1 + cells)),
       kThreads};
-  if (bytes_of(factors) == 2) {
-    exec.launch("pack_filter", pack_filter_kernel<uint16_t>, shape,
-                voxel::Filters<uint16_t>::of(filters), columns, chunk_units, false, memory.get(),
+  const auto launch = [&]<class Bits, class Stored>(Bits, Stored) {
+    exec.launch("pack_filter", pack_filter_kernel<Bits, Stored>, shape,
+                voxel::Filters<Stored>::of(filters), columns, chunk_units, factors, memory.get(),
                 order);
+  };
+  if (bytes_of(factors) == 4) {
+    launch(uint32_t{}, uint32_t{});
+  } else if (filters.dtype() == float32) {
+    launch(uint16_t{}, float{});
   } else {
-    exec.launch("pack_filter", pack_filter_kernel<uint32_t>, shape,
-                voxel::Filters<uint32_t>::of(filters), columns, chunk_units,
-                factors == Factors::tf32, memory.get(), order);
+    launch(uint16_t{}, uint16_t{});
   }
   return {reinterpret_cast<const char*>(memory.get()), chunks, columns};
 }

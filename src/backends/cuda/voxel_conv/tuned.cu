@@ -49,7 +49,8 @@ void convolve(const Context& ctx, const VoxelConvArgs& args, const TensorView& o
 template <TensorCores kCores>
 void filter_gradient(const Context& ctx, const VoxelFilterGradientArgs& args,
                      const TensorView& out) {
-  const std::optional<Factors> factors = factors_for(kCores, out.dtype(), args.allow_tf32);
+  const std::optional<Factors> factors =
+      factors_for(kCores, args.features.dtype(), args.allow_tf32);
   if (!factors) return portable_table().voxel_conv.filter_gradient(ctx, args, out);
   Executor exec(ctx);
   Scratch<uint16_t> padded_features;

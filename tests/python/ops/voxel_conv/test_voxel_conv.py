@@ -103,6 +103,46 @@ def test_the_epilogue(device, rng, slope):
     assert_close(device.get(out), np.where(expected < 0, slope * expected, expected), 1e-6)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("names", ["mean", "variance", "mean variance scale bias"])
+def test_a_batch_norm_is_folded(device, rng, dtype, names):
+    sites, arrays = small_layer(rng)
+    operands = (
+        *device.put_all({x: arrays[x] for x in ("features", "filters")}).values(),
+        nf.submanifold_map(device.put(sites)),
+    )
+    given = {name: rng.uniform(0.5, 2, 11).astype(dtype) for name in names.split()}
+    norm = {"mean": 0, "variance": 0.75, "scale": 1, "bias": 0}
+    norm |= {name: x.astype(np.float64) for name, x in given.items()}
+    plain = device.get(nf.voxel_conv(*operands)).astype(np.float64)
+    normed = (plain - norm["mean"]) / np.sqrt(norm["variance"] + 0.25)
+
+    out = nf.voxel_conv(*operands, epsilon=0.25, **device.put_all(given))
+
+    assert_close(device.get(out), normed * norm["scale"] + norm["bias"], 1e-6)
+
+
+@pytest.mark.parametrize("channels", [(5, 11), (64, 96)])
+def test_float32_filters_are_rounded_for_narrow_features(device, rng, channels):
+    sites = distinct_sites(rng, 900, (9, 9, 9))
+    kernel_map = nf.submanifold_map(device.put(sites))
+    features, gradient = (rng.normal(size=(900, x)).astype(np.float16) for x in channels)
+    filters = rng.normal(size=(27, *channels)).astype(np.float32)
+
+    def results(dtype, weights):
+        given = [device.put(x) for x in (gradient.astype(dtype), features.astype(dtype), weights)]
+        found = nf.voxel_conv_gradients(*given, kernel_map)
+        found["out"] = nf.voxel_conv(*given[1:], kernel_map)
+        return {name: device.get(x) for name, x in found.items()}
+
+    mixed, narrow = results(np.float16, filters), results(np.float16, filters.astype(np.float16))
+
+    assert_equal(mixed["out"], narrow["out"])
+    assert_equal(mixed["features"], narrow["features"])
+    assert mixed["filters"].dtype == np.float32
+    assert_close(mixed["filters"], results(np.float64, filters.astype(np.float64))["filters"])
+
+
 def test_bfloat16_is_summed_in_float32(torch_device, rng):
     sites, arrays = small_layer(rng)
     kernel_map = nf.submanifold_map(torch.tensor(sites, device=torch_device))
@@ -145,17 +185,18 @@ def test_all_gradients_of_two_orders_with_repeats_and_padding(torch_device, rng,
     if kind != "submanifold":
         kernel_map = nf.strided_map(sites, kernel_size=3, stride=2, padding=1, capacity=6)
         kernel_map = kernel_map.inverse() if kind == "inverse" else kernel_map
-    shapes = (kernel_map.num_inputs, 2), (9, 2, 2), 2, 2, (kernel_map.num_outputs, 2)
+    shapes = (kernel_map.num_inputs, 2), (9, 2, 2), 2, 2, (kernel_map.num_outputs, 2), 2
     leaves = [
         torch.tensor(rng.normal(size=x), device=torch_device).requires_grad_() for x in shapes
     ]
 
-    def layer(features, filters, bias, scale=None, residual=None):
-        options = {"bias": bias, "scale": scale, "residual": residual}
+    def layer(features, filters, bias, scale=None, residual=None, mean=None):
+        options = {"bias": bias, "scale": scale, "residual": residual, "mean": mean}
+        options["variance"] = None if mean is None else mean.new_tensor([0.5, 3])
         slope = None if scale is None else 0.2
         return nf.voxel_conv(features, filters, kernel_map, negative_slope=slope, **options) ** 2
 
-    for inputs in (leaves[:3], leaves):
+    for inputs in (leaves[:3], leaves[:5], leaves):
         assert torch.autograd.gradcheck(layer, inputs)
         assert torch.autograd.gradgradcheck(layer, inputs, fast_mode=True)
 

@@ -9,6 +9,7 @@ import nearfield as nf
 from nearfield.compat.spconv import constants
 from nearfield.compat.spconv.pytorch._window import WindowLayer
 from nearfield.compat.spconv.pytorch.core import SparseConvTensor, require
+from nearfield.torch._norms import folded
 
 
 class SparseConvolution(WindowLayer):
@@ -78,6 +79,18 @@ class SparseConvolution(WindowLayer):
     def forward(
         self, input: SparseConvTensor, add_input: SparseConvTensor | None = None
     ) -> SparseConvTensor:
+        return self._convolve(input, add_input, {"bias": self.bias})
+
+    def _takes_epilogue(self) -> bool:
+        return not self.conv1x1 and type(self).forward is SparseConvolution.forward
+
+    def _with_epilogue(self, input: SparseConvTensor, norm: Any, relu: bool) -> SparseConvTensor:
+        epilogue = {"bias": self.bias} if norm is None else folded(norm, self.bias)
+        return self._convolve(input, None, epilogue | {"negative_slope": 0.0 if relu else None})
+
+    def _convolve(
+        self, input: SparseConvTensor, add_input: SparseConvTensor | None, epilogue: dict[str, Any]
+    ) -> SparseConvTensor:
         self._check_axes(input)
         features, added = input.features, None if add_input is None else add_input.features
         if features.shape[1] != self.in_channels:
@@ -103,9 +116,9 @@ class SparseConvolution(WindowLayer):
                 features,
                 self.weight.flatten(1, -2).permute(1, 2, 0),
                 kernel_map,
-                bias=self.bias,
                 residual=added,
                 allow_tf32=constants.SPCONV_ALLOW_TF32,
+                **epilogue,
             )
         )
 
