@@ -101,8 +101,8 @@ def _detector(config: str, checkout: Path, device: torch.device, **more: Any) ->
             results["detections"], proposals = _detect(model, streets())
         if mode == "RCNN":  # An untrained first stage misses the true boxes, so give it these.
             batch.bboxes = [boxes[:8] for boxes in proposals["rois"]]
-        losses = model.train().get_loss(model(batch), batch)
-        return results | losses | {"loss": sum(losses.values())}
+        losses: Any = model.train().get_loss(model(batch), batch)
+        return {**results, **losses, "loss": sum(losses.values())}
 
     return Case(model, forward)
 

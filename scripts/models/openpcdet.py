@@ -33,7 +33,16 @@ def _scene(dataset: Any, number: int) -> Any:
     )
 
 
-def detector(config: str, checkout: Path, device: torch.device) -> Case:
+def _proposals(batch: dict[str, Any]) -> dict[str, Any]:
+    """Near the true boxes, which an untrained first stage misses."""
+    truth = batch["gt_boxes"].repeat(1, 8, 1)
+    rois = truth[..., :7] + 0.05 * torch.randn(truth.shape[1], 7).to(truth)
+    labels = {"roi_labels": truth[..., 7].long(), "has_class_labels": True}
+    return {"rois": rois, "roi_scores": torch.ones_like(rois[..., 0]), **labels}
+
+
+def detector(config: str, checkout: Path, device: torch.device, propose: bool = True) -> Case:
+    """A second stage trains on given proposals. With `propose`, inference makes its own."""
     models, datasets, settings = (
         importlib.import_module(f"pcdet.{name}") for name in ("models", "datasets", "config")
     )
@@ -45,16 +54,17 @@ def detector(config: str, checkout: Path, device: torch.device) -> Case:
     model = models.build_network(options.MODEL, len(options.CLASS_NAMES), dataset).to(device)
     batch = dataset.collate_batch([_scene(dataset, number) for number in range(_CLOUDS)])
     models.load_data_to_gpu(batch)
+    given = _proposals(batch) if "ROI_HEAD" in options.MODEL else {}
 
     def fresh() -> dict[str, Any]:
         return {name: x.clone() if isinstance(x, torch.Tensor) else x for name, x in batch.items()}
 
     def infer() -> dict[str, torch.Tensor]:
-        found = model(inner := fresh())[0]
+        found = model(inner := fresh() | ({} if propose else given))[0]
         results = {"detections": torch.cat([cloud["pred_boxes"] for cloud in found])}
         return results | {name: inner[name] for name in ("spatial_features",) if name in inner}
 
-    return Case(model, lambda: {"loss": model(fresh())[0]["loss"]}, infer)
+    return Case(model, lambda: {"loss": model(fresh() | given)[0]["loss"]}, infer)
 
 
 MODELS: dict[str, Builder] = {
@@ -65,7 +75,7 @@ MODELS: dict[str, Builder] = {
     "PointRCNN": partial(detector, "kitti_models/pointrcnn"),
     "Part-A2": partial(detector, "kitti_models/PartA2"),
     "Voxel-R-CNN": partial(detector, "kitti_models/voxel_rcnn_car"),
-    "PV-RCNN++": partial(detector, "waymo_models/pv_rcnn_plusplus"),
+    "PV-RCNN++": partial(detector, "waymo_models/pv_rcnn_plusplus", propose=False),
     "DSVT": partial(detector, "waymo_models/dsvt_pillar"),
 }
 

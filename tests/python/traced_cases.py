@@ -189,7 +189,7 @@ def detection(points, queries, features, filters, box):
 def box_heads(points, queries, features, filters, box):
     places, cells = constant(points), cells_of(points)
     boxes = namespace_of(points).concatenate([queries, queries + 0.5, queries[:, :1]], 1)
-    table = cells[:16, 1].reshape(2, 2, 2, 2)
+    table = cells[:4].reshape(2, 2, 2, 2)
     return [
         nf.box_iou(boxes, boxes[:3] + 0.1),
         nf.box_iou(boxes, 0.9 * boxes, aligned=True, intersection=True),

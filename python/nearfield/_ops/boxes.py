@@ -171,10 +171,15 @@ class _Overlaps(Op[Array]):
 
 
 class _Slopes(Op[Array]):
-    refused = ("out_gradient", "a", "b")
+    """It counts as differentiable, so that a second derivative is an error and never zero."""
+
+    differentiable = ("out_gradient", "a", "b")
 
     def shapes(self, tracer: Tracer, arguments: Arguments) -> Shapes:
         return [shaped_like(arguments["a"])]
+
+    def backward(self, tracer: Tracer, kept: Arguments, gradient: Any, wanted: Names) -> Gradients:
+        raise NotImplementedError("box_iou: there are no second derivatives")
 
 
 class _Containing(Op[Array]):

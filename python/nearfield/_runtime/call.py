@@ -158,4 +158,4 @@ def dtype_name(dtype: Any) -> Any:
 
 def as_sequence(value: Any) -> Sequence[Any]:
     """For an argument that is one number for all axes, or one for each."""
-    return value if isinstance(value, SEQUENCES) or getattr(value, "ndim", 0) else [value]
+    return value if isinstance(value, SEQUENCES) or getattr(value, "ndim", 0) > 0 else [value]

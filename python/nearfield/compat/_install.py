@@ -72,14 +72,15 @@ def _torch_cluster() -> None:
 def _pytorch3d() -> None:
     if isinstance(top := original("pytorch3d"), StandIn):
         provide(top, "pytorch3d", "__version__")
-    for part, homes in {
+    parts: dict[str, dict[str, tuple[str, ...]]] = {
         "ops": {
             "knn": ("knn_gather", "knn_points", "_KNN"),
             "ball_query": ("ball_query",),
             "sample_farthest_points": ("sample_farthest_points",),
         },
         "loss": {"chamfer": ("chamfer_distance",)},
-    }.items():
+    }
+    for part, homes in parts.items():
         package = original(f"pytorch3d.{part}")
         for home, names in homes.items():
             provide(original(f"pytorch3d.{part}.{home}"), f"pytorch3d.{part}", *names)

@@ -31,8 +31,8 @@ def scriptable(library: str) -> Callable[[F], F]:
         parts = getattr(result, "_fields", typing.get_args(result))
         results = f"({', '.join('Tensor' for _ in parts)})" if parts else "Tensor"
         # Such an op is never merged, moved or dropped, so it may draw numbers and write to `out`.
-        _OPS.define(f"{name}({parameters}) -> {results}", alias_analysis="CONSERVATIVE")
-        _OPS.impl(name, function, "CompositeImplicitAutograd")
+        _OPS.define(f"{name}({parameters}) -> {results}", alias_analysis="CONSERVATIVE")  # type: ignore[no-untyped-call]
+        _OPS.impl(name, function, "CompositeImplicitAutograd")  # type: ignore[no-untyped-call]
         vars(function)["__prepare_scriptable__"] = functools.partial(_caller, name, signature)
         return function
 

@@ -38,7 +38,7 @@ class Pairs(NamedTuple):
 
     @staticmethod
     def within(points: torch.Tensor, queries: torch.Tensor, **options: Any) -> "Pairs":
-        found = nf.radius_search(points.detach(), queries.detach(), squared=True, **options)
+        found: Any = nf.radius_search(points.detach(), queries.detach(), squared=True, **options)
         return Pairs(found.query_indices(), found.indices, found.distances, len(queries))
 
     def only(self, kept: torch.Tensor) -> "Pairs":

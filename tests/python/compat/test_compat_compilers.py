@@ -1,5 +1,6 @@
 """The drop-ins under `torch.export` and `torch.jit.script`, against their own plain calls."""
 
+import inspect
 import io
 
 import pytest
@@ -94,10 +95,12 @@ def test_an_exported_layer_takes_other_clouds(torch_device, name):
 
 
 def scripted(function):
-    """It also goes through a file."""
+    """It also goes through a file, where PyTorch drops the defaults of any plain function."""
     stored = io.BytesIO()
     torch.jit.save(torch.jit.script(function), stored)
-    return torch.jit.load(io.BytesIO(stored.getvalue()))
+    loaded = torch.jit.load(io.BytesIO(stored.getvalue()))
+    defaults = [parameter.default for parameter in inspect.signature(function).parameters.values()]
+    return lambda *arguments: loaded(*arguments, *defaults[len(arguments) :])
 
 
 @needs_script

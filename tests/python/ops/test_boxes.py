@@ -120,8 +120,9 @@ def test_a_box_that_has_reached_its_target_stays(torch_device, rng):
     boxes = torch.tensor(random_boxes(rng, 20, 7), device=torch_device, requires_grad=True)
     (gradient,) = torch.autograd.grad(nf.box_iou(boxes, boxes.detach(), aligned=True).sum(), boxes)
     assert gradient.abs().max() < 1e-5
-    with pytest.raises(NotImplementedError, match="box_iou_backward"):
-        torch.autograd.grad(nf.box_iou(boxes, boxes).sum(), boxes, create_graph=True)
+    (gradient,) = torch.autograd.grad(nf.box_iou(boxes, boxes).sum(), boxes, create_graph=True)
+    with pytest.raises(NotImplementedError, match="box_iou: there are no second derivatives"):
+        gradient.sum().backward()
 
 
 @pytest.mark.parametrize("size", [0, 700])

@@ -87,5 +87,5 @@ def test_what_cannot_be_done_is_named():
     points = torch.stack([torch.zeros(3, 3), torch.eye(3)])
     with pytest.raises(ValueError, match=r"radius_search: under vmap .* give a capacity"):
         torch.func.vmap(lambda x: nf.radius_search(x, radius=0.5).indices)(points)
-    with pytest.raises(NotImplementedError, match="box_iou: a requires a gradient"):
-        torch.func.grad(lambda x: nf.box_iou(x, x).sum())(torch.ones(2, 5))
+    with pytest.raises(NotImplementedError, match="devoxelize: points requires a gradient"):
+        torch.func.grad(lambda x: nf.devoxelize(torch.ones(2, 2, 2, 1), x).sum())(points[0])

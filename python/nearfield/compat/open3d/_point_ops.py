@@ -33,7 +33,7 @@ def furthest_point_sampling(points: Tensor, sample_size: int) -> Tensor:
 @raising(RuntimeError)
 def ball_query(xyz: Tensor, center: Tensor, radius: float, nsample: int) -> Tensor:
     """[B, M, nsample]: the lowest indices nearer than the radius, padded with the first."""
-    return _pointnet.ball_query(xyz, center, radius, nsample)
+    return _pointnet.ball_query(xyz, center, radius, nsample)  # type: ignore[no-any-return]
 
 
 @scriptable("open3d")
@@ -67,7 +67,7 @@ def nms(boxes: Tensor, scores: Tensor, nms_overlap_thresh: float) -> Tensor:
     require_columns("nms", 2, 5, boxes=boxes)
     low, high, angle = boxes.detach().split([2, 2, 1], dim=1)  # type: ignore[no-untyped-call]
     scores = scores[:, 0] if scores.shape[1:] == (1,) else scores
-    return nf.nms(torch.cat([(low + high) / 2, high - low, -angle], 1), scores, nms_overlap_thresh)
+    return nf.nms(torch.cat([(low + high) / 2, high - low, -angle], 1), scores, nms_overlap_thresh)  # type: ignore[no-any-return]
 
 
 @scriptable("open3d")

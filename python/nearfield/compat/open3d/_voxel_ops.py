@@ -87,7 +87,7 @@ def ragged_to_dense(
             f"{tuple(default_value.shape)}"
         )
     if default_value.numel() == 1 and default_value.is_cpu:
-        return nf.ragged_to_dense(values.detach(), splits, out_col_size, fill=default_value.item())
+        return nf.ragged_to_dense(values.detach(), splits, out_col_size, fill=default_value.item())  # type: ignore[no-any-return]
     dense = nf.ragged_to_dense(values.detach(), splits, out_col_size)
     used = torch.arange(out_col_size, device=dense.device) < splits.diff()[:, None]
     default = default_value.detach().to(dense).reshape(item if default_value.numel() != 1 else ())
@@ -96,7 +96,7 @@ def ragged_to_dense(
         raise ValueError(
             f"ragged_to_dense: default_value must hold values of {dense.dtype}, got {default_value}"
         )
-    return dense.where(used.reshape(*used.shape, *[1] * len(item)), default)
+    return dense.where(used.reshape(*used.shape, *[1] * len(item)), default)  # type: ignore[no-any-return]
 
 
 @scriptable("open3d")
@@ -106,7 +106,7 @@ def reduce_subarrays_sum(values: Tensor, row_splits: Tensor) -> Tensor:
     require_rank("reduce_subarrays_sum", 1, values=values, row_splits=row_splits)
     if len(values) == 0 and row_splits[-1] > 0:
         return values.new_empty(0)
-    return nf.ragged_sum(values.detach(), row_splits.to(values.device))
+    return nf.ragged_sum(values.detach(), row_splits.to(values.device))  # type: ignore[no-any-return]
 
 
 @raising(RuntimeError)

@@ -1,5 +1,7 @@
 """The local lists and vector pooling of PV-RCNN++. Callers retry while a total exceeds its room."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -72,7 +74,7 @@ def query_three_nn_by_stacked_local_idxs_wrapper_stack(
     shifts = nf.segment_expand(starts - splits[:-1], splits=splits)
     members = nf.gather(lists, shifts + torch.arange(len(shifts), device=xyz.device))
     by_query = torch.arange(M + 1, device=xyz.device) * G
-    found = nf.knn(
+    found: Any = nf.knn(
         nf.gather(xyz, members),
         centres.reshape(-1, 3),
         k=3,
@@ -115,7 +117,7 @@ def vector_pool_wrapper(
     if pooling not in (0, 1):
         raise ValueError(f"vector_pool: pooling must be 0 or 1, got {pooling}")
     num_cells = gx * gy * gz
-    steps = xyz.new_tensor(np.float32(2 * radius) / np.float32([gx, gy, gz]))
+    steps = xyz.new_tensor(np.float32(2 * radius) / np.array([gx, gy, gz], np.float32))
 
     def places_of(pairs: Pairs) -> tuple[Tensor, Tensor]:
         offsets = xyz[pairs.points] - new_xyz[pairs.queries]
@@ -128,7 +130,7 @@ def vector_pool_wrapper(
     if nsample > 0:
         pairs = pairs.first(nsample)
     offsets, places = places_of(pairs)
-    parts = features.unflatten(1, (-1, out.shape[1] // num_cells))
+    parts = features.unflatten(1, (-1, out.shape[1] // num_cells))  # type: ignore[no-untyped-call]
     folded = parts.sum(1) if pooling == 0 else parts[:, -1]
     terms = [(out, nf.gather(folded, pairs.points)), (counts, torch.ones_like(places))]
     for target, values in [*terms, (local, offsets)] if use_xyz else terms:
@@ -148,4 +150,4 @@ def vector_pool_grad_wrapper(
     sums = nf.segment_reduce(
         nf.gather(shares, queries * counts.shape[1] + cells), ids=points, num_segments=len(grad)
     )
-    grad.unflatten(1, (-1, sums.shape[1])).add_(sums[:, None])
+    grad.unflatten(1, (-1, sums.shape[1])).add_(sums[:, None])  # type: ignore[no-untyped-call]

@@ -1,6 +1,7 @@
 """PointNet++ on stacked clouds. Each `cnt` holds their sizes."""
 
 import itertools
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -28,9 +29,8 @@ __all__ += _vector_pool.__all__
 
 def _for_each_row(of_clouds: Tensor, row_cnt: Tensor, rows: Tensor) -> Tensor:
     """[M, 1]"""
-    return nf.segment_expand(
-        of_clouds.int()[:, None], splits=splits_from(row_cnt), num_rows=len(rows)
-    )  # type: ignore[no-any-return]
+    values, splits = of_clouds.int()[:, None], splits_from(row_cnt)
+    return nf.segment_expand(values, splits=splits, num_rows=len(rows))  # type: ignore[no-any-return]
 
 
 def _fill_balls(idx: Tensor, found: Tensor) -> None:
@@ -154,7 +154,7 @@ def three_nn_wrapper(
 ) -> None:
     """A spare slot names the cloud's first row."""
     splits = both_splits(known_cnt, unknown_cnt)
-    found = nf.knn(known, unknown, k=3, squared=True, index_dtype="int32", **splits)
+    found: Any = nf.knn(known, unknown, k=3, squared=True, index_dtype="int32", **splits)
     fill(dist2, found.distances)
     fill(idx, found.indices.maximum(_for_each_row(splits["point_splits"][:-1], unknown_cnt, idx)))
 

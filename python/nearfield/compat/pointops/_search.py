@@ -55,7 +55,7 @@ def knn_query(
         del options["query_splits"]
     else:
         options["queries"] = queries.detach()
-    found = nf.knn(xyz.detach(), k=nsample, index_dtype="int32", **options)
+    found: Any = nf.knn(xyz.detach(), k=nsample, index_dtype="int32", **options)
     return found.indices, found.distances.masked_fill_(found.indices < 0, _FAR)
 
 

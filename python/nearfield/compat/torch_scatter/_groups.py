@@ -162,7 +162,7 @@ class ByPointers(Groups):
 
 
 def _largest(index: torch.Tensor, least: int) -> int:
-    return torch.sym_max(index.max().item(), least) if index.numel() else least  # type: ignore[no-any-return,no-untyped-call]
+    return torch.sym_max(index.max().item(), least) if index.numel() else least  # type: ignore[return-value]
 
 
 def _may_wait(index: torch.Tensor) -> bool:
