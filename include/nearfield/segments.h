@@ -2,7 +2,7 @@
 
 // Reductions over groups of rows. `values` is [N, ...] with N below 2^31, and each column is
 // reduced by itself. 16-bit values are computed in float32. The rows of a segment are combined in
-// their order, in blocks of 128 or more, so results are deterministic. Those that take no
+// their order, long ones piece by piece, so results are deterministic. Those that take no
 // exponential have the same bits on every device.
 
 #include <cstdint>

@@ -88,6 +88,11 @@ def _detector(config: str, checkout: Path, device: torch.device, **more: Any) ->
     model, mode = _model(checkout, device, config, **more), more.get("mode")
     if mode:  # PointRCNN trains one stage at a time.
         (model.rcnn if mode == "RPN" else model.rpn).requires_grad_(False)
+        # PyTorch's binary cross-entropy refuses the -1 of a proposal between the two thresholds.
+        targets = model.rcnn.proposal_target_layer
+        targets.cls_bg_thresh = targets.cls_fg_thresh
+    else:
+        model.bbox_head.score_thr = 0  # An untrained model is sure of nothing.
 
     def streets() -> Any:
         # Augmentation would need a database of objects.

@@ -42,7 +42,7 @@ def _proposals(batch: dict[str, Any]) -> dict[str, Any]:
 
 
 def detector(config: str, checkout: Path, device: torch.device, propose: bool = True) -> Case:
-    """A second stage trains on given proposals. With `propose`, inference makes its own."""
+    """A second stage trains on given proposals. Without `propose`, inference takes them too."""
     models, datasets, settings = (
         importlib.import_module(f"pcdet.{name}") for name in ("models", "datasets", "config")
     )
@@ -50,17 +50,23 @@ def detector(config: str, checkout: Path, device: torch.device, propose: bool = 
         options = settings.cfg_from_yaml_file(f"cfgs/{config}.yaml", settings.EasyDict())
     options.DATA_CONFIG.DATA_AUGMENTOR.DISABLE_AUG_LIST = ["gt_sampling"]  # It needs a database.
     options.MODEL.POST_PROCESSING.SCORE_THRESH = 0  # An untrained model is sure of nothing.
+    targets = options.MODEL.get("ROI_HEAD", {}).get("TARGET_CONFIG", {})
+    if targets.get("CLS_SCORE_TYPE") == "cls":
+        # PyTorch's binary cross-entropy refuses the -1 of a proposal between the two thresholds.
+        targets.CLS_BG_THRESH = targets.CLS_FG_THRESH
     dataset = datasets.DatasetTemplate(options.DATA_CONFIG, options.CLASS_NAMES, root_path=Path())
     model = models.build_network(options.MODEL, len(options.CLASS_NAMES), dataset).to(device)
     batch = dataset.collate_batch([_scene(dataset, number) for number in range(_CLOUDS)])
     models.load_data_to_gpu(batch)
     given = _proposals(batch) if "ROI_HEAD" in options.MODEL else {}
+    if not propose:
+        model.dense_head.register_forward_hook(lambda _, __, found: found | given)
 
     def fresh() -> dict[str, Any]:
         return {name: x.clone() if isinstance(x, torch.Tensor) else x for name, x in batch.items()}
 
     def infer() -> dict[str, torch.Tensor]:
-        found = model(inner := fresh() | ({} if propose else given))[0]
+        found = model(inner := fresh())[0]
         results = {"detections": torch.cat([cloud["pred_boxes"] for cloud in found])}
         return results | {name: inner[name] for name in ("spatial_features",) if name in inner}
 

@@ -6,12 +6,13 @@ namespace {
 class Segmented : public DeviceTest {
  protected:
   static Tensor values() { return put<float>({1, 5, 2, 2, 4, 5}, {6}); }
-  static Segments shuffled() { return {.ids = put<int32_t>({2, 0, 2, 2, 0, 0}, {6}, int32)}; }
+  static Tensor shuffled() { return put<int32_t>({2, 0, 2, 2, 0, 0}, {6}, int32); }
 };
 NF_ON_EVERY_DEVICE(Segmented);
 
 TEST_P(Segmented, SumsBetweenSplits) {
-  const Segments segments{.splits = put<int64_t>({1, 3, 3, 5}, {4}, int64)};
+  const Tensor splits = put<int64_t>({1, 3, 3, 5}, {4}, int64);
+  const Segments segments{.splits = splits};
   const Tensor sums = segment_reduce(context(), values(), segments).values;
 
   EXPECT_EQ(get<float>(sums), (std::vector<float>{7, 0, 6}));
@@ -20,9 +21,9 @@ TEST_P(Segmented, SumsBetweenSplits) {
 }
 
 TEST_P(Segmented, GivesAMaximumsGradientToItsLowestRow) {
-  const Reduced found = segment_reduce(context(), values(), shuffled(),
+  const Reduced found = segment_reduce(context(), values(), {.ids = shuffled()},
                                        {.reduce = SegmentReduction::max, .return_positions = true});
-  const Tensor gradient = segment_expand(context(), put<float>({7, 8, 9}, {3}), shuffled(),
+  const Tensor gradient = segment_expand(context(), put<float>({7, 8, 9}, {3}), {.ids = shuffled()},
                                          {.positions = found.positions});
 
   EXPECT_EQ(get<float>(found.values), (std::vector<float>{5, 0, 2}));
@@ -30,7 +31,7 @@ TEST_P(Segmented, GivesAMaximumsGradientToItsLowestRow) {
 }
 
 TEST_P(Segmented, RanksRowsInTheirOrder) {
-  EXPECT_EQ(get<int64_t>(segment_ranks(context(), shuffled())),
+  EXPECT_EQ(get<int64_t>(segment_ranks(context(), {.ids = shuffled()})),
             (std::vector<int64_t>{0, 0, 1, 2, 1, 2}));
 }
 

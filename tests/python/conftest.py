@@ -1,3 +1,4 @@
+import os
 import signal
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# The Open3D stand-in would find the user's checkout there.
+os.environ.pop("OPEN3D_ML_ROOT", None)
 
 
 @dataclass(frozen=True)

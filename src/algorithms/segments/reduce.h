@@ -31,8 +31,7 @@ struct ReduceJob {
   NF_INLINE void finish(int64_t at, int lanes, const Held& held, int64_t count) const {
     Strip::write(out + at, lanes,
                  [&](int lane) { return narrowed<T>(reducer.result(held[lane], count)); });
-    if constexpr (std::is_same_v<Reducer, Extreme<Wide<T>>>) {
-      if (positions == nullptr) return;
+    if constexpr (std::is_same_v<Reducer, Extreme<Wide<T>, 2>>) {
       Strip::write(positions + at, lanes,
                    [&](int lane) -> int64_t { return Reducer::position(held[lane]); });
     }
@@ -121,7 +120,9 @@ void reduce_as(Exec& exec, const SegmentSlots& slots, const TensorView& values,
         if (options.reduce == sum || options.reduce == mean) {
           run(Total<Number>{options.reduce == mean});
         } else if (options.reduce == min || options.reduce == max) {
-          run(Extreme<Number>::of_kind(options.reduce == min, options.skip_nan));
+          const bool is_minimum = options.reduce == min;
+          positions == nullptr ? run(Extreme<Number, 1>::of_kind(is_minimum, options.skip_nan))
+                               : run(Extreme<Number, 2>::of_kind(is_minimum, options.skip_nan));
         } else if (options.reduce == prod) {
           run(Product<Number>{});
         } else if constexpr (!std::is_integral_v<T>) {

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <type_traits>
 
 #include "algorithms/segments/strips.h"
@@ -64,55 +65,72 @@ struct Product {
   [[nodiscard]] NF_INLINE static State empty() { return {1}; }
   [[nodiscard]] NF_INLINE static State of(int32_t /*row*/, Number value) { return {value}; }
   [[nodiscard]] NF_INLINE static State merge(State state, State later) {
+#ifdef __SYCL_DEVICE_ONLY__
+    // For the reason of `add_in_order`.
+    if constexpr (!std::is_integral_v<Number>) return {sycl::fma(state[0], later[0], -Number{0})};
+#endif
     using Wrapping = std::conditional_t<std::is_integral_v<Number>, uint64_t, Number>;
     return {static_cast<Number>(static_cast<Wrapping>(state[0]) * static_cast<Wrapping>(later[0]))};
   }
   [[nodiscard]] NF_INLINE static Number result(State state, int64_t /*count*/) { return state[0]; }
 };
 
-/// The state is the best value and, as bits, its row or -1. A minimum is the maximum of values
-/// whose bits were flipped so as to reverse their order.
-template <class Number>
+/// The state is the best value and, with two parts, the bits of its row or of -1. A minimum is the
+/// maximum of values whose bits were flipped so as to reverse their order. A GPU has time for only
+/// about six instructions a value, so the row is left out where it is not needed.
+template <class Number, int kParts>
 struct Extreme {
-  using State = std::array<Number, 2>;
+  using State = std::array<Number, kParts>;
   using Bits = std::conditional_t<sizeof(Number) == 4, int32_t, int64_t>;
 
   Bits flip;
   Bits skips_nan;  ///< All bits or none.
+  Number start;    ///< Any value beats it. It is NaN if that stands for no value.
 
   static Extreme of_kind(bool is_minimum, bool skips_nan) {
-    const Bits reversal = std::is_integral_v<Number> ? -1 : std::numeric_limits<Bits>::min();
-    return {is_minimum ? reversal : 0, skips_nan ? -1 : 0};
+    using Limits = std::numeric_limits<Number>;
+    if constexpr (std::is_integral_v<Number>) return {is_minimum ? -1 : 0, 0, Limits::min()};
+    return {is_minimum ? std::numeric_limits<Bits>::min() : 0, mask(skips_nan),
+            skips_nan ? Limits::quiet_NaN() : -Limits::infinity()};
   }
 
-  [[nodiscard]] NF_INLINE static State empty() { return {0, bits_as<Number>(Bits{-1})}; }
+  [[nodiscard]] NF_INLINE State empty() const { return with_row(start, -1); }
 
   [[nodiscard]] NF_INLINE State of(int32_t row, Number value) const {
-    const Bits place = Bits{row} | (is_number(value) ? 0 : skips_nan);
-    return {bits_as<Number>(bits_as<Bits>(value) ^ flip), bits_as<Number>(place)};
+    return with_row(bits_as<Number>(bits_as<Bits>(value) ^ flip), row);
   }
 
   // Without branches, so that the host's loops become vectors.
-  [[nodiscard]] NF_INLINE static State merge(State state, State later) {
-    const Bits is_better = mask(is_number(state[0])) & ~mask(later[0] <= state[0]);
-    const Bits takes = mask(position(later) >= 0) & (mask(position(state) < 0) | is_better);
-    const auto pick = [&](int part) {
-      return bits_as<Number>(takes != 0 ? bits_as<Bits>(later[part]) : bits_as<Bits>(state[part]));
-    };
-    return {pick(0), pick(1)};
+  [[nodiscard]] NF_INLINE State merge(State state, State later) const {
+    Bits takes = ~mask(later[0] <= state[0]);
+    if constexpr (kParts == 2) takes |= mask(position(state) < 0);
+    takes &= mask(is_number(pick(skips_nan, later[0], state[0])));
+    for (int part = 0; part < kParts; ++part) state[part] = pick(takes, later[part], state[part]);
+    return state;
   }
 
-  [[nodiscard]] NF_INLINE Number result(State state, int64_t /*count*/) const {
-    return bits_as<Number>((bits_as<Bits>(state[0]) ^ flip) & mask(position(state) >= 0));
+  [[nodiscard]] NF_INLINE Number result(State state, int64_t count) const {
+    const Bits has_value = mask(count > 0) & (mask(is_number(state[0])) | ~skips_nan);
+    return bits_as<Number>((bits_as<Bits>(state[0]) ^ flip) & has_value);
   }
 
   [[nodiscard]] NF_INLINE static Bits position(State state) { return bits_as<Bits>(state[1]); }
 
  private:
+  NF_INLINE static State with_row(Number value, [[maybe_unused]] Bits row) {
+    State state{value};
+    if constexpr (kParts == 2) state[1] = bits_as<Number>(row);
+    return state;
+  }
+
   NF_INLINE static Bits mask(bool holds) { return holds ? -1 : 0; }
-  NF_INLINE static bool is_number(Number value) {
-    return value == value;
-  }  // NOLINT(misc-redundant-expression)
+
+  NF_INLINE static Number pick(Bits first, Number a, Number b) {
+    return bits_as<Number>(first != 0 ? bits_as<Bits>(a) : bits_as<Bits>(b));
+  }
+
+  // NOLINTNEXTLINE(misc-redundant-expression)
+  NF_INLINE static bool is_number(Number value) { return value == value; }
 };
 
 /// The state is the largest value m, and sums over the rows of e^(value - m): alone and, with

@@ -18,11 +18,11 @@ template <class Exec>
 inline constexpr bool kHasFewThreads = Exec::kSerialItems > 64;
 
 /// For many threads: `kWidth` aligned channels, which are one load.
-template <int kWidth_>
+template <int kWidth_, int kBatch_>
 struct HeldStrip {
   static constexpr int kWidth = kWidth_;
   /// The rows that are asked for before the first is used. Memory is only kept busy with several.
-  static constexpr int kBatch = kWidth == 1 ? 8 : 4;
+  static constexpr int kBatch = kBatch_;
 
   template <class T>
   struct alignas(std::min<size_t>(16, kWidth * sizeof(T))) Row {
@@ -48,6 +48,15 @@ struct HeldStrip {
   NF_INLINE static void write(T* to, int count, Value value) {
     Row<T> row;
     each(count, [&](int lane) { row.bits[lane] = bits_as<typename Row<T>::Bits>(value(lane)); });
+#ifdef __CUDA_ARCH__
+    // In some loops the compiler would store lane by lane.
+    if constexpr (kWidth > 1) {
+      using Word = std::conditional_t<sizeof row == 8, uint2, uint4>;
+      const auto words = bits_as<std::array<Word, sizeof row / sizeof(Word)>>(row);
+      for (size_t i = 0; i < words.size(); ++i) __stwb(reinterpret_cast<Word*>(to) + i, words[i]);
+      return;
+    }
+#endif
     *reinterpret_cast<Row<T>*>(to) = row;
   }
 
@@ -96,15 +105,16 @@ void with_strip(int64_t channels, std::initializer_list<const void*> arrays, Wor
     // The state of 256 channels stays in the first-level cache, and most rows are then read whole.
     channels == 1 ? work(LoopedStrip<1>{}) : work(LoopedStrip<256>{});
   } else {
-    constexpr int kWidth = 16 / sizeof(T);
+    // With wider strips a warp has more segments, and most of its lanes wait for the longest.
+    constexpr int kWidth = 4;
     const auto is_aligned = [](const void* data) {
       return reinterpret_cast<uintptr_t>(data) % 16 == 0;
     };
-    if constexpr (!std::is_integral_v<T> && kWidth > 2) {
+    if constexpr (!std::is_integral_v<T> && sizeof(T) <= 4) {
       if (channels % kWidth == 0 && std::ranges::all_of(arrays, is_aligned))
-        return work(HeldStrip<kWidth>{});
+        return work(HeldStrip<kWidth, 16 / sizeof(T)>{});
     }
-    work(HeldStrip<1>{});
+    work(HeldStrip<1, 8>{});
   }
 }
 
