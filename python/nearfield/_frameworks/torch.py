@@ -1,7 +1,7 @@
 """PyTorch tensors: its current stream and its allocator."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,31 +15,22 @@ from nearfield._runtime.arrays import Framework, Place, Sizes
 from nearfield._runtime.call import dtype_name
 
 
-def _empty_on(device: torch.device) -> Callable[[Sizes, Sizes, torch.dtype], torch.Tensor]:
-    """As the code that `torch.compile` writes allocates, in under half of `torch.empty`'s time."""
-    direct: Any = torch._C._dynamo.guards
-    if device.type == "cpu":
-        return direct._empty_strided_cpu  # type: ignore[no-any-return]
-    is_cuda, index = device.type == "cuda", device.index
-
-    def empty(shape: Sizes, strides: Sizes, dtype: torch.dtype) -> torch.Tensor:
-        if is_cuda and torch._C._cuda_getDevice() == index:
-            return direct._empty_strided_cuda(shape, strides, dtype)  # type: ignore[no-any-return]
-        return torch.empty(shape, dtype=dtype, device=device)
-
-    return empty
-
-
 @functools.lru_cache(maxsize=256)
 def _place(device: torch.device, stream: int) -> Place:
-    empty = _empty_on(device)
+    is_cpu, is_cuda, index = device.type == "cpu", device.type == "cuda", device.index
+    # As the code that `torch.compile` writes allocates, in under half of `torch.empty`'s time.
+    direct = getattr(torch._C._dynamo.guards, f"_empty_strided_{'cuda' if is_cuda else 'cpu'}")
+    dtypes = vars(torch)
 
     def allocate(shape: Sizes, strides: Sizes, dtype: str) -> tuple[torch.Tensor, int] | None:
         try:
-            tensor = empty(shape, strides, getattr(torch, dtype))
+            if is_cpu or (is_cuda and torch._C._cuda_getDevice() == index):
+                tensor = direct(shape, strides, dtypes[dtype])
+            else:
+                tensor = torch.empty(shape, dtype=dtypes[dtype], device=device)
         except RuntimeError as error:
             # The CPU allocator has no exception type of its own.
-            if isinstance(error, torch.OutOfMemoryError) or device.type == "cpu":
+            if isinstance(error, torch.OutOfMemoryError) or is_cpu:
                 return None
             raise
         return tensor, tensor.data_ptr()

@@ -14,22 +14,47 @@ template <int kAxes, int kCount>
 struct CurveCells {
   std::array<std::array<uint32_t, kCount>, kAxes> axes{};
 
-  /// Mirrors or exchanges the finer bits, so that each octant is entered at its corner.
-  NF_INLINE void turn(int bits) {
+  /// Mirrors or exchanges the finer bits, so that each octant is entered at its corner. A word may
+  /// hold several cells, which start at the bits of `ones`.
+  NF_INLINE void turn(int bits, uint32_t ones = 1) {
     auto& first = axes[0];
     for (int level = bits - 1; level > 0; --level) {
-      const uint32_t below = (1U << level) - 1;
+      const uint32_t below = (ones << level) - ones;
+      const auto below_if_set = [&](uint32_t axis) {
+        const uint32_t set = axis & (ones << level);
+        return set - (set >> level);
+      };
       const auto turn_by = [&](uint32_t& x, uint32_t& axis) {
-        const uint32_t bit = (axis >> level) & 1U;
-        const uint32_t exchanged = (x ^ axis) & below & (bit - 1);
+        const uint32_t mirrored = below_if_set(axis);
+        const uint32_t exchanged = (x ^ axis) & below & ~mirrored;
         axis ^= exchanged;
-        x ^= exchanged | (below & -bit);
+        x ^= exchanged | mirrored;
       };
       // As one loop, GCC would merge two levels of it and then not vectorise.
-      for (int i = 0; i < kCount; ++i) first[i] ^= below & -((first[i] >> level) & 1U);
+      for (int i = 0; i < kCount; ++i) first[i] ^= below_if_set(first[i]);
       for (int i = 0; i < kCount; ++i) {
         turn_by(first[i], axes[1][i]);
         if constexpr (kAxes == 3) turn_by(first[i], axes[2][i]);
+      }
+    }
+  }
+
+  /// `turn` on all cells in one word, for a device without vectors. Each has to fit its share.
+  NF_INLINE void turn_packed(int bits) {
+    constexpr int kField = 32 / kCount;
+    constexpr uint32_t kMask = (1U << kField) - 1;
+    CurveCells<kAxes, 1> packed;
+    uint32_t ones = 0;
+    for (int i = 0; i < kCount; ++i) {
+      ones |= 1U << (i * kField);
+      for (int axis = 0; axis < kAxes; ++axis) {
+        packed.axes[axis][0] |= (axes[axis][i] & kMask) << (i * kField);
+      }
+    }
+    packed.turn(bits, ones);
+    for (int i = 0; i < kCount; ++i) {
+      for (int axis = 0; axis < kAxes; ++axis) {
+        axes[axis][i] = (packed.axes[axis][0] >> (i * kField)) & kMask;
       }
     }
   }

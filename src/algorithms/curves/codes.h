@@ -23,12 +23,10 @@ struct CurveEncoder {
 
   NF_INLINE void operator()(int64_t block) const {
     const int64_t first = block * kCount;
-    const int count =
-        kCount == 1 ? 1 : static_cast<int>(smaller<int64_t>(num_rows - first, kCount));
     CurveCells<kAxes, kCount> cells;
     std::array<Code, kCount> code{};
-    for (int i = 0; i < count; ++i) {
-      int64_t at = (first + i) * (kAxes + (has_batch ? 1 : 0));
+    for (int i = 0; i < kCount; ++i) {
+      int64_t at = smaller(first + i, num_rows - 1) * (kAxes + (has_batch ? 1 : 0));
       const uint64_t batch = has_batch ? coordinates.get(at++) : 0;
       uint64_t all = 0;
       for (int axis = 0; axis < kAxes; ++axis) {
@@ -40,12 +38,17 @@ struct CurveEncoder {
       code[i] = is_inside ? static_cast<Code>(batch) << (kAxes * bits) : ~Code{0};
     }
     if (is_hilbert) {
-      cells.turn(bits);
+      if constexpr (kCount == kAxes) {
+        cells.turn_packed(bits);
+      } else {
+        cells.turn(bits);
+      }
       for (int i = 0; i < kCount; ++i) code[i] |= cells.template hilbert<Code>(i);
     } else {
       for (int i = 0; i < kCount; ++i) code[i] |= cells.template morton<Code>(i);
     }
-    for (int i = 0; i < count; ++i) {
+    for (int i = 0; i < kCount; ++i) {
+      if (first + i >= num_rows) return;
       codes.set(first + i, static_cast<std::make_signed_t<Code>>(code[i]));
       if (rows != nullptr) rows[first + i] = static_cast<int32_t>(first + i);
     }
@@ -54,7 +57,8 @@ struct CurveEncoder {
 
 template <class Code, int kAxes, class Exec>
 void encode_cells_in(Exec& exec, const CurveArgs& args, IndexArray codes, int32_t* rows) {
-  constexpr int kCount = Exec::kSerialItems >= 32 ? 32 : 1;
+  // A GPU's thread takes as many cells as fit into one word.
+  constexpr int kCount = Exec::kSerialItems > 64 ? 32 : (sizeof(Code) == 4 ? kAxes : 1);
   const CurveOptions& options = args.options;
   const CurveEncoder<Code, kAxes, kCount> encoder{
       .coordinates = IndexArray::of(args.coordinates),

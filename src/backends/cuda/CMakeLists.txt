@@ -8,6 +8,7 @@ add_library(
   conv/kept_cells.cu
   conv/pair_responses.cu
   conv/portable_passes.cu
+  curves.cu
   executor.cu
   indexing/nonzero.cu
   indexing/rows.cu
@@ -17,6 +18,7 @@ add_library(
   search/radius_search.cu
   search/select.cu
   segments.cu
+  short_sort.cu
   sort_pieces.cu
   upload.cu)
 nearfield_set_up(nearfield_cuda)

@@ -27,6 +27,7 @@ std::vector<KernelSet> supported_kernel_sets(int device) {
   oldest.knn = tuned_knn;
   oldest.ball_query = tuned_ball_query;
   oldest.farthest_point_sample = tuned_farthest_point_sample;
+  oldest.curve_order = tuned_curve_order;
   oldest.nonzero = tuned_nonzero;
   oldest.get_rows = tuned_get_rows;
   oldest.set_rows = tuned_set_rows;

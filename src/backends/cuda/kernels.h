@@ -24,6 +24,8 @@ void tuned_knn(const Context& ctx, const SelectArgs& args);
 void tuned_ball_query(const Context& ctx, const SelectArgs& args);
 void tuned_farthest_point_sample(const Context& ctx, const SampleArgs& args, const TensorView& out);
 
+void tuned_curve_order(const Context& ctx, const CurveArgs& args, const TensorView& out);
+
 /// The shared memory that a block needs for chunks of 32 channels.
 inline constexpr int kWideChunkBytes = 220 << 10;
 

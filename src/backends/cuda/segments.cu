@@ -1,8 +1,6 @@
-#include <cstdlib>
-
 #include "algorithms/segments/portable_ops.h"
-#include "backends/cuda/executor.cuh"
 #include "backends/cuda/kernels.h"
+#include "backends/cuda/short_sort.cuh"
 
 namespace nearfield::gpu {
 
@@ -12,13 +10,14 @@ struct SmallBlockExecutor : Executor {
 
   template <class Body>
   void for_each(const char* name, int64_t count, const Body& body, int64_t /*cost*/) const {
-    const char* trial = std::getenv("NF_TRIAL_THREADS");
-    const int kThreads = trial ? std::atoi(trial) : 64;
+    constexpr int kThreads = 128;
     const auto blocks = smaller<int64_t>(ceil_div(count, kThreads), 1 << 30);
     launch(name, for_each_kernel<Body>, {static_cast<unsigned>(blocks), kThreads}, count, body);
   }
 };
 
-SegmentOps segment_table() { return segment::portable_ops<Executor, SmallBlockExecutor>(); }
+SegmentOps segment_table() {
+  return segment::portable_ops<ShortSortExecutor, SmallBlockExecutor>();
+}
 
 }  // namespace nearfield::gpu

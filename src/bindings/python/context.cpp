@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
-#include <ranges>
 
 #include "bindings/python/bindings.h"
 #include "core/backend.h"
@@ -36,16 +35,18 @@ Allocator python_allocator(nb::object allocate) {
   const nb::handle function = allocate;
   return [function, keep = own(std::move(allocate), nullptr)](const Shape& shape, DType dtype) {
     return with_gil([&] {
-      nb::list lengths;
-      nb::list strides;
+      const auto axes = static_cast<Py_ssize_t>(shape.size());
+      const nb::object lengths = nb::steal(PyTuple_New(axes));
+      const nb::object strides = nb::steal(PyTuple_New(axes));
+      if (!lengths.is_valid() || !strides.is_valid()) throw nb::python_error();
       int64_t stride = 1;
-      for (const int64_t length : shape | std::views::reverse) {
-        lengths.insert(0, length);
-        strides.insert(0, stride);
+      for (Py_ssize_t axis = axes - 1; axis >= 0; --axis) {
+        PyTuple_SetItem(lengths.ptr(), axis, nb::int_(shape[axis]).release().ptr());
+        PyTuple_SetItem(strides.ptr(), axis, nb::int_(stride).release().ptr());
         // Only the other axes of an empty array can overflow, and then its strides mean nothing.
-        if (__builtin_mul_overflow(stride, std::max<int64_t>(length, 1), &stride)) stride = 1;
+        if (__builtin_mul_overflow(stride, std::max<int64_t>(shape[axis], 1), &stride)) stride = 1;
       }
-      const nb::object made = function(nb::tuple(lengths), nb::tuple(strides), to_string(dtype));
+      const nb::object made = function(lengths, strides, to_string(dtype));
       if (made.is_none()) return std::shared_ptr<void>();
       return own(made[0], PyLong_AsVoidPtr(nb::object(made[1]).ptr()));
     });

@@ -6,7 +6,6 @@ target_sources(
           pair_lists.cu
           parts.cu
           portable.cu
-          short_sort.cu
           tuned.cu
           warp_convolve.cu
           warp_filter_gradient.cu)

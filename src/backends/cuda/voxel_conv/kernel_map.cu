@@ -2,6 +2,8 @@
 // row, listed as pairs from there, and then moved to the slots that the sort has given the rows.
 
 #include <algorithm>
+#include <bit>
+#include <utility>
 
 #include "algorithms/voxel_conv/slot_order.h"
 #include "backends/cuda/voxel_conv/map_steps.cuh"
@@ -14,8 +16,11 @@ namespace {
 constexpr int kThreads = CellTable::kSlotMultiple;
 constexpr int kMovedCells = 8;  // whose loads are in flight at once
 
-/// The spare lines of `FoundSources`. Beyond this, moving takes several launches.
-constexpr int64_t kSpareBytes = 48 << 20;
+/// Scratch memory may be 32 bytes a row and 64 MB. The hash table, and after it the sort, take 18
+/// bytes a row and 16 MB of that. The rest is for the masks and the spare lines of `FoundSources`.
+constexpr int64_t kRestPerRow = 14;
+constexpr int64_t kRestBytes = 44'000'000;
+constexpr int64_t kMostSparseBuckets = 1 << 19;
 
 __device__ int64_t own_row() { return (int64_t{blockIdx.x} * kThreads) + threadIdx.x; }
 
@@ -69,11 +74,10 @@ __global__ void __launch_bounds__(kThreads)
                      int32_t* rows) {
   const int64_t row = own_row();
   if (row >= found.rows) return;
-  uint32_t groups = found.mask(0, row);
+  uint32_t groups = found.cells > 32 ? 0 : found.filled(0, row);
   if (found.cells > 32) {
-    groups = 0;
     for (int first = 0; first < found.cells; first += 32) {
-      for (uint64_t bits = found.mask(first, row); bits != 0;) {
+      for (uint64_t bits = found.filled(first, row); bits != 0;) {
         groups |= order.group_bit(first + pop_bit(bits));
       }
     }
@@ -89,34 +93,51 @@ __global__ void __launch_bounds__(kThreads)
   const int64_t slot = own_row();
   const int first = begin + (static_cast<int>(blockIdx.y) * kMovedCells);
   const int32_t row = slot < found.rows ? sorted[slot] : -1;
-  const uint32_t mask = row >= 0 ? found.mask(first, row) : 0;
+  const bool has_masks = found.masks != nullptr;
+  uint32_t mask = row < 0 ? 0 : has_masks ? found.mask(first, row) : ~0U;
   int32_t sources[kMovedCells];
 #pragma unroll
   for (int i = 0; i < kMovedCells; ++i) {
-    sources[i] = ((mask >> ((first + i) % 32)) & 1U) != 0 ? found.line(first + i)[row] : -1;
+    const bool is_there = first + i < end && ((mask >> ((first + i) % 32)) & 1U) != 0;
+    sources[i] = is_there ? found.line(first + i)[row] : -1;
   }
 #pragma unroll
   for (int i = 0; i < kMovedCells; ++i) {
     if (first + i < end) found.table[((first + i) * found.slots) + slot] = sources[i];
   }
   if (first == 0) order[slot] = row;
-  if (first % 32 != 0) return;
+  if (has_masks && first % 32 != 0) return;
+  if (!has_masks) {
+    mask = 0;
+#pragma unroll
+    for (int i = 0; i < kMovedCells; ++i) mask |= sources[i] >= 0 ? 1U << ((first + i) % 32) : 0;
+  }
   constexpr int kLanes = CellTable::kSlotsPerMask;
-  const uint32_t any = warp_reduce<kLanes>(mask, [](uint32_t a, uint32_t b) { return a | b; });
-  if (slot % kLanes == 0) masks[((first / 32 * found.slots) + slot) / kLanes] = any;
+  const auto any =
+      static_cast<int32_t>(warp_reduce<kLanes>(mask, [](uint32_t a, uint32_t b) { return a | b; }));
+  if (slot % kLanes != 0) return;
+  int32_t* word = masks + (((first / 32 * found.slots) + slot) / kLanes);
+  if (has_masks) {
+    *word = any;
+  } else {
+    atomicOr(word, any);
+  }
 }
 
-/// `lists` may be null.
-void fill_table(MapExecutor& exec, const LookUps& problem, const voxel::SlotOrder& order,
-                const CellTable& table, const PairLists* lists) {
+/// `lists` may be null. It frees the `buckets` of the problem's sources before it sorts.
+void fill_table(ShortSortExecutor& exec, const LookUps& problem, Scratch<uint4>& buckets,
+                const voxel::SlotOrder& order, const CellTable& table, const PairLists* lists) {
   const int64_t rows = problem.rows.size();
   const int64_t slots = table.order.size();
   const auto cells = static_cast<int>(table.sources.shape(0));
-  const int64_t affordable = kSpareBytes / (slots * kMovedCells * 4);
-  const auto spare_lines =
-      static_cast<int>(std::min<int64_t>(std::max<int64_t>(affordable, 1) * kMovedCells, cells));
+  const int64_t lines_of_room = (kRestPerRow + (kRestBytes / slots)) / 4;
+  const int64_t words = table.masks.shape(0) < lines_of_room ? table.masks.shape(0) : 0;
+  // The cells that a thread moves have to lie in one word.
+  const auto room = static_cast<unsigned>(lines_of_room - words);
+  const auto spare_lines = std::min<int>(
+      room < kMovedCells ? std::bit_floor(room) : room / kMovedCells * kMovedCells, cells);
   const auto spare = exec.scratch<int32_t>(spare_lines * slots);
-  const auto masks = exec.scratch<uint32_t>(table.masks.shape(0) * rows);
+  const auto masks = words > 0 ? exec.scratch<uint32_t>(words * rows) : nullptr;
   const FoundSources found{.table = table.sources.data<int32_t>(),
                            .spare = spare.get(),
                            .masks = masks.get(),
@@ -125,11 +146,19 @@ void fill_table(MapExecutor& exec, const LookUps& problem, const voxel::SlotOrde
                            .cells = cells,
                            .spare_lines = spare_lines};
   const unsigned blocks = blocks_for(slots, kThreads);
-  exec.zero(masks.get(), table.masks.shape(0) * rows * 4);
+  if (words > 0) {
+    exec.zero(masks.get(), words * rows * 4);
+  } else {
+    exec.zero(table.masks.data(), table.masks.nbytes());
+    for (const auto& [lines, count] : {std::pair(found.table, cells), {found.spare, spare_lines}}) {
+      check_cuda(cudaMemsetAsync(lines, -1, count * slots * 4, exec.stream()), "cudaMemsetAsync");
+    }
+  }
   const auto& axes = problem.reach.axes;
   const int planes = axes[0].size * axes[1].size;
   const dim3 lines(blocks, axes[2].size, problem.submanifold ? (planes / 2) + 1 : planes);
   exec.launch("look_up", look_up_kernel, {lines, kThreads}, problem, found);
+  buckets.reset();
   if (lists != nullptr) list_pairs(exec, found, *lists);
 
   auto keys = exec.scratch<uint32_t>(rows);
@@ -147,18 +176,27 @@ void fill_table(MapExecutor& exec, const LookUps& problem, const voxel::SlotOrde
 
 }  // namespace
 
-SiteSlots SiteSlots::of(Executor& exec, const voxel::Sites& sites, Scratch<uint4>& memory) {
-  // At most a quarter full: most look-ups are for empty sites, and end at a bucket with a gap.
+SiteSlots SiteSlots::of(Executor& exec, const voxel::Sites& sites, Memory& memory) {
+  // Most look-ups are for empty sites, and end at a bucket with a gap. So a table is at most a
+  // quarter full, or half if it is large.
   const auto rows = static_cast<uint64_t>(sites.size());
-  const auto buckets = static_cast<int64_t>(std::bit_ceil(rows));
-  const int64_t units = buckets + ceil_div(sites.size(), sizeof(uint4));
-  memory = exec.scratch<uint4>(units);
+  auto buckets = static_cast<int64_t>(std::bit_ceil(rows));
+  const int64_t flag_units = ceil_div(sites.size(), sizeof(uint4));
+  const bool is_large = buckets > kMostSparseBuckets;
+  if (is_large) buckets /= 2;
+  const auto zeroed = [&](int64_t units) {
+    auto found = exec.scratch<uint4>(units);
+    exec.zero(found.get(), units * sizeof(uint4));
+    return found;
+  };
+  // A small table has both in one allocation, which saves a launch.
+  memory.buckets = zeroed(buckets + (is_large ? 0 : flag_units));
+  memory.repeats = is_large ? zeroed(flag_units) : memory.buckets;
   SiteSlots table(sites);
-  table.buckets_ = memory.get();
-  table.repeats_ = reinterpret_cast<bool*>(memory.get() + buckets);
+  table.buckets_ = memory.buckets.get();
+  table.repeats_ = reinterpret_cast<bool*>(memory.repeats.get() + (is_large ? 0 : buckets));
   table.last_bucket_ = static_cast<uint32_t>(buckets - 1);
   table.row_bits_ = static_cast<uint32_t>(std::bit_ceil(rows + 1) - 1);
-  exec.zero(memory.get(), units * sizeof(uint4));
   exec.launch("insert_sites", insert_sites_kernel, {blocks_for(sites.size(), kThreads), kThreads},
               table);
   return table;
@@ -166,9 +204,9 @@ SiteSlots SiteSlots::of(Executor& exec, const voxel::Sites& sites, Scratch<uint4
 
 void tuned_fill_map(const Context& ctx, const TensorView& inputs, const TensorView& outputs,
                     const KernelGeometry& kernel, const KernelMapParts& map) {
-  MapExecutor exec(ctx);
+  ShortSortExecutor exec(ctx);
   const voxel::SlotOrder order(kernel);
-  Scratch<uint4> input_memory;
+  SiteSlots::Memory input_memory;
   const SiteSlots input_slots = SiteSlots::of(exec, voxel::Sites(inputs), input_memory);
   if (map.num_outputs > 0) {
     fill_table(exec,
@@ -178,12 +216,12 @@ void tuned_fill_map(const Context& ctx, const TensorView& inputs, const TensorVi
                 .repeats = input_slots,
                 .rows_repeat = map.submanifold,
                 .submanifold = map.submanifold},
-               order, map.forward, map.pairs ? &*map.pairs : nullptr);
+               input_memory.buckets, order, map.forward, map.pairs ? &*map.pairs : nullptr);
   } else if (map.pairs) {
     exec.zero(map.pairs->splits.data(), map.pairs->splits.nbytes());
   }
   if (map.backward && map.num_inputs > 0) {
-    Scratch<uint4> output_memory;
+    SiteSlots::Memory output_memory;
     fill_table(exec,
                {.rows = voxel::Sites(inputs),
                 .reach = {.axes = kernel.axes, .from_coarse = kernel.coarse_inputs},
@@ -191,7 +229,7 @@ void tuned_fill_map(const Context& ctx, const TensorView& inputs, const TensorVi
                 .repeats = input_slots,
                 .rows_repeat = true,
                 .submanifold = false},
-               order, *map.backward, nullptr);
+               output_memory.buckets, order, *map.backward, nullptr);
   }
 }
 

@@ -4,26 +4,19 @@
 
 #include <cstdint>
 
-#include "backends/cuda/executor.cuh"
+#include "backends/cuda/short_sort.cuh"
 #include "core/voxel_conv_ops.h"
 
 namespace nearfield::gpu {
-
-/// Sorts in one launch where it can. A map's arrays are so short that launches take half of a
-/// general sort's time.
-class MapExecutor : public Executor {
- public:
-  using Executor::Executor;
-
-  void sort_by_key(Scratch<uint32_t>& keys, Scratch<int32_t>& values, int64_t count, int bits);
-};
 
 /// Each row's sources, with a line for each cell. They lie in the memory of the finished table, but
 /// `spare_lines` further on, so that many at a time can move to lines that are no longer needed.
 struct FoundSources {
   int32_t* table;
-  int32_t* spare;   ///< The lines beyond the table's end.
-  uint32_t* masks;  ///< [words, rows]. A source is only written where its bit is set.
+  int32_t* spare;  ///< The lines beyond the table's end.
+  /// [words, rows]. A source is only written where its bit is set. It is null if there is no room
+  /// for it, and the lines then start as -1.
+  uint32_t* masks;
   int64_t rows, slots;
   int cells, spare_lines;
 
@@ -35,9 +28,21 @@ struct FoundSources {
   /// The word that has the cell's bit.
   __device__ uint32_t& mask(int cell, int64_t row) const { return masks[(cell / 32 * rows) + row]; }
 
+  __device__ bool has(int cell, int64_t row) const {
+    return masks == nullptr ? line(cell)[row] >= 0 : ((mask(cell, row) >> (cell % 32)) & 1U) != 0;
+  }
+
+  /// The bits of 32 cells, from a multiple of that on.
+  __device__ uint32_t filled(int first, int64_t row) const {
+    if (masks != nullptr) return mask(first, row);
+    uint32_t bits = 0;
+    for (int i = 0; i < smaller(32, cells - first); ++i) bits |= has(first + i, row) ? 1U << i : 0;
+    return bits;
+  }
+
   __device__ void add(int cell, int64_t row, int32_t source) const {
     line(cell)[row] = source;
-    atomicOr(&mask(cell, row), 1U << (cell % 32));
+    if (masks != nullptr) atomicOr(&mask(cell, row), 1U << (cell % 32));
   }
 };
 

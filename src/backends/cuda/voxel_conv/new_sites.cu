@@ -48,7 +48,7 @@ SiteBox tuned_bounding_box(const Context& ctx, const TensorView& coordinates) {
 
 NewSites tuned_new_sites(const Context& ctx, const TensorView& inputs, const KernelGeometry& kernel,
                          const SiteBox& bounds, std::optional<int64_t> capacity) {
-  return voxel::new_sites<MapExecutor>(ctx, inputs, kernel, bounds, capacity);
+  return voxel::new_sites<ShortSortExecutor>(ctx, inputs, kernel, bounds, capacity);
 }
 
 }  // namespace nearfield::gpu

@@ -35,8 +35,7 @@ struct Listing {
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         const int64_t row = first + (i * kWarpSize) + lane_id();
-        const uint32_t mask = row < end ? found.mask(blockIdx.y, row) : 0;
-        filled[i] = ((mask >> (blockIdx.y % 32)) & 1U) != 0;
+        filled[i] = row < end && found.has(blockIdx.y, row);
       }
       visit(first + lane_id(), filled);
     }

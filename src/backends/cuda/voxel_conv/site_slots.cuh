@@ -13,8 +13,12 @@ namespace nearfield::gpu {
 /// site gets depends on timing, but not which row is found.
 class SiteSlots {
  public:
-  /// The table has to be kept in `memory`.
-  static SiteSlots of(Executor& exec, const voxel::Sites& sites, Scratch<uint4>& memory);
+  /// `is_repeat` needs only the second.
+  struct Memory {
+    Scratch<uint4> buckets, repeats;
+  };
+
+  static SiteSlots of(Executor& exec, const voxel::Sites& sites, Memory& memory);
 
   /// The lowest row on the site, or -1.
   __device__ int32_t find(const voxel::Site& site) const {

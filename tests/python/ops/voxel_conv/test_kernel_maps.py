@@ -6,10 +6,12 @@ import pickle
 
 import numpy as np
 import pytest
-from checks import assert_equal
+import torch
+from checks import assert_equal, scratch_of
 from dense_reference import distinct_sites, pairs_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from toolchain import needs_cuda
 
 import nearfield as nf
 
@@ -124,3 +126,24 @@ def test_a_map_owns_its_pairs_and_is_copied_whole(any_device, rng):
 def test_bad_arguments_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call(np.zeros((2, 4), np.int32))
+
+
+@needs_cuda
+@pytest.mark.parametrize(("copies", "size"), [(600, 3), (2100, 3), (600, 5), (800, 7)])
+def test_a_map_of_millions_needs_32_bytes_a_voxel(rng, copies, size):
+    """Each batch item is a copy of the first. The largest kernel leaves no room for masks."""
+    cloud = torch.tensor(distinct_sites(rng, 2000, (20, 20, 20), 1), device="cuda")
+    sites = cloud.repeat(copies, 1)
+    sites[:, 0] = torch.arange(len(sites)) // len(cloud)
+    x = torch.tensor(rng.integers(0, 2, (len(cloud), 1)), device="cuda").float()
+    filters = torch.tensor(rng.integers(-2, 3, (size**3, 1, 1)), device="cuda").float()
+
+    def results(x, kernel_map):
+        of = nf.voxel_conv_gradients(x, x, filters, kernel_map)
+        return nf.voxel_conv(x, filters, kernel_map), of["features"], of["filters"]
+
+    large, scratch = scratch_of(lambda: nf.submanifold_map(sites, kernel_size=size))
+    assert scratch <= 64e6 + 32 * len(sites)
+    out, of_features, of_filters = results(x, nf.submanifold_map(cloud, kernel_size=size))
+    expected = out.repeat(copies, 1), of_features.repeat(copies, 1), copies * of_filters
+    torch.testing.assert_close(results(x.repeat(copies, 1), large), expected, rtol=0, atol=0)

@@ -2,7 +2,7 @@
 
 #include <cooperative_groups.h>
 
-#include "backends/cuda/voxel_conv/map_steps.cuh"
+#include "backends/cuda/short_sort.cuh"
 #include "backends/cuda/warp.cuh"
 
 namespace nearfield::gpu {
@@ -131,8 +131,8 @@ __global__ void __launch_bounds__(kThreads)
 
 }  // namespace
 
-void MapExecutor::sort_by_key(Scratch<uint32_t>& keys, Scratch<int32_t>& values, int64_t count,
-                              int bits) {
+void ShortSortExecutor::sort_by_key(Scratch<uint32_t>& keys, Scratch<int32_t>& values,
+                                    int64_t count, int bits) {
   if (count < 2 || bits == 0) return;
   const int64_t items = ceil_div(count, kThreads * attribute(cudaDevAttrMultiProcessorCount));
   if (items <= kMostItems) {
