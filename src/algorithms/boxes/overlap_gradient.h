@@ -116,6 +116,7 @@ void box_iou_backward_as(Exec& exec, const TensorView& out_gradient, const Tenso
           for (int i = 0; i < 7; ++i)
             sums[i] = add_in_order(sums[i], slopes[i] * weights[(row * width) + column]);
         }
+        // NOLINTNEXTLINE(misc-const-correctness): it is written below
         T* to = gradient + (row * length);
         for (int i = 0; i < 7; ++i) {
           if (length == 7 || i % 3 != 2) *to++ = sums[i];

@@ -25,18 +25,8 @@ struct CurveEncoder {
     const int64_t first = block * kCount;
     CurveCells<kAxes, kCount> cells;
     std::array<Code, kCount> code{};
-    for (int i = 0; i < kCount; ++i) {
-      int64_t at = smaller(first + i, num_rows - 1) * (kAxes + (has_batch ? 1 : 0));
-      const uint64_t batch = has_batch ? coordinates.get(at++) : 0;
-      uint64_t all = 0;
-      for (int axis = 0; axis < kAxes; ++axis) {
-        const uint64_t cell = coordinates.get(at + axis);
-        cells.axes[axis][i] = static_cast<uint32_t>(cell);
-        all |= cell;
-      }
-      const bool is_inside = (all >> bits) == 0 && batch < batch_size;
-      code[i] = is_inside ? static_cast<Code>(batch) << (kAxes * bits) : ~Code{0};
-    }
+    // With the choice of type outside the loop, all its loads are on their way at once.
+    coordinates.wide ? read<int64_t>(first, cells, code) : read<int32_t>(first, cells, code);
     if (is_hilbert) {
       if constexpr (kCount == kAxes) {
         cells.turn_packed(bits);
@@ -53,12 +43,35 @@ struct CurveEncoder {
       if (rows != nullptr) rows[first + i] = static_cast<int32_t>(first + i);
     }
   }
+
+ private:
+  /// Starts each code with its batch index.
+  template <class Index>
+  NF_INLINE void read(int64_t first, CurveCells<kAxes, kCount>& cells,
+                      std::array<Code, kCount>& code) const {
+    const int columns = kAxes + (has_batch ? 1 : 0);
+    for (int i = 0; i < kCount; ++i) {
+      const Index* row = static_cast<const Index*>(coordinates.data) +
+                         (smaller(first + i, num_rows - 1) * columns);
+      const uint64_t batch = has_batch ? row[0] : 0;
+      uint64_t all = 0;
+      for (int axis = 0; axis < kAxes; ++axis) {
+        const uint64_t cell = row[columns - kAxes + axis];
+        cells.axes[axis][i] = static_cast<uint32_t>(cell);
+        all |= cell;
+      }
+      const bool is_inside = (all >> bits) == 0 && batch < batch_size;
+      code[i] = is_inside ? static_cast<Code>(batch) << (kAxes * bits) : ~Code{0};
+    }
+  }
 };
 
 template <class Code, int kAxes, class Exec>
+// NOLINTNEXTLINE(readability-non-const-parameter): the encoder writes the rows
 void encode_cells_in(Exec& exec, const CurveArgs& args, IndexArray codes, int32_t* rows) {
   // A GPU's thread takes as many cells as fit into one word.
-  constexpr int kCount = Exec::kSerialItems > 64 ? 32 : (sizeof(Code) == 4 ? kAxes : 1);
+  constexpr int kInWord = sizeof(Code) == 4 ? kAxes : 1;
+  constexpr int kCount = Exec::kSerialItems > 64 ? 32 : kInWord;
   const CurveOptions& options = args.options;
   const CurveEncoder<Code, kAxes, kCount> encoder{
       .coordinates = IndexArray::of(args.coordinates),

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <initializer_list>
+#include <numbers>
 #include <type_traits>
 
 #include "algorithms/half.h"
@@ -163,9 +164,10 @@ NF_INLINE Real decay(Real x) {
 #if !defined(__CUDA_ARCH__) && !defined(__SYCL_DEVICE_ONLY__)
   if constexpr (std::is_same_v<Real, float>) {
     constexpr float kWhole = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
-    const float shifted = (x * 1.44269504F) + kWhole;
+    const float shifted = (x * std::numbers::log2e_v<float>)+kWhole;
     const float power = shifted - kWhole;
     // The first part of ln 2 has so few bits that its product is exact.
+    // NOLINTNEXTLINE(modernize-use-std-numbers)
     const float rest = (x - (power * 0.693359375F)) + (power * 2.12194440e-4F);
     float series = 1.0F / 5040;
     for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
