@@ -88,9 +88,6 @@ def _detector(config: str, checkout: Path, device: torch.device, **more: Any) ->
     model, mode = _model(checkout, device, config, **more), more.get("mode")
     if mode:  # PointRCNN trains one stage at a time.
         (model.rcnn if mode == "RPN" else model.rpn).requires_grad_(False)
-        # PyTorch's binary cross-entropy refuses the -1 of a proposal between the two thresholds.
-        targets = model.rcnn.proposal_target_layer
-        targets.cls_bg_thresh = targets.cls_fg_thresh
     else:
         model.bbox_head.score_thr = 0  # An untrained model is sure of nothing.
 
@@ -106,7 +103,10 @@ def _detector(config: str, checkout: Path, device: torch.device, **more: Any) ->
             results["detections"], proposals = _detect(model, streets())
         if mode == "RCNN":  # An untrained first stage misses the true boxes, so give it these.
             batch.bboxes = [boxes[:8] for boxes in proposals["rois"]]
-        losses: Any = model.train().get_loss(model(batch), batch)
+        found = model.train()(batch)
+        if mode == "RCNN":  # PyTorch's binary cross-entropy refuses the -1 of an ignored proposal.
+            found["cls_label"].clamp_(min=0)
+        losses: Any = model.get_loss(found, batch)
         return {**results, **losses, "loss": sum(losses.values())}
 
     return Case(model, forward)
