@@ -22,15 +22,15 @@ def add_files(parser: argparse.ArgumentParser) -> None:
         "inputs",
         metavar="IN",
         nargs="+",
-        help="a .las, .laz, .ply, .pcd, .npy, .xyz, .txt, .asc, .csv, .tsv or .pts file; "
-        "several are the tiles of one survey",
+        help=f"{_options.ANY_INPUT}; several are the tiles of one survey",
     )
     parser.add_argument(
         "-o",
         "--output",
         metavar="OUT",
         required=True,
-        help="a file in any of those formats, or a folder, in which outputs take the inputs' names",
+        help="a LAS, LAZ, PLY, PCD, NPY or text file, or a folder, in which outputs take the "
+        "inputs' names",
     )
     _options.add_file_options(parser)
 

@@ -9,10 +9,11 @@ from contextlib import ExitStack, contextmanager
 from typing import NoReturn
 
 import nearfield as nf
-from nearfield.cli import _demo, _devices, _distance, _downsample, _features, _outliers, _run
+from nearfield.cli import _demo, _devices, _distance, _downsample, _features, _info, _outliers, _run
 
 # Each has `add_arguments(parser)` and `run(args)`. Its docstring and any `EPILOG` are its help.
 _COMMANDS = {
+    "info": _info,
     "features": _features,
     "outliers": _outliers,
     "downsample": _downsample,

@@ -9,6 +9,8 @@ import nearfield as nf
 from nearfield._devices import pick_device
 from nearfield.io._read import checked_reading
 
+ANY_INPUT = "a LAS, LAZ, E57, PTX, PLY, PCD, NPY, NPZ or text file, or a .bin sweep"
+
 
 def positive_number(text: str) -> float:
     try:
@@ -33,6 +35,10 @@ def whole_number(most: int = 2**31 - 1024) -> Callable[[str], int]:
 
 def add_file_options(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
+    add_reading_options(parser)
+
+
+def add_reading_options(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--encoding",
         metavar="NAME",
@@ -43,7 +49,7 @@ def add_file_options(parser: argparse._ActionsContainer) -> None:
         "--columns",
         metavar="A,B",
         type=_columns,
-        help="of text and NPY inputs without a header, such as id,y,x,z,code; _ leaves one out",
+        help="of text, NumPy and .bin inputs, such as id,y,x,z,code; _ leaves one out",
     )
 
 

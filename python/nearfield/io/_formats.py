@@ -20,6 +20,9 @@ _MODULES = {
     ".npy": "_npy",
     **dict.fromkeys([".xyz", ".txt", ".asc", ".csv", ".tsv", ".pts"], "_text"),
 }
+# These have `read` alone.
+_ONLY_READ = {".e57": "_e57", ".ptx": "_ptx", ".npz": "_npz", ".bin": "_sweep"}
+_MODULES |= _ONLY_READ
 COPC = ".copc.laz"
 
 
@@ -33,7 +36,11 @@ def is_las(path: Path) -> bool:
 
 def is_table(path: Path) -> bool:
     """Whether files of this format may leave their columns unnamed."""
-    return _MODULES.get(path.suffix.lower()) in ("_text", "_npy")
+    return _MODULES.get(path.suffix.lower()) in ("_text", "_npy", "_npz", "_sweep")
+
+
+def is_only_read(path: Path) -> bool:
+    return path.suffix.lower() in _ONLY_READ
 
 
 def is_same_format(a: Path, b: Path) -> bool:
@@ -54,15 +61,19 @@ def writer_of(path: Path) -> ModuleType:
             f"{path}: COPC has an order and an index of its own, which nearfield does not write; "
             "write plain .laz, and convert that with PDAL"
         )
+    if is_only_read(path):
+        written = ", ".join(extension for extension in _MODULES if extension not in _ONLY_READ)
+        raise ValueError(f"{path}: nearfield only reads {path.suffix} files; it writes {written}")
     return format_of(path)
 
 
 @contextmanager
 def needing_extra(what: str) -> Iterator[None]:
-    """For imports of the libraries that only come with the `cli` extra."""
+    """For imports of the libraries that only come with an extra."""
     try:
         yield
     except ModuleNotFoundError as error:
+        extra = "e57" if error.name == "pye57" else "cli"
         raise ModuleNotFoundError(
-            f"{what} needs {error.name}: pip install 'nearfield[cli]'", name=error.name
+            f"{what} needs {error.name}: pip install 'nearfield[{extra}]'", name=error.name
         ) from error

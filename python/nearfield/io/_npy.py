@@ -70,6 +70,11 @@ def write(file: BinaryIO, cloud: Description, extension: str) -> None:
         file.write(records.tobytes())
 
 
+def check_is_not_numbered(matrix: NDArray[Any]) -> None:
+    first, *others = np.asarray(matrix[:_SAMPLE_ROWS, :4]).T
+    check_has_no_point_numbers(first, [bool((v > np.floor(v)).any()) for v in others])
+
+
 def _columns(cloud: Description) -> Columns:
     return {name: _storable(name, v) for name, v in cloud.columns(_CONVENTIONS).items()}
 
@@ -96,8 +101,7 @@ def _names(array: NDArray[Any], reading: Reading) -> list[str] | None:
             raise ValueError("its records name their own columns")
         return None
     if reading.columns is None:
-        first, *others = np.asarray(array[:_SAMPLE_ROWS, :4]).T
-        check_has_no_point_numbers(first, [bool((v > np.floor(v)).any()) for v in others])
+        check_is_not_numbered(array)
     return filled_up(reading.columns or "xyz", array.shape[1])
 
 

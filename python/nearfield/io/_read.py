@@ -29,16 +29,17 @@ def read(
     encoding: str | None = None,
     columns: str | Sequence[str] | None = None,
 ) -> PointCloud:
-    """Reads a LAS, LAZ, PLY, PCD, NPY or text file, chosen by its extension in any letter case.
+    """Reads a point cloud in the format of its extension, which may be in any letter case.
 
     Args:
-        path: The file. Text is .xyz, .txt, .asc, .csv, .tsv or .pts.
+        path: A .las, .laz, .e57, .ptx, .ply, .pcd, .npy or .npz file, a .bin sweep of KITTI or
+            nuScenes, or text: .xyz, .txt, .asc, .csv, .tsv or .pts.
         origin: Three numbers, subtracted from the coordinates in float64.
         dtype: float32 or float64. By default nothing is lost: points are float32 only if the file
             stores them so and no `origin` is given. Asking for float32 without an `origin` moves
             coordinates that it would damage, such as UTM, and `.origin` says by how much.
         encoding: Of a text file, such as "cp1252" or "utf-16". The default is UTF-8.
-        columns: Names for the columns of a text file or an NPY matrix, such as "id,y,x,z,code".
+        columns: Names for the columns of text, a NumPy matrix or a sweep, such as "id,y,x,z,code".
             A column named "_" is left out.
 
     Raises:
@@ -86,8 +87,8 @@ def read_chunks(
     """Reads a file like `read`, at most `size` points at a time and in bounded memory.
 
     There is at least one chunk, and all have the same attributes and types. Coordinates in text are
-    float64. Damage may only show, as a ValueError, when its chunk is reached. Compressed PCD, and
-    PLY with lists in its vertices, are held in memory as a whole.
+    float64. Damage may only show, as a ValueError, when its chunk is reached. Compressed PCD, PLY
+    with lists in its vertices, and NPZ arrays in column order are held in memory as a whole.
     """
     if not isinstance(size, int | np.integer) or size < 1:
         raise ValueError(f"io.read_chunks: size must be a positive integer, got {size!r}")
@@ -129,7 +130,7 @@ def _opened(path: Path, reading: Reading) -> Iterator[Contents]:
 
         try:
             if reading.columns is not None and not is_table(path):
-                raise ValueError("columns can only be named in text and NPY files")
+                raise ValueError("columns can only be named in text, NumPy and .bin files")
             if not file.peek(1):
                 raise ValueError("the file is empty")
             contents: Contents = reader.read(file, reading)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
-from typing import Any, BinaryIO
+from typing import Any, AnyStr, BinaryIO
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -50,7 +50,7 @@ def binary_records(
 
 
 def text_records(
-    lines: Iterator[bytes], record: np.dtype[Any], count: int, size: int
+    lines: Iterator[AnyStr], record: np.dtype[Any], count: int, size: int
 ) -> Iterator[NDArray[Any]]:
     """Parses the next `count` lines, with coordinates in float64 whatever `record` says.
 
@@ -74,7 +74,7 @@ def check_no_more_lines(lines: Iterator[bytes], count: int) -> None:
         raise ValueError(f"the header promises {count:,} points, but {count + more:,} follow it")
 
 
-def _parsed(lines: list[bytes], record: np.dtype[Any]) -> NDArray[Any]:
+def _parsed(lines: list[AnyStr], record: np.dtype[Any]) -> NDArray[Any]:
     def load(is_wide: Callable[[str], bool]) -> NDArray[Any]:
         fields = [
             (name, "f8" if is_wide(name) else record[name].base, record[name].shape)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from nearfield.io._formats import COPC, format_of, has_format, is_table, writer_of
+from nearfield.io._formats import COPC, format_of, has_format, is_only_read, is_table, writer_of
 from nearfield.io._read import checked_reading
 from nearfield.tiled._receipt import receipt_of
 
@@ -48,7 +48,9 @@ def make_plan(
         format_of(path)
     reading = checked_reading(1, options.get("encoding"), options.get("columns"))
     if reading.columns is not None and not any(map(is_table, files)):
-        raise ValueError("columns can only be named in text and NPY files, and no input is one")
+        raise ValueError(
+            "columns can only be named in text, NumPy and .bin files, and no input is one"
+        )
 
     targets = _targets(sources, output)
     _check_targets(sources, targets, set(identities))
@@ -142,9 +144,12 @@ def _targets(sources: list[Path], output: PathLike) -> list[Path]:
         if os.path.lexists(path) or (is_file and has_format(path)):
             many = f"for {len(sources)} inputs " if len(sources) > 1 else ""
             raise ValueError(f"{path}: {many}the output must be a folder")
-    return [path / _plain_name(source.name) for source in sources]
+    return [path / _output_name(source) for source in sources]
 
 
-def _plain_name(name: str) -> str:
+def _output_name(source: Path) -> str:
     """COPC is read as the LAZ that it is, and written without its index."""
+    if is_only_read(source):
+        return f"{source.stem}.ply"
+    name = source.name
     return name[: -len(COPC)] + name[-4:] if name.lower().endswith(COPC) else name

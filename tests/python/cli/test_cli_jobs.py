@@ -185,7 +185,7 @@ def test_a_terminal_gets_a_bar(monkeypatch, nearfield):
         ("features scan.laz cut.laz -o out/", "cut.laz: "),
         ("features . -o o.laz", "is a folder"),
         ("features scan.laz", "-o/--output"),
-        ("features scan.laz -o o.e57", "the extension must be"),
+        ("features scan.laz -o o.obj", "the extension must be"),
         ("features scan.laz -o absent/o.laz", "there is no folder absent"),
         ("features scan.laz -o scan.laz", "never overwritten"),
         ("features scan.laz -o link.laz", "never overwritten"),

@@ -372,8 +372,8 @@ def test_headers_past_the_limits_are_refused(tmp_path):
 
 
 def test_unknown_extension_and_missing_file(tmp_path: Path) -> None:
-    with pytest.raises(ValueError, match=r"cloud\.e57: the extension must be one of \.las"):
-        nf.io.read(tmp_path / "cloud.e57")
+    with pytest.raises(ValueError, match=r"cloud\.obj: the extension must be one of \.las"):
+        nf.io.read(tmp_path / "cloud.obj")
     with pytest.raises(FileNotFoundError, match=r"cloud\.las"):
         nf.io.read(tmp_path / "cloud.las")
 

@@ -206,7 +206,7 @@ def test_every_real_file_survives_a_conversion(tmp_path, shared):
 @pytest.mark.parametrize(
     ("name", "points", "attributes", "cause"),
     [
-        ("a.e57", survey(2), {}, "the extension must be"),
+        ("a.obj", survey(2), {}, "the extension must be"),
         ("a.ply", np.zeros((2, 2)), {}, r"shape \(N, 3\)"),
         ("a.ply", survey(2), {"a": np.zeros(3)}, r"'a' must have shape \(2,\)"),
         ("a.ply", survey(2), {"a": np.zeros(2, complex)}, "real numbers or text"),
