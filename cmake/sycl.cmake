@@ -26,6 +26,22 @@ set(NEARFIELD_SYCL_COMMAND
     -fsycl-device-code-split=per_kernel
     ${extra_flags})
 
+# Sets `result` to why the compiler cannot build the plugin, or to nothing. Older versions lack the
+# flags for exact division and roots.
+function(nearfield_sycl_check result)
+  set(${result} "" PARENT_SCOPE)
+  execute_process(COMMAND ${NEARFIELD_SYCL_COMMAND} -fsyntax-only -x c++ /dev/null
+                  RESULT_VARIABLE status OUTPUT_QUIET ERROR_VARIABLE errors)
+  if(NOT status EQUAL 0)
+    execute_process(COMMAND "${NEARFIELD_SYCL_COMPILER}" --version
+                    OUTPUT_VARIABLE version ERROR_QUIET)
+    string(REGEX MATCH "^[^\n]+" version "${version} ")
+    string(CONCAT fault "${NEARFIELD_SYCL_COMPILER} (${version}) refuses nearfield's flags. "
+                  "`make sycl` installs DPC++ 2025.3, which takes them.\n${errors}")
+    set(${result} "${fault}" PARENT_SCOPE)
+  endif()
+endfunction()
+
 # Compiles the sources with DPC++, and sets `result` to the object files.
 function(nearfield_sycl_objects result)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" OPTIONS)
