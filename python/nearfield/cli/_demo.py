@@ -20,6 +20,7 @@ from nearfield.cli._spacing import distinct_finite, estimate_pairs, pick_radius
 from nearfield.io import PointCloud, read
 from nearfield.io._classes import is_marked
 from nearfield.io._crs import check_is_measurable, system_of
+from nearfield.io._selection import Selection
 
 _Points = NDArray[np.floating[Any]]
 _T = TypeVar("_T")
@@ -33,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         nargs="?",
         type=Path,
-        help="a LAS, LAZ, PLY, PCD, NPY or text scan (default: a generated scene)",
+        help=f"{_options.ANY_INPUT} (default: a generated scene)",
     )
     parser.add_argument(
         "-o",
@@ -59,6 +60,7 @@ def run(args: argparse.Namespace) -> None:
     info = nf.device_info(device)
 
     cloud, took = _timed(lambda: _load(args, has_float64=info["float64"]))
+    cloud = Selection(args.classes, args.bounds).apply(cloud)
     system = system_of(cloud)
     check_is_measurable(args.file, system)
     loaded = cloud.points

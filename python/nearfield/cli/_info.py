@@ -11,6 +11,7 @@ from nearfield.cli._report import report
 from nearfield.io import read_chunks
 from nearfield.io._formats import is_table
 from nearfield.io._inventory import Inventory
+from nearfield.io._selection import Selection
 
 EPILOG = """\
 The figures come from the points themselves, and not from a file's header.
@@ -29,12 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     has_table = any(map(is_table, args.files))
-    files = []
+    selection, files = Selection(args.classes, args.bounds), []
     for path in args.files:
         # Without any table, reading says that the option is wrong.
         columns = args.columns if is_table(path) or not has_table else None
         chunks = read_chunks(path, encoding=args.encoding, columns=columns)
-        files.append(_as_json(path, Inventory.of(chunks)))
+        files.append(_as_json(path, Inventory.of(map(selection.apply, chunks))))
         if not args.json:
             print(end="\n" if len(files) > 1 else "")
             _print(files[-1])

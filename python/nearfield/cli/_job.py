@@ -78,7 +78,7 @@ def run(
 ) -> None:
     """`adds` are the job's attributes, and `lines` are templates for its statistics, by label."""
     # Mistakes show before a cluster starts.
-    names = "overwrite", "skip_existing", "encoding", "columns"
+    names = "overwrite", "skip_existing", "encoding", "columns", "classes", "bounds"
     options = {name: getattr(args, name) for name in names}
     plan = make_plan(args.inputs, args.output, settings.get("reference", ()), options)
     picture = None

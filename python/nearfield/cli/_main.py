@@ -1,12 +1,13 @@
 """Parses the command line, runs a command, and turns a user's mistake into one line."""
 
 import argparse
+import re
 import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import nearfield as nf
 from nearfield.cli import _demo, _devices, _distance, _downsample, _features, _info, _outliers, _run
@@ -25,6 +26,11 @@ _COMMANDS = {
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        # As from Python 3.14 on, so that a value such as -5,0,5,9 is not taken for an option.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message} (see '{self.prog} --help')\n")
 

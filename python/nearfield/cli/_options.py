@@ -4,10 +4,12 @@ import argparse
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import nearfield as nf
 from nearfield._devices import pick_device
 from nearfield.io._read import checked_reading
+from nearfield.io._selection import Selection
 
 ANY_INPUT = "a LAS, LAZ, E57, PTX, PLY, PCD, NPY, NPZ or text file, or a .bin sweep"
 
@@ -51,6 +53,36 @@ def add_reading_options(parser: argparse._ActionsContainer) -> None:
         type=_columns,
         help="of text, NumPy and .bin inputs, such as id,y,x,z,code; _ leaves one out",
     )
+    parser.add_argument(
+        "--classes",
+        metavar="A,B",
+        type=_classes,
+        help="take only the points of these classes, such as 2,6",
+    )
+    parser.add_argument(
+        "--bounds",
+        metavar="XMIN,YMIN,XMAX,YMAX",
+        type=_bounds,
+        help="take only the points in or on this rectangle",
+    )
+
+
+def _classes(text: str) -> tuple[int, ...] | None:
+    with _as_wrong_option():
+        return Selection.of(_numbers(text, int), None).classes
+
+
+def _bounds(text: str) -> tuple[float, ...] | None:
+    with _as_wrong_option():
+        return Selection.of(None, _numbers(text, float)).bounds
+
+
+def _numbers(text: str, kind: Callable[[str], Any]) -> list[Any]:
+    try:
+        return [kind(word) for word in text.split(",")]
+    except ValueError:
+        wanted = "whole numbers" if kind is int else "numbers"
+        raise ValueError(f"expected {wanted} with commas between them, got {text!r}") from None
 
 
 def _encoding(text: str) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 import nearfield as nf
 from nearfield.io._crs import common_system
 from nearfield.io._read import checked_reading
+from nearfield.io._selection import Selection
 from nearfield.tiled._job import Job
 from nearfield.tiled._plan import PathLike, Paths, Plan, Tile, check_is_free, make_plan
 from nearfield.tiled._receipt import Written, fingerprint
@@ -37,7 +38,9 @@ class RunOptions(TypedDict, total=False):
         skip_existing: Keep the outputs that were made from the same inputs and settings, which
             resumes an interrupted run. Other outputs that exist still need `overwrite`.
         encoding: Of the text files, as for `nf.io.read`.
-        columns: Of the text files and NPY matrices, as for `nf.io.read`.
+        columns: Of the files that do not name their own, as for `nf.io.read`.
+        classes: Take only the points of these classes, from the inputs and from a reference.
+        bounds: Likewise, only those in or on the rectangle (x_min, y_min, x_max, y_max).
         progress: Called with the stage's name, the work done, and all of it or None if unknown.
     """
 
@@ -48,6 +51,8 @@ class RunOptions(TypedDict, total=False):
     skip_existing: bool
     encoding: str | None
     columns: str | Sequence[str] | None
+    classes: Sequence[int] | None
+    bounds: Sequence[float] | None
     progress: Progress | None
 
 
@@ -71,6 +76,7 @@ class Run:
             options.get("threads"),
             options.get("encoding"),
             options.get("columns"),
+            selection := Selection.of(options.get("classes"), options.get("bounds")),
             options.get("overwrite", False),
         )
         if store.folder is None:
@@ -78,6 +84,9 @@ class Run:
 
         tiles = plan.inputs + plan.references
         self.scans: list[Scanned] = self.map("reading", Survey.scan, tiles, job)
+        for group, name in ((plan.inputs, "inputs"), (plan.references, "reference")):
+            if selection and group and not any(self.scans[tile.number].size for tile in group):
+                raise ValueError(f"no point of the {name} is in the classes and bounds chosen")
         self._system = common_system((t.source, self.scans[t.number].system) for t in tiles)
         boxes = np.array([scan.box for scan in self.scans])
         self.box: Points = np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
@@ -90,7 +99,7 @@ class Run:
         files = [(tile.source.suffix.lower(), self.scans[tile.number].checksum) for tile in tiles]
         reading = checked_reading(1, self.survey.encoding, self.survey.columns)
         work = job.name, job.settings, files, len(plan.inputs), reading, self.survey.origin
-        self.survey = replace(self.survey, work=fingerprint(nf.__version__, *work))
+        self.survey = replace(self.survey, work=fingerprint(nf.__version__, *work, selection))
         if options.get("skip_existing", False):
             self._find_finished()
 

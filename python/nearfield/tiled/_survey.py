@@ -16,6 +16,7 @@ from nearfield.io._classes import is_marked
 from nearfield.io._cloud import spans
 from nearfield.io._crs import System, check_is_measurable, system_of
 from nearfield.io._formats import is_table
+from nearfield.io._selection import Selection
 from nearfield.io._write import check_fits, write_into
 from nearfield.tiled._job import Job
 from nearfield.tiled._plan import Tile, taken
@@ -51,6 +52,7 @@ class Survey:
     threads: int | None
     encoding: str | None
     columns: str | Sequence[str] | None
+    selection: Selection
     overwrite: bool
     #: The fingerprint of the job and all of its files, once those have been read.
     work: str = ""
@@ -165,7 +167,8 @@ class Survey:
         return fingerprint(self.work, tile.number, tile.target and tile.target.suffix.lower())
 
     def _read(self, path: Path) -> PointCloud:
-        return read(path, encoding=self.encoding, columns=self.columns if is_table(path) else None)
+        columns = self.columns if is_table(path) else None
+        return self.selection.apply(read(path, encoding=self.encoding, columns=columns))
 
 
 def _check_output(
