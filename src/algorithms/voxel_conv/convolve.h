@@ -19,7 +19,7 @@ struct Strip {
 #if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
 #pragma GCC unroll 4
 #endif
-    for (int i = 0; i < kStrip; ++i) sums[i] += factor * terms[i];
+    for (int i = 0; i < kStrip; ++i) sums[i] = add_in_order(sums[i], factor * terms[i]);
   }
 };
 
