@@ -60,6 +60,10 @@ def filled_up(titles: Sequence[str], width: int) -> list[str]:
     return names
 
 
+def named_columns(names: Sequence[str], matrix: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    return {name: v for name, v in zip(names, matrix.T, strict=True) if name != SKIPPED}
+
+
 def check_has_no_point_numbers(first: NDArray[Any], have_decimals: Sequence[bool]) -> None:
     """Surveyors number their points, and follow that by x, y, z or by y, x, z."""
     if len(first) < 2 or list(have_decimals[:3]) != [True] * 3 or not np.isfinite(first).all():

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nearfield.io import _table
 from nearfield.io._cloud import Contents, PointCloud, Reading, spans
-from nearfield.io._columns import SKIPPED, check_has_no_point_numbers, filled_up
+from nearfield.io._columns import check_has_no_point_numbers, filled_up, named_columns
 from nearfield.io._description import Conventions, Description, as_numbers
 from nearfield.io._limits import (
     MAX_HEADER_BYTES,
@@ -112,6 +112,4 @@ def _chunks(file: BinaryIO, count: int, names: list[str] | None, size: int) -> I
         if names is None:
             yield _table.to_cloud(_table.columns_of(part))
         else:
-            yield _table.to_cloud(
-                {n: v for n, v in zip(names, part.T, strict=True) if n != SKIPPED}
-            )
+            yield _table.to_cloud(named_columns(names, part))

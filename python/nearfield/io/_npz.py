@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from nearfield.io import _table
 from nearfield.io._cloud import Contents, PointCloud, Reading, spans
-from nearfield.io._columns import SKIPPED, filled_up, repeated
+from nearfield.io._columns import filled_up, named_columns, repeated
 from nearfield.io._limits import check_field_count
-from nearfield.io._names import Columns
 from nearfield.io._npy import check_is_not_numbered
 
 _POINTS = (
@@ -97,9 +96,9 @@ def _clouds(arrays: dict[str, _Array], reading: Reading) -> Iterator[PointCloud]
                 if reading.columns is None and rows.start == 0:
                     check_is_not_numbered(part)
                 names = filled_up(reading.columns or "xyz", part.shape[1])
-                columns += [(n, v) for n, v in zip(names, part.T, strict=True) if n != SKIPPED]
+                columns += named_columns(names, part).items()
             else:
-                columns += (_table.columns_of(part) or Columns({name: part})).items()
+                columns += (_table.columns_of(part) or {name: part}).items()
         if cause := repeated([name for name, _ in columns]):
             raise ValueError(cause)
         yield _table.to_cloud(dict(columns))

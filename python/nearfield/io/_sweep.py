@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nearfield.io import _table
 from nearfield.io._cloud import Contents, Reading
-from nearfield.io._columns import SKIPPED, filled_up
+from nearfield.io._columns import filled_up, named_columns
 
 _KITTI = ("x", "y", "z", "intensity")
 _NUSCENES = (*_KITTI, "ring")
@@ -25,10 +25,7 @@ def read(file: BinaryIO, reading: Reading) -> Contents:
             "short, or has other columns"
         )
     parts = _table.binary_records(file, row, size // row.itemsize, reading.size)
-    return Contents(
-        _table.to_cloud({n: v for n, v in zip(names, part.T, strict=True) if n != SKIPPED})
-        for part in parts
-    )
+    return Contents(_table.to_cloud(named_columns(names, part)) for part in parts)
 
 
 def _layout(file: BinaryIO, size: int) -> Sequence[str]:
