@@ -63,9 +63,9 @@ def _as_json(path: Path, found: Inventory) -> dict[str, Any]:
 def _print(file: dict[str, Any]) -> None:
     lost = f", of which {file['not_finite']:,} are not finite" if file["not_finite"] else ""
     report("input", f"{file['input']}: {file['points']:,} points{lost}")
-    for axis, *ends in zip("xyz", *(file["bounds"] or {}).values(), strict=False):
-        if ends:
-            report(axis, f"{ends[0]:.10g} to {ends[1]:.10g}")
+    if bounds := file["bounds"]:
+        for axis, low, high in zip("xyz", bounds["min"], bounds["max"], strict=True):
+            report(axis, f"{low:.10g} to {high:.10g}")
     if file["density"] is not None:
         report(
             "density", f"{file['density']:.4g} a square {file['unit'] or 'unit'} of those bounds"
