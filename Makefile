@@ -65,7 +65,7 @@ lint: $(VENV)/has-lint $(VENV)/has-test $(GTEST) build
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports" --no-cache
 	"$(BIN)/python" scripts/check_layers.py
-	"$(BIN)/run-clang-tidy.py" -quiet -p $(BUILD) '^(?!.*/site-packages/).*\.cpp$$'
+	"$(BIN)/run-clang-tidy.py" -quiet -p $(BUILD) '^(?!.*/(site-packages|backends/gpu)/).*\.cpp$$'
 
 format: $(VENV)/has-lint
 	"$(BIN)/clang-format" -i $(CXX_FILES)

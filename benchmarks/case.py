@@ -35,7 +35,7 @@ class Case:
     call: Callable[[], Any]
     check: Callable[[Any], None]  # Takes the call's result; raises WrongResultError.
     baseline: Callable[[int | None], Baseline]  # Takes the repeat count; uses CPU_THREADS threads.
-    # Those that run on another back end, by its name: "cuda" or "sycl".
+    # Those that run on another back end, by its name, such as "cuda".
     device_baselines: Mapping[str, Callable[[int | None], Baseline]] = field(default_factory=dict)
 
 

@@ -23,7 +23,6 @@ _CELLS: dict[str, Callable[[Record], str]] = {
     "Row": lambda record: record.row,
     "Ours": lambda record: milliseconds(record.ours_ms),
     "1 thread": lambda record: milliseconds(record.one_thread_ms),
-    "Portable": lambda record: milliseconds(record.portable_ms),
     "Against": lambda record: record.against or "-",
     "Theirs": lambda record: milliseconds(record.against_ms),
     "Ratio": lambda record: f"{record.speedup:.2f}" if record.speedup else "-",
@@ -33,7 +32,6 @@ _CELLS: dict[str, Callable[[Record], str]] = {
 _COLUMNS = {
     "cuda": ["Row", "Ours", "Theirs", "Ratio", "Target", "Floor", "Against"],
     "cpu": ["Row", "Ours", "1 thread", "Theirs", "Ratio", "Target", "Against"],
-    "sycl": ["Row", "Ours", "Portable", "Theirs", "Ratio", "Against"],
 }
 
 

@@ -18,7 +18,6 @@ class Record:
     hardware: str
     ours_ms: float | None = None
     one_thread_ms: float | None = None
-    portable_ms: float | None = None
     against: str = ""
     against_ms: float | None = None
     target_ms: float | None = None
@@ -42,17 +41,9 @@ def update(results: Iterable[Result]) -> None:
     records = {(record.backend, record.row): record for record in read()}
     for result in results:
         key = backend, _ = result.device.partition(":")[0], result.row
-        if result.ours is None or result.wrong:
-            continue
-        if backend == "cuda" and "H100" not in result.hardware:
-            continue
-        old = records.get(key)
-        if old is None or old.hardware != result.hardware:
-            old = Record(*key, result.hardware)
-        if result.kernels == "portable":
-            records[key] = replace(old, portable_ms=result.ours.median_ms)
-        else:
-            records[key] = _with_tuned(old, result, result.ours.median_ms)
+        is_published = backend == "cpu" or (backend == "cuda" and "H100" in result.hardware)
+        if is_published and result.ours and not result.wrong and result.kernels != "portable":
+            records[key] = _record(backend, result, result.ours.median_ms)
 
     with PATH.open("w") as file:
         writer = csv.DictWriter(file, [field.name for field in fields(Record)], lineterminator="\n")
@@ -62,9 +53,9 @@ def update(results: Iterable[Result]) -> None:
             writer.writerow({k: float(f"{v:.4g}") if type(v) is float else v for k, v in cells})
 
 
-def _with_tuned(old: Record, result: Result, ours_ms: float) -> Record:
+def _record(backend: str, result: Result, ours_ms: float) -> Record:
     one_thread_ms = result.one_thread.median_ms if result.one_thread else None
-    new = Record(old.backend, old.row, old.hardware, ours_ms, one_thread_ms, old.portable_ms)
+    new = Record(backend, result.row, result.hardware, ours_ms, one_thread_ms)
     target, baseline = result.target, result.baseline
     if new.backend == "cuda" and target:
         times = target.peer_ms, target.target_ms, target.floor_ms

@@ -9,26 +9,18 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import torch
 
 import nearfield as nf
 from benchmarks.case import CPU_THREADS
 from benchmarks.timing import time_call
-from benchmarks.voxel_scenes import indoor
+from benchmarks.voxel_scenes import indoor, make_splits
 
 Call = Callable[[], Any]
 #: A label, our call, the peers' calls, and the bytes that have to be read and written.
 Row = tuple[str, Call, dict[str, Call], int]
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-
-
-def make_splits(rows: int, mean: float) -> np.ndarray:
-    """Lengths are log-normal."""
-    rng = np.random.default_rng(0)
-    ends = np.ceil(rng.lognormal(np.log(mean) - 0.54, 1.0, rows)).astype(np.int64).cumsum()
-    return np.concatenate([[0], ends[ends < rows], [rows]])
 
 
 def plain_softmax(x: torch.Tensor, splits: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:

@@ -20,7 +20,7 @@ import nearfield as nf
 from benchmarks import voxel_unet
 from benchmarks.case import CPU_THREADS
 from benchmarks.timing import time_call
-from benchmarks.voxel_scenes import SCENES
+from benchmarks.voxel_scenes import CLASSES, IN_CHANNELS, SCENES
 from nearfield.compat.spconv import pytorch as drop_in
 
 Calls = dict[str, Callable[[], Any]]
@@ -160,8 +160,8 @@ def map_rows(options: argparse.Namespace, sites: torch.Tensor) -> Iterator[Any]:
 
 
 def unet_rows(options: argparse.Namespace, sites: torch.Tensor) -> Iterator[Any]:
-    features = torch.randn(len(sites), voxel_unet.IN_CHANNELS, device=sites.device)
-    labels = torch.randint(voxel_unet.CLASSES, (len(sites),), device=sites.device)
+    features = torch.randn(len(sites), IN_CHANNELS, device=sites.device)
+    labels = torch.randint(CLASSES, (len(sites),), device=sites.device)
     dtype = torch.float16 if options.precision == "fp16" else torch.float32
     inference: Calls = {}
     training: Calls = {}

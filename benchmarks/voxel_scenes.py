@@ -104,3 +104,17 @@ def tiny() -> np.ndarray:
 
 
 SCENES = {make.__name__: make for make in (indoor, lidar, small, shuffled, tiny)}
+
+# The U-Net that runs on them.
+#: For each level from the finest on: the width after `down`, and the width and number of blocks.
+ENCODER = ((32, 32, 2), (32, 64, 3), (64, 128, 4), (128, 256, 6))
+#: From the coarsest on: the width after `up` and of the two blocks.
+DECODER = (256, 128, 96, 96)
+IN_CHANNELS, CLASSES = 6, 20
+
+
+def make_splits(rows: int, mean: float) -> np.ndarray:
+    """The rows of voxels, with log-normal lengths."""
+    rng = np.random.default_rng(0)
+    ends = np.ceil(rng.lognormal(np.log(mean) - 0.54, 1.0, rows)).astype(np.int64).cumsum()
+    return np.concatenate([[0], ends[ends < rows], [rows]])

@@ -5,11 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
-#: For each level from the finest on: the width after `down`, and the width and number of blocks.
-_ENCODER = ((32, 32, 2), (32, 64, 3), (64, 128, 4), (128, 256, 6))
-#: From the coarsest on: the width after `up` and of the two blocks.
-_DECODER = (256, 128, 96, 96)
-IN_CHANNELS, CLASSES = 6, 20
+from benchmarks.voxel_scenes import CLASSES, DECODER, ENCODER, IN_CHANNELS
 
 
 class _Block(nn.Module):
@@ -45,12 +41,12 @@ class UNet(nn.Module):
         self.stem = unit(spconv.SubMConv3d(IN_CHANNELS, 32, 3, bias=False, indice_key="level0"))
         self.downs, self.ups, self.merges = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
         widths = [32]
-        for level, (after, width, count) in enumerate(_ENCODER, 1):
+        for level, (after, width, count) in enumerate(ENCODER, 1):
             down = spconv.SparseConv3d(widths[-1], after, 2, 2, bias=False, indice_key=f"to{level}")
             self.downs.append(nn.Sequential(unit(down), *blocks(after, width, count, level)))
             widths.append(width)
         before = widths.pop()
-        for level, width in zip((3, 2, 1, 0), _DECODER, strict=True):
+        for level, width in zip((3, 2, 1, 0), DECODER, strict=True):
             up = spconv.SparseInverseConv3d(before, width, 2, f"to{level + 1}", bias=False)
             self.ups.append(unit(up))
             self.merges.append(nn.Sequential(*blocks(width + widths[level], width, 2, level)))

@@ -24,6 +24,8 @@ set(NEARFIELD_SYCL_COMMAND
     -Wno-overriding-option
     # A device without float64 refuses a whole module in which one kernel uses it.
     -fsycl-device-code-split=per_kernel
+    # Kernels index into their arguments, which they would first copy if those came in pieces.
+    -fno-sycl-decompose-functor
     ${extra_flags})
 
 # Sets `result` to why the compiler cannot build the plugin, or to nothing. Older versions lack the
@@ -45,7 +47,8 @@ endfunction()
 # Compiles the sources with DPC++, and sets `result` to the object files.
 function(nearfield_sycl_objects result)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" OPTIONS)
-  set(flags -std=c++20 -fPIC -fvisibility=hidden -fvisibility-inlines-hidden -DNDEBUG -Wall -Wextra)
+  set(flags -std=c++20 -fPIC -fvisibility=hidden -fvisibility-inlines-hidden -DNDEBUG -Wall -Wextra
+            -Wno-pass-failed)
   if(NEARFIELD_WERROR)
     list(APPEND flags -Werror)
   endif()

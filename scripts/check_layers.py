@@ -13,7 +13,10 @@ LAYERS = {
     "include": (),
     "src/core": ("include",),
     "src/algorithms": ("src/core", "include"),
-    **{f"src/backends/{name}": _BELOW_OPS for name in ("cpu", "cuda", "sycl")},
+    "src/backends/cpu": _BELOW_OPS,
+    "src/backends/gpu/platform.h": ("src/backends/cuda", "src/backends/sycl"),
+    "src/backends/gpu": _BELOW_OPS,
+    **{f"src/backends/{name}": ("src/backends/gpu", *_BELOW_OPS) for name in ("cuda", "sycl")},
     "src/registry": ("src/core", "include"),
     "src/ops": ("src/registry", *_BELOW_OPS),
     **{

@@ -6,7 +6,7 @@ import numpy as np
 
 import nearfield as nf
 from benchmarks import clouds
-from benchmarks.baselines import nanoflann, sycl_plain
+from benchmarks.baselines import nanoflann
 from benchmarks.case import Baseline, Case, Row, require_equal, sample_rows
 from benchmarks.data import Data
 from benchmarks.device import Device
@@ -36,10 +36,7 @@ def _prepare(workload: str, data: Data, device: Device) -> Case:
     def baseline(repeat: int | None) -> Baseline:
         return nanoflann.ball_query(points, radius, call(), repeat)
 
-    def plain_sycl(repeat: int | None) -> Baseline:
-        return sycl_plain.ball_query(device.name, points, radius, device.get(call()), repeat)
-
-    return Case(call, check, baseline, {"sycl": plain_sycl})
+    return Case(call, check, baseline)
 
 
 ROWS = [Row(workload, "", _prepare) for workload in _WORKLOADS]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 import nearfield as nf
 from benchmarks import clouds
-from benchmarks.baselines import open3d_wheel, sycl_columns
+from benchmarks.baselines import open3d_wheel
 from benchmarks.case import Baseline, Case, Row, WrongResultError, sample_rows
 from benchmarks.clouds import Points
 from benchmarks.data import Data
@@ -136,13 +136,7 @@ def _prepare(workload: str, data: Data, device: Device, backward: bool) -> Case:
             arguments["out_gradient"] = gradient
         return open3d_wheel.continuous_conv(workload, arguments, check_on_host, data, repeat)
 
-    def plain_sycl(repeat: int | None) -> Baseline:
-        on_host = nf.Neighbors(device.get(neighbors.indices), device.get(neighbors.splits))
-        pairs = sycl_columns.Pairs(points, on_host, device.get(weights), 2 * radius)
-        operands = features, filters, gradient if backward else None
-        return sycl_columns.continuous_conv(device.name, pairs, *operands, check_on_host, repeat)
-
-    return Case(call, check, baseline, {"sycl": plain_sycl})
+    return Case(call, check, baseline)
 
 
 ROWS = [

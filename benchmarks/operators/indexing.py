@@ -1,14 +1,12 @@
 """Nonzero, and getting and setting rows, with all checks on."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import nearfield as nf
-from benchmarks.baselines import sycl_plain
 from benchmarks.case import Baseline, Case, Row, import_torch, require_equal, sample_rows
 from benchmarks.clouds import rng
 from benchmarks.data import Data
@@ -44,8 +42,7 @@ def _nonzero(workload: str, _: Data, device: Device) -> Case:
         require_equal(np.ravel_multi_index(tuple(device.get(found)), shape), np.flatnonzero(mask))
 
     baseline = _baseline("numpy nonzero, 1 thread", lambda: np.nonzero(mask))
-    plain = partial(sycl_plain.nonzero, device.name, mask)
-    return Case(lambda: nf.nonzero(on_device), check, baseline, {"sycl": plain})
+    return Case(lambda: nf.nonzero(on_device), check, baseline)
 
 
 def _get_case(device: Device, x: NDArray[np.float32], *index: NDArray[np.int64]) -> Case:
@@ -58,8 +55,7 @@ def _get_case(device: Device, x: NDArray[np.float32], *index: NDArray[np.int64])
         require_equal(device.take(found, rows), table[flat[rows]])
 
     baseline = _baseline("numpy take, 1 thread", lambda: table.take(flat, axis=0))
-    plain = partial(sycl_plain.move_rows, device.name, table, flat.ravel(), False)
-    return Case(lambda: nf.index_get(source, picks), check, baseline, {"sycl": plain})
+    return Case(lambda: nf.index_get(source, picks), check, baseline)
 
 
 def _get_rows(workload: str, _: Data, device: Device) -> Case:
@@ -93,8 +89,7 @@ def _set_rows(workload: str, _: Data, device: Device) -> Case:
     def check(_: None) -> None:
         require_equal(device.get(target), x)
 
-    plain = partial(sycl_plain.move_rows, device.name, x, index, True)
-    return Case(lambda: nf.index_set(target, picks, rows), check, baseline, {"sycl": plain})
+    return Case(lambda: nf.index_set(target, picks, rows), check, baseline)
 
 
 ROWS = [

@@ -41,6 +41,7 @@ struct Float16 {
 struct BFloat16 {
   uint16_t bits;
 
+  BFloat16() = default;
   NF_INLINE explicit BFloat16(float value) : bits(narrow(value)) {}
 
   NF_INLINE explicit operator float() const { return bits_as<float>(uint32_t{bits} << 16); }

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "algorithms/index_array.h"
-#include "algorithms/portable.h"
+#include "algorithms/scratch.h"
 #include "core/op_table.h"
 
 namespace nearfield {
@@ -16,7 +16,7 @@ int64_t find_first(Exec& exec, const char* name, int64_t count, const Predicate&
   const auto finding = exec.template scratch<int64_t>(1);
   int64_t* first_bad = finding.get();
   exec.for_each("presume_good", 1, [=] NF_HD(int64_t) { *first_bad = count; });
-  exec.for_each(name, count, [=] NF_HD(int64_t i) {
+  find_extremes(exec, name, count, [=] NF_HD(int64_t i) {
     if (is_bad(i)) Exec::atomic_min(first_bad, i);
   });
   return exec.read(first_bad);
@@ -27,7 +27,7 @@ void find_bad_real(Exec& exec, const TensorView& tensor, Rule rule, int64_t boun
                    int64_t* first_bad) {
   const T* values = tensor.data<T>();
   const T limit = std::ldexp(T{1}, static_cast<int>(bound));
-  exec.for_each("find_bad_real", tensor.size(), [=] NF_HD(int64_t i) {
+  find_extremes(exec, "find_bad_real", tensor.size(), [=] NF_HD(int64_t i) {
     const T value = values[i];
     bool good = is_finite(value) && (rule == Rule::finite || value > 0);
     if (rule == Rule::non_negative) good = value >= 0;
@@ -41,7 +41,7 @@ void find_bad_split(Exec& exec, const TensorView& tensor, Rule rule, int64_t bou
                     int64_t* first_bad) {
   const int64_t* splits = tensor.data<int64_t>();
   const int64_t closing = rule == Rule::splits ? tensor.size() - 1 : -1;
-  exec.for_each("find_bad_split", tensor.size(), [=] NF_HD(int64_t i) {
+  find_extremes(exec, "find_bad_split", tensor.size(), [=] NF_HD(int64_t i) {
     const bool rises = i == 0 ? splits[i] == 0 : splits[i] >= splits[i - 1];
     const bool bounded = i == closing ? splits[i] == bound : splits[i] <= bound;
     if (!rises || !bounded) Exec::atomic_min(first_bad, i);
@@ -51,7 +51,7 @@ void find_bad_split(Exec& exec, const TensorView& tensor, Rule rule, int64_t bou
 template <class Exec>
 void find_bad_index(Exec& exec, const TensorView& tensor, int64_t bound, int64_t* first_bad) {
   const IndexArray indices = IndexArray::of(tensor);
-  exec.for_each("find_bad_index", tensor.size(), [=] NF_HD(int64_t i) {
+  find_extremes(exec, "find_bad_index", tensor.size(), [=] NF_HD(int64_t i) {
     if (indices.get(i) < -1 || indices.get(i) >= bound) Exec::atomic_min(first_bad, i);
   });
 }
@@ -93,7 +93,8 @@ void inspect_indices(const Context& ctx, const TensorView& tensor, const TensorV
                      int64_t* first_bad, int64_t* largest) {
   const IndexArray indices = IndexArray::of(tensor);
   const int64_t* end_of_rows = splits.data<int64_t>() + splits.size() - 1;
-  Exec(ctx).for_each("inspect_indices", tensor.size(), [=] NF_HD(int64_t i) {
+  Exec exec(ctx);
+  find_extremes(exec, "inspect_indices", tensor.size(), [=] NF_HD(int64_t i) {
     const int64_t index = indices.get(i);
     if (index < -1 || (index != -1 && i >= *end_of_rows)) Exec::atomic_min(first_bad, i);
     Exec::atomic_max(largest, index);

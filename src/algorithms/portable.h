@@ -16,7 +16,8 @@
 //                                        up to `*longest`, on the device. Values rise among equal
 //                                        keys. A run may be left in a few sorted pieces
 //   read(pointer)                        one value from the device; waits
-//   Exec::atomic_min, Exec::atomic_max   on int64, in kernels
+//   Exec::atomic_min, Exec::atomic_max   on int64, in kernels. Unless the values and the
+//                                        first one lie in [0, 2^32), use `find_extremes`
 //   Exec::kSerialItems                   how many cheap items one body should take on, where it
 //                                        can share work between them
 // Its calls take effect in order. Kernels capture plain values and device pointers only.

@@ -18,6 +18,9 @@ using Scratch = std::shared_ptr<T>;
 /// The part of an executor that all back ends share: its Context, and scratch memory from it.
 class ExecutorBase {
  public:
+  /// See `find_extremes`.
+  static constexpr int kExtremePasses = 1;
+
   /// Small requests share blocks of `block_bytes`: a call into a framework's allocator costs as
   /// much as a launch.
   ExecutorBase(const Context& ctx, int64_t block_bytes) : ctx_(&ctx), block_bytes_(block_bytes) {}
@@ -73,6 +76,13 @@ class ExecutorBase {
   int64_t used_ = 0;
   int64_t room_ = 0;
 };
+
+/// `for_each` for a body whose atomics need all 64 bits. A back end that has only 32 runs it twice.
+template <class Exec, class Body>
+void find_extremes(Exec& exec, const char* name, int64_t count, const Body& body,
+                   int64_t cost = 1) {
+  for (int pass = 0; pass < Exec::kExtremePasses; ++pass) exec.for_each(name, count, body, cost);
+}
 
 /// Null for an absent tensor.
 template <class T>

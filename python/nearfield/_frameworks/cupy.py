@@ -1,26 +1,28 @@
 """CuPy arrays: its current stream and its memory pool."""
 
 import functools
+import operator
 from typing import Any
 
 import cupy
 
 from nearfield._runtime import _core
-from nearfield._runtime.arrays import Framework, Place, Sizes
+from nearfield._runtime.arrays import Allocator, Framework, Place, Sizes
 
 
 @functools.lru_cache(maxsize=256)
 def _place(index: int, stream: int) -> Place:
-    def allocate(shape: Sizes, strides: Sizes, dtype: str) -> tuple[Any, int] | None:
-        try:
-            with cupy.cuda.Device(index):
-                array = cupy.empty(shape, dtype)
-        except cupy.cuda.memory.OutOfMemoryError:
-            return None
-        return array, array.data.ptr
+    def make(shape: Sizes, strides: Sizes, dtype: str) -> Any:
+        with cupy.cuda.Device(index):
+            return cupy.empty(shape, dtype)
 
+    allocator = Allocator(
+        make,
+        address_of=operator.attrgetter("data.ptr"),
+        means_full=lambda error: isinstance(error, cupy.cuda.memory.OutOfMemoryError),
+    )
     name = f"cuda:{index}"
-    return Place(_core.Context(name, stream, allocate), name, stream, FRAMEWORK)
+    return Place(_core.Context(name, stream, allocator), name, stream, FRAMEWORK)
 
 
 class CuPy(Framework):

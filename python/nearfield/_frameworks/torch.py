@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import _C
+from torch._C import _is_tracing, _len_torch_dispatch_stack, _len_torch_function_stack
 from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from nearfield._frameworks import xpu
 from nearfield._runtime import _core
-from nearfield._runtime.arrays import Framework, Place, Sizes
+from nearfield._runtime.arrays import Allocator, Framework, Place, Sizes
 from nearfield._runtime.call import dtype_name
 
 
@@ -20,26 +22,28 @@ def _place(device: torch.device, stream: int) -> Place:
     is_cpu, is_cuda, index = device.type == "cpu", device.type == "cuda", device.index
     # As the code that `torch.compile` writes allocates, in under half of `torch.empty`'s time.
     direct = getattr(torch._C._dynamo.guards, f"_empty_strided_{'cuda' if is_cuda else 'cpu'}")
-    dtypes = vars(torch)
 
-    def allocate(shape: Sizes, strides: Sizes, dtype: str) -> tuple[torch.Tensor, int] | None:
-        try:
-            if is_cpu or (is_cuda and torch._C._cuda_getDevice() == index):
-                tensor = direct(shape, strides, dtypes[dtype])
-            else:
-                tensor = torch.empty(shape, dtype=dtypes[dtype], device=device)
-        except RuntimeError as error:
-            # The CPU allocator has no exception type of its own.
-            if isinstance(error, torch.OutOfMemoryError) or is_cpu:
-                return None
-            raise
-        return tensor, tensor.data_ptr()
+    def make(shape: Sizes, strides: Sizes, dtype: torch.dtype) -> Any:
+        if is_cuda and torch._C._cuda_getDevice() == index:
+            return direct(shape, strides, dtype)
+        return torch.empty(shape, dtype=dtype, device=device)
 
+    def means_full(error: BaseException) -> bool:
+        # The CPU allocator has no exception type of its own.
+        return isinstance(error, RuntimeError if is_cpu else torch.OutOfMemoryError)
+
+    is_always_current = is_cpu or (is_cuda and torch.cuda.device_count() == 1)
+    allocator = Allocator(
+        direct if is_always_current else make,
+        vars(torch).__getitem__,
+        torch.Tensor.data_ptr,
+        means_full,
+    )
     if device.type == "xpu":
         name = _core.device_of_queue(stream)
     else:
         name = "cpu" if device.type == "cpu" else str(device)
-    return Place(_core.Context(name, stream, allocate), name, stream, FRAMEWORK)
+    return Place(_core.Context(name, stream, allocator), name, stream, FRAMEWORK)
 
 
 @functools.lru_cache(maxsize=256)
@@ -50,12 +54,12 @@ def _cuda_place(index: int, stream: int) -> Place:
 
 def refuse_recording() -> None:
     """A tracer that has missed a call would store its results as constants, or as empty memory."""
-    if torch._C._is_tracing():
+    if _is_tracing():
         raise ValueError(
             "torch.jit.trace cannot record this call, nor can torch.onnx.export without dynamo; "
             "use torch.export or torch.compile"
         )
-    if torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack():
+    if _len_torch_dispatch_stack() or _len_torch_function_stack():
         from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
         if get_proxy_mode() is not None:
@@ -98,7 +102,7 @@ class Torch(Framework):
             return _CPU
         if array.is_cuda:  # The raw stream is what Triton and torch.compile ask for too.
             index = array.get_device()
-            return _cuda_place(index, torch._C._cuda_getCurrentRawStream(index))
+            return _cuda_place(index, _C._cuda_getCurrentRawStream(index))
         device = array.device
         return _place(device, xpu.current_queue(device.index) if device.type == "xpu" else 0)
 

@@ -2,7 +2,7 @@
 
 import functools
 import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias
 
 import numpy as np
@@ -13,6 +13,15 @@ from nearfield._runtime import _core
 _DEFAULT_STREAM = 1
 
 Sizes: TypeAlias = tuple[int, ...]
+
+
+class Allocator(NamedTuple):
+    """How a Context makes a framework's arrays. Where these are built in, it runs no Python."""
+
+    make: Callable[[Sizes, Sizes, Any], Any]  # from a shape, row-major strides and a dtype
+    dtype_named: Callable[[str], Any] = str
+    address_of: Callable[[Any], int] = id
+    means_full: Callable[[BaseException], bool] = lambda error: False
 
 
 class Place(NamedTuple):
@@ -142,7 +151,7 @@ def _end_call(shape: Sizes, strides: Sizes, dtype: str) -> NoReturn:
 
 class _Placeholders(Framework):
     def place(self, array: Placeholder) -> Place:
-        return Place(_core.Context("cpu", 0, _end_call), "cpu")
+        return Place(_core.Context("cpu", 0, Allocator(_end_call)), "cpu")
 
     def take(self, array: Placeholder, place: Place) -> _core.Tensor:
         return _core.repeated_zero(list(array.shape), array.dtype)
@@ -157,23 +166,23 @@ _MODULES = {
     "jax": "jax",
     "jaxlib": "jax",
 }
-_by_type: dict[type, Framework] = {Placeholder: _Placeholders()}
+BY_TYPE: dict[type, Framework] = {Placeholder: _Placeholders()}
 _ANY_OTHER = Framework()
 
 
 def framework_of(array: object) -> Framework | None:
     """None for something that is no array."""
     kind = type(array)
-    if (framework := _by_type.get(kind)) is None:
+    if (framework := BY_TYPE.get(kind)) is None:
         if not hasattr(kind, "__dlpack__"):
             return None
         packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
         name = next((_MODULES[package] for package in packages if package in _MODULES), None)
         module = name and importlib.import_module(f"nearfield._frameworks.{name}")
-        framework = _by_type[kind] = module.FRAMEWORK if module else _ANY_OTHER
+        framework = BY_TYPE[kind] = module.FRAMEWORK if module else _ANY_OTHER
     return framework
 
 
 def needs_gradient(value: object) -> bool:
-    framework = _by_type.get(type(value)) or framework_of(value)
+    framework = BY_TYPE.get(type(value)) or framework_of(value)
     return framework is not None and framework.needs_gradient(value)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nearfield._runtime import _core
-from nearfield._runtime.arrays import Framework, framework_of, share
+from nearfield._runtime.arrays import BY_TYPE, Framework, framework_of, share
 
 #: A NumPy, PyTorch, CuPy or JAX array, an `nf.Tensor`, or anything else with `__dlpack__`.
 Array: TypeAlias = Any
@@ -30,12 +30,12 @@ class Call:
         self.op = op
         self._first = first
         self._borrows = False
-        self._framework = framework_of(first) or self._framework_of(name, first)
+        self._framework = framework = BY_TYPE.get(type(first)) or self._framework_of(name, first)
         try:
-            self._place = self._framework.place(first)
+            self._place = place = framework.place(first)
         except ValueError as error:
             raise ValueError(f"{op}: {name}: {error}") from None
-        self.context = self._place.context
+        self.context = place.context
 
     def _framework_of(self, name: str, array: Array) -> Framework:
         framework = framework_of(array)

@@ -96,11 +96,16 @@ class Op(Generic[Result]):
         """Run the op, record it, or give it to autograd. Every call pays for these lines."""
         is_plain = not self._compound
         for name in self._arrays:
-            if type(arguments[name]) not in PLAIN:
+            if (kind := type(arguments[name])) not in PLAIN:
                 is_plain = False
                 break
-        if not is_plain and (tracer := self.tracer_of(arguments)):
-            return self.record(tracer, arguments)
+        if not is_plain:
+            if self._arrays and hasattr(kind, "__torch_dispatch__"):  # see `tracer_of`
+                tracer = plugins.torch.tracer_for(kind)
+            else:
+                tracer = self.tracer_of(arguments)
+            if tracer is not None:
+                return self.record(tracer, arguments)
         call = self.begin(arguments)
         if not is_plain:
             for name in self._watched:

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch._C import _are_functorch_transforms_active, _len_torch_dispatch_stack
+from torch.compiler import is_dynamo_compiling
 
 from nearfield._runtime.op import Op
 from nearfield._runtime.tracing import Tracer
@@ -28,15 +31,12 @@ class _Compiling(Tracer):
 
     def tracer_for(self, kind: Any) -> Tracer | None:
         if (
-            torch.compiler.is_dynamo_compiling()
-            or (torch._C._len_torch_dispatch_stack() and _has_tracing_mode())
-            or (
-                kind is not torch.Tensor
-                and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-            )
+            is_dynamo_compiling()
+            or (_len_torch_dispatch_stack() and _has_tracing_mode())
+            or (kind is not Tensor and kind.__torch_dispatch__ is not Tensor.__torch_dispatch__)
         ):
             return self
-        return _TRANSFORMING if torch._C._are_functorch_transforms_active() else None
+        return _TRANSFORMING if _are_functorch_transforms_active() else None
 
     def autocast(self, features: torch.Tensor, filters: Any, added: Any) -> Sequence[Any]:
         """In autocast's dtype. It leaves float64, and the op itself rounds float32 filters."""

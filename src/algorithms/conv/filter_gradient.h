@@ -52,15 +52,9 @@ struct FillCells {
   }
 };
 
-struct InFilterOrder {
-  NF_INLINE int64_t operator()(int64_t column) const { return column; }
-};
-
-/// Adds up partial gradients, [parts, Cout, columns], into the layout of the filter.
-/// `filter_row(column)` is cell * Cin + input channel.
-template <class T, class Exec, class FilterRow = InFilterOrder>
-void sum_filter_parts(Exec& exec, const T* parts, int64_t num_parts, const TensorView& out,
-                      FilterRow filter_row = {}) {
+/// Adds up partial gradients, [parts, Cout, cells * Cin], into the layout of the filter.
+template <class T, class Exec>
+void sum_filter_parts(Exec& exec, const T* parts, int64_t num_parts, const TensorView& out) {
   const int64_t size = out.size();
   const int64_t out_channels = out.shape(-1);
   T* to = out.data<T>();
@@ -68,7 +62,7 @@ void sum_filter_parts(Exec& exec, const T* parts, int64_t num_parts, const Tenso
       "sum_filter_parts", size,
       [=] NF_HD(int64_t i) {
         const int64_t width = size / out_channels;
-        to[(filter_row(i % width) * out_channels) + (i / width)] = sum_in_blocks<T>(
+        to[(i % width * out_channels) + (i / width)] = sum_in_blocks<T>(
             {0, num_parts}, [&](int64_t part) { return parts[(part * size) + i]; });
       },
       num_parts + 4);

@@ -104,8 +104,8 @@ class PeriodicIndex {
     auto memory = exec.template scratch<T>(int64_t{3} * clouds.size);
     T* inside = memory.get();
     const PeriodicView<T, kDim> view = view_;
-    exec.for_each(
-        "wrap_points", clouds.size,
+    find_extremes(
+        exec, "wrap_points", clouds.size,
         [=] NF_HD(int64_t i) {
           const int64_t cloud = clouds.cloud_of(static_cast<int32_t>(i));
           const Lattice<T, kDim>& lattice = view.lattice(cloud);
@@ -146,8 +146,8 @@ Neighbors search_images(Exec& exec, const RadiusSearchArgs& args, const BoxArgs&
   const PeriodicIndex<T, kDim> index(exec, box, problem);
   const PeriodicView<T, kDim> view = index.view();
   BoxFindings* findings = index.findings();
-  exec.for_each(
-      "inspect_reach", box.checked_by != nullptr ? problem.queries.size : 0,
+  find_extremes(
+      exec, "inspect_reach", box.checked_by != nullptr ? problem.queries.size : 0,
       [=] NF_HD(int64_t query) {
         const ImageWalk<T, kDim> walk(problem, view, static_cast<int32_t>(query));
         typename ImageWalk<T, kDim>::Cells cells;

@@ -26,8 +26,8 @@ IndexSurvey survey(const Context& ctx, const TensorView& tensor, const IndexRule
   IndexSurvey* found = memory.get();
   // It holds how far the first bad index is from the end, and the largest plus one.
   exec.zero(found, sizeof *found);
-  exec.for_each(
-      "survey_indices", items,
+  find_extremes(
+      exec, "survey_indices", items,
       [=] NF_HD(int64_t item) {
         IndexSurvey own{.first_bad = 0, .largest = -1};
         for (int64_t step = 0; step < each; ++step) {

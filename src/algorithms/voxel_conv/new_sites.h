@@ -18,14 +18,14 @@ struct BoxReach {
 
   template <class Exec>
   NF_INLINE void include(int column, int32_t low, int32_t high) {
-    Exec::atomic_max(&down[column], kEnd - low);
+    Exec::atomic_max(&down[column], kEnd - 1 - low);
     Exec::atomic_max(&up[column], kEnd + high);
   }
 
   [[nodiscard]] SiteBox box() const {
     SiteBox box;
     for (int c = 0; c <= kSiteAxes; ++c) {
-      box.low[c] = kEnd - down[c];
+      box.low[c] = kEnd - 1 - down[c];
       box.high[c] = up[c] - kEnd;
     }
     return box;

@@ -96,8 +96,8 @@ Scratch<T> origins_below_clouds(Exec& exec, const VoxelGrid<T>& grid, const Clou
   T* origin = origins.get();
   exec.for_each("presume_high", count, [=] NF_HD(int64_t i) { lowest[i] = kLargest<int64_t>; });
   constexpr int64_t kBlock = kPointsPerAtomic<Exec>;
-  exec.for_each(
-      "lowest_coordinates", ceil_div(points.size, kBlock),
+  find_extremes(
+      exec, "lowest_coordinates", ceil_div(points.size, kBlock),
       [=] NF_HD(int64_t block) {
         const auto end = smaller<int64_t>((block + 1) * kBlock, points.size);
         for (int64_t begin = block * kBlock; begin < end;) {

@@ -41,8 +41,8 @@ CellRange occupied_cells(Exec& exec, const VoxelGrid<T>& grid, const Clouds<T>& 
   CellRange* range = memory.get();
   exec.for_each("presume_empty", 1, [=] NF_HD(int64_t) { *range = empty; });
   constexpr int64_t kBlock = kPointsPerAtomic<Exec>;
-  exec.for_each(
-      "occupied_cells", ceil_div(points.size, kBlock),
+  find_extremes(
+      exec, "occupied_cells", ceil_div(points.size, kBlock),
       [=] NF_HD(int64_t block) {
         const auto end = static_cast<int32_t>(smaller<int64_t>((block + 1) * kBlock, points.size));
         for (int axis = 0; axis < grid.dim; ++axis) {

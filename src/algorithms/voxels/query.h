@@ -35,7 +35,7 @@ struct VoxelWalk {
         const int64_t line = ((((near[0].begin * size[1]) + x) * size[2]) + y) * size[3];
         for (int64_t z = near[3].begin; z < near[3].end && slot < end; ++z) {
           const int64_t entry = table.get(line + z);
-          if (entry >= num_points)
+          if (entry >= num_points && worst != nullptr)
             Exec::atomic_max(worst, smaller(entry, kLargest<int64_t> - 1) + 1);
           if (entry < 0 || entry >= num_points) continue;
           const T* to = points + (3 * entry);
@@ -51,8 +51,8 @@ struct VoxelWalk {
 
 template <class T, class Exec>
 int64_t voxel_query_as(Exec& exec, const VoxelQueryArgs& args, const TensorView& out) {
-  const auto worst = exec.template scratch<int64_t>(1);
-  exec.zero(worst.get(), sizeof(int64_t));
+  const auto worst = args.check ? exec.template scratch<int64_t>(1) : nullptr;
+  if (args.check) exec.zero(worst.get(), sizeof(int64_t));
   const auto radius = static_cast<T>(args.radius);
   const Shape& size = args.table.shape();
   const VoxelWalk<T, Exec> walk{.points = args.points.data<T>(),
@@ -67,7 +67,9 @@ int64_t voxel_query_as(Exec& exec, const VoxelQueryArgs& args, const TensorView&
                                 .squared_radius = smaller(radius * radius, kLargest<T>),
                                 .worst = worst.get()};
   exec.for_each("voxel_query", out.shape(0), walk, 1000);
-  return args.check ? exec.read(worst.get()) - 1 : -1;
+  if (!args.check || exec.read(worst.get()) == 0) return -1;
+  find_extremes(exec, "voxel_query", out.shape(0), walk, 1000);  // for the message's number
+  return exec.read(worst.get()) - 1;
 }
 
 template <class Exec>

@@ -1,24 +1,19 @@
 find_package(CUDAToolkit 12.0 REQUIRED)
 
+include(../gpu/sources.cmake)
+set_source_files_properties(${shared_gpu_sources} PROPERTIES LANGUAGE CUDA)
 add_library(
   nearfield_cuda MODULE
+  ${shared_gpu_sources}
   backend.cpp
   conv/continuous_conv.cu
-  conv/filter_gradient.cu
+  conv/gradients.cu
   conv/kept_cells.cu
-  conv/pair_responses.cu
-  conv/portable_passes.cu
-  curves.cu
   executor.cu
-  indexing/nonzero.cu
-  indexing/rows.cu
   kernel_sets.cu
-  portable.cu
-  sampling/farthest.cu
-  search/radius_search.cu
-  search/select.cu
-  segments.cu
+  sample_in_teams.cu
   short_sort.cu
+  small_grid.cu
   sort_pieces.cu
   upload.cu)
 nearfield_set_up(nearfield_cuda)

@@ -2,17 +2,18 @@
 
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <tuple>
 #include <type_traits>
+#include <utility>
 
 #include "algorithms/portable.h"
 #include "algorithms/scratch.h"
 #include "backends/cuda/runtime.h"
+#include "backends/gpu/block.h"
 
 namespace nearfield::gpu {
-
-inline constexpr int kWarpSize = 32;
-inline constexpr unsigned kAllLanes = 0xffffffffU;
 
 /// The kernel's name in a profile holds the type of `body`, and so the function it was written in.
 template <class Body>
@@ -21,27 +22,38 @@ __global__ void __launch_bounds__(256) for_each_kernel(int64_t count, const Body
   for (int64_t i = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += stride) body(i);
 }
 
-/// The shared memory whose size the launch gives.
-template <class T>
-__device__ T* dynamic_shared() {
-  extern __shared__ __align__(32) unsigned char launch_memory[];
-  return reinterpret_cast<T*>(launch_memory);
+#if __CUDA_ARCH__ >= 800
+inline constexpr int kProcessorThreads = 1536;
+#else
+inline constexpr int kProcessorThreads = 1024;
+#endif
+
+/// The arguments are one tuple, since GCC cannot take the address of a function with a const pack.
+template <auto kBody, int kThreads, int kResident, class Arguments>
+__global__ void __launch_bounds__(kThreads, std::min(kResident, kProcessorThreads / kThreads))
+    block_kernel(const __grid_constant__ Arguments arguments) {
+  const BlockPlace place{blockIdx.x, blockIdx.y, blockIdx.z, {gridDim.x, gridDim.y, gridDim.z}};
+  [&]<size_t... kAt>(std::index_sequence<kAt...>) {
+    kBody({place}, std::get<kAt>(arguments)...);
+  }(std::make_index_sequence<std::tuple_size_v<Arguments>>());
 }
 
-struct LaunchShape {
-  dim3 blocks;
-  int threads;
-  int shared_bytes = 0;
-};
+template <auto kBody, int kThreads, int kResident, class... Parameters>
+auto kernel_of(void (*)(Block<kThreads, kResident>, Parameters...)) {
+  return &block_kernel<kBody, kThreads, kResident, std::tuple<std::decay_t<Parameters>...>>;
+}
 
-inline unsigned blocks_for(int64_t items, int64_t per_block) {
-  return static_cast<unsigned>(ceil_div(items, per_block));
+/// See `Block`.
+template <auto kBody>
+auto kernel() {
+  return kernel_of<kBody>(decltype(kBody){});
 }
 
 /// The executor of algorithms/portable.h on a CUDA stream. Its device is current while it lives.
 class Executor : public ExecutorBase {
  public:
   static constexpr int64_t kSerialItems = 4;
+  static constexpr int kMostThreads = 1024;
 
   explicit Executor(const Context& ctx)
       : ExecutorBase(ctx, kScratchBlockBytes), guard_(ctx.device().index) {}
@@ -52,14 +64,37 @@ class Executor : public ExecutorBase {
     return device_attribute(which, context().device().index);
   }
 
-  /// For tuned kernels. Does nothing without blocks.
+  [[nodiscard]] int processors() const { return attribute(cudaDevAttrMultiProcessorCount); }
+  [[nodiscard]] int64_t cache_bytes() const { return attribute(cudaDevAttrL2CacheSize); }
+
+  /// Of one block.
+  [[nodiscard]] int most_shared_bytes() const {
+    return attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  }
+
+  /// What one processor may do in a launch. A kernel that would do more takes several.
+  [[nodiscard]] static double most_block_steps() { return kInfinity<double>; }
+
+  /// The A100, H100 and B200. Asking for the ratio of the two speeds would take far longer.
+  [[nodiscard]] bool has_fast_doubles() const {
+    const int major = attribute(cudaDevAttrComputeCapabilityMajor);
+    return major >= 8 && major <= 10 && attribute(cudaDevAttrComputeCapabilityMinor) == 0;
+  }
+
+  /// These two do nothing without blocks. The second takes a shared kernel.
   template <class... Parameters, class... Arguments>
-  void launch(const char* name, void (*kernel)(Parameters...), LaunchShape shape,
-              const Arguments&... arguments) const {
+  void launch_global(const char* name, void (*kernel)(Parameters...), LaunchShape shape,
+                     const Arguments&... arguments) const {
     if (shape.blocks.x == 0) return;
     allow_shared(name, kernel, shape.shared_bytes);
-    kernel<<<shape.blocks, shape.threads, shape.shared_bytes, stream()>>>(arguments...);
+    kernel<<<grid_of(shape), shape.threads, shape.shared_bytes, stream()>>>(arguments...);
     check_cuda(cudaGetLastError(), name);
+  }
+
+  template <class... Parameters, class... Arguments>
+  void launch(const char* name, void (*kernel)(std::tuple<Parameters...>), LaunchShape shape,
+              const Arguments&... arguments) const {
+    launch_global(name, kernel, shape, std::tuple<Parameters...>(arguments...));
   }
 
   /// For kernels whose blocks wait for each other. Returns false, and does nothing, if they cannot
@@ -71,7 +106,7 @@ class Executor : public ExecutorBase {
     if (attribute(cudaDevAttrCooperativeLaunch) == 0) return false;
     allow_shared(name, kernel, shape.shared_bytes);
     void* addresses[]{&arguments...};
-    const cudaError_t status = cudaLaunchCooperativeKernel(kernel, shape.blocks, shape.threads,
+    const cudaError_t status = cudaLaunchCooperativeKernel(kernel, grid_of(shape), shape.threads,
                                                            addresses, shape.shared_bytes, stream());
     if (status == cudaErrorCooperativeLaunchTooLarge) {
       cudaGetLastError();
@@ -93,14 +128,22 @@ class Executor : public ExecutorBase {
 
   template <class Body>
   void for_each(const char* name, int64_t count, const Body& body, int64_t /*cost*/ = 1) const {
-    const int threads = count < 64 * 1024 ? 64 : 256;  // few items should still reach every SM
-    const auto blocks = static_cast<unsigned>(smaller<int64_t>(ceil_div(count, threads), 1 << 30));
-    launch(name, for_each_kernel<Body>, {blocks, threads}, count, body);
+    // Few items should still reach every SM.
+    for_each_in_blocks(count < 64 * 1024 ? 64 : 256, name, count, body);
   }
 
-  void zero(void* data, int64_t bytes) const {
-    check_cuda(cudaMemsetAsync(data, 0, bytes, stream()), "cudaMemsetAsync");
+  template <class Body>
+  void for_each_in_blocks(int threads, const char* name, int64_t count, const Body& body,
+                          int64_t /*cost*/ = 1) const {
+    const auto blocks = static_cast<unsigned>(smaller<int64_t>(ceil_div(count, threads), 1 << 30));
+    launch_global(name, for_each_kernel<Body>, {blocks, threads}, count, body);
   }
+
+  void fill(void* data, int byte, int64_t bytes) const {
+    check_cuda(cudaMemsetAsync(data, byte, bytes, stream()), "cudaMemsetAsync");
+  }
+
+  void zero(void* data, int64_t bytes) const { fill(data, 0, bytes); }
 
   void prefix_sums(const int64_t* counts, int64_t* sums, int64_t count);
 
@@ -141,6 +184,10 @@ class Executor : public ExecutorBase {
  private:
   static constexpr int64_t kScratchBlockBytes = 256 << 10;
 
+  static dim3 grid_of(const LaunchShape& shape) {
+    return {shape.blocks.x, shape.blocks.y, shape.blocks.z};
+  }
+
   /// The limit is the kernel's and not the launch's, so it must not fall while another thread
   /// launches.
   template <class Kernel>
@@ -149,8 +196,7 @@ class Executor : public ExecutorBase {
     cudaFuncAttributes own;
     check_cuda(cudaFuncGetAttributes(&own, kernel), name);
     if (own.maxDynamicSharedSizeBytes >= bytes) return;
-    const auto most =
-        attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - static_cast<int>(own.sharedSizeBytes);
+    const auto most = most_shared_bytes() - static_cast<int>(own.sharedSizeBytes);
     check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
                name);
   }

@@ -1,7 +1,8 @@
-#include "backends/cuda/indexing/kernels.h"
+#include "backends/cuda/conv/kernels.h"
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/runtime.h"
 #include "backends/cuda/voxel_conv/kernels.h"
+#include "backends/gpu/kernels.h"
 
 namespace nearfield::gpu {
 namespace {
@@ -23,14 +24,7 @@ std::vector<KernelSet> supported_kernel_sets(int device) {
     return sets.insert(sets.begin(), {name, sets.front().ops})->ops;
   };
   OpTable& oldest = add("sm_75");
-  oldest.radius_search = tuned_radius_search;
-  oldest.knn = tuned_knn;
-  oldest.ball_query = tuned_ball_query;
-  oldest.farthest_point_sample = tuned_farthest_point_sample;
-  oldest.curve_order = tuned_curve_order;
-  oldest.nonzero = tuned_nonzero;
-  oldest.get_rows = tuned_get_rows;
-  oldest.set_rows = tuned_set_rows;
+  oldest = shared_table();
   oldest.voxel_conv = tuned_voxel_conv_table(TensorCores::sm_75);
   if (architecture_for(device) < 800) return sets;
   OpTable& narrow = add("sm_80");

@@ -3,16 +3,14 @@
 #include <cooperative_groups.h>
 
 #include "backends/cuda/short_sort.cuh"
-#include "backends/cuda/warp.cuh"
+#include "backends/gpu/sort/digit_ranks.h"
 
 namespace nearfield::gpu {
 namespace {
 
 constexpr int kWarps = 32;
 constexpr int kThreads = kWarps * kWarpSize;
-constexpr int kMostItems = 4;  // of a thread
-constexpr int kDigitBits = 8;
-constexpr int kDigits = 1 << kDigitBits;
+constexpr int kMostItems = 4;        // of a thread
 constexpr int kQuads = kDigits / 4;  // a thread adds up four digits' counts at once
 constexpr int kSlices = kThreads / kQuads;
 
@@ -20,17 +18,6 @@ struct Arrays {
   uint32_t* keys;
   int32_t* values;
 };
-
-/// The lanes that are `valid` and have this lane's digit.
-__device__ unsigned lanes_with(uint32_t digit, bool valid) {
-  unsigned lanes = __ballot_sync(kAllLanes, valid);
-#pragma unroll
-  for (int bit = 0; bit < kDigitBits; ++bit) {
-    const bool set = ((digit >> bit) & 1U) != 0;
-    lanes &= __ballot_sync(kAllLanes, set) ^ (set ? 0 : kAllLanes);
-  }
-  return lanes;
-}
 
 /// From the counts of all blocks, where this block's first item of each digit goes.
 __device__ void find_starts(const uint16_t* block_counts, uint32_t (&starts)[kDigits]) {
@@ -75,10 +62,10 @@ __device__ void find_starts(const uint16_t* block_counts, uint32_t (&starts)[kDi
 __global__ void __launch_bounds__(kThreads)
     short_sort_kernel(Arrays from, Arrays to, int count, int items, int bits,
                       uint16_t* block_counts) {
-  __shared__ __align__(16) uint16_t counts[kWarps][kDigits];
+  __shared__ DigitCounts<kWarps> counts;
   __shared__ uint32_t starts[kDigits];
   const auto everyone = cooperative_groups::this_grid();
-  uint16_t (&own_counts)[kDigits] = counts[warp_id()];
+  const uint16_t (&own_counts)[kDigits] = counts.counts[warp_id()];
   const int first =
       (((static_cast<int>(blockIdx.x) * kWarps) + warp_id()) * items * kWarpSize) + lane_id();
   const auto valid = [&](int i) { return i < items && first + (i * kWarpSize) < count; };
@@ -92,27 +79,11 @@ __global__ void __launch_bounds__(kThreads)
       values[i] = valid(i) ? __ldcg(from.values + first + (i * kWarpSize)) : 0;
     }
     const auto digit_of = [&](int i) { return (keys[i] >> shift) % kDigits; };
-    reinterpret_cast<uint4*>(own_counts)[lane_id()] = {};
     uint32_t ranks[kMostItems];
-#pragma unroll
-    for (int i = 0; i < kMostItems; ++i) {
-      if (i >= items) break;
-      const unsigned lanes = lanes_with(digit_of(i), valid(i));
-      __syncwarp();
-      ranks[i] = own_counts[digit_of(i)] + __popc(lanes & lower_lanes());
-      __syncwarp();
-      if (lanes >> lane_id() == 1) own_counts[digit_of(i)] = ranks[i] + 1;
-    }
+    counts.rank(items, digit_of, valid, ranks);
     __syncthreads();
     if (threadIdx.x < kDigits) {
-      uint32_t sum = 0;
-#pragma unroll
-      for (auto& warp_counts : counts) {
-        const uint32_t own = warp_counts[threadIdx.x];
-        warp_counts[threadIdx.x] = sum;
-        sum += own;
-      }
-      block_counts[(blockIdx.x * kDigits) + threadIdx.x] = sum;
+      block_counts[(blockIdx.x * kDigits) + threadIdx.x] = counts.add_up(threadIdx.x);
     }
     everyone.sync();
     find_starts(block_counts, starts);
@@ -134,7 +105,7 @@ __global__ void __launch_bounds__(kThreads)
 void ShortSortExecutor::sort_by_key(Scratch<uint32_t>& keys, Scratch<int32_t>& values,
                                     int64_t count, int bits) {
   if (count < 2 || bits == 0) return;
-  const int64_t items = ceil_div(count, kThreads * attribute(cudaDevAttrMultiProcessorCount));
+  const int64_t items = ceil_div(count, kThreads * processors());
   if (items <= kMostItems) {
     const unsigned blocks = blocks_for(count, items * kThreads);
     auto other_keys = scratch<uint32_t>(count);

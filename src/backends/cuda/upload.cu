@@ -25,7 +25,8 @@ void upload_by_value(const Context& ctx, void* device, const void* host, int64_t
   for (int64_t done = 0; done < bytes; done += parcel.size) {
     parcel.size = static_cast<int>(smaller<int64_t>(bytes - done, sizeof parcel.bytes));
     std::memcpy(parcel.bytes, static_cast<const std::byte*>(host) + done, parcel.size);
-    exec.launch("upload", unpack_parcel, {1, 256}, parcel, static_cast<std::byte*>(device) + done);
+    exec.launch_global("upload", unpack_parcel, {1, 256}, parcel,
+                       static_cast<std::byte*>(device) + done);
   }
 }
 

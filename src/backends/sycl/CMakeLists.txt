@@ -1,8 +1,7 @@
-nearfield_sycl_objects(executor_objects devices.cpp executor.cpp stream.cpp)
-nearfield_sycl_objects(objects backend.cpp indexing/nonzero.cpp indexing/rows.cpp memory.cpp
-                       portable.cpp search/ball_query.cpp conv/continuous_conv.cpp
-                       conv/filter_gradient.cpp conv/portable_passes.cpp segments.cpp
-                       voxel_conv.cpp)
+include(../gpu/sources.cmake)
+nearfield_sycl_objects(executor_objects devices.cpp executor.cpp sort.cpp stream.cpp)
+nearfield_sycl_objects(objects ${shared_gpu_sources} backend.cpp continuous_conv.cpp
+                       conv_gradients.cpp kernel_sets.cpp memory.cpp sparse_conv.cpp)
 set(plugin "${PROJECT_BINARY_DIR}/lib/libnearfield_sycl.so")
 nearfield_sycl_link(nearfield_sycl "${plugin}" ${executor_objects} ${objects}
                     OPTIONS -shared -Wl,-rpath,$ORIGIN)

@@ -3,18 +3,24 @@
 #include <cstring>
 
 #include "backends/sycl/devices.h"
-#include "backends/sycl/kernels.h"
+#include "backends/sycl/kernel_sets.h"
 #include "backends/sycl/memory.h"
 #include "backends/sycl/stream.h"
 #include "core/build_id.h"
 #include "core/interruption.h"
 
-namespace nearfield::xpu {
+namespace nearfield::gpu {
 namespace {
 
 class SyclBackend final : public Backend {
  public:
-  [[nodiscard]] int device_count() const override { return xpu::device_count(); }
+  SyclBackend() {
+    for (int index = 0; index < gpu::device_count(); ++index) {
+      sets_.push_back(supported_kernel_sets(device_at(index).limits()));
+    }
+  }
+
+  [[nodiscard]] int device_count() const override { return gpu::device_count(); }
 
   [[nodiscard]] DeviceInfo info(int index) const override {
     const DeviceState& state = device_at(index);
@@ -33,8 +39,8 @@ class SyclBackend final : public Backend {
     return index_of(*static_cast<sycl::queue*>(stream));
   }
 
-  [[nodiscard]] const std::vector<KernelSet>& kernel_sets(int /*index*/) const override {
-    return kernel_sets_;
+  [[nodiscard]] const std::vector<KernelSet>& kernel_sets(int index) const override {
+    return sets_.at(index);
   }
 
   [[nodiscard]] std::shared_ptr<void> allocate(const Context& ctx, int64_t bytes) const override {
@@ -43,8 +49,7 @@ class SyclBackend final : public Backend {
 
   void upload(const Context& ctx, void* device, const void* host, int64_t bytes) const override {
     // SYCL reads the source when the copy's turn comes, so without this one we would have to wait.
-    const auto staged = allocate_usm(ctx, bytes, sycl::usm::alloc::host);
-    if (!staged) throw MemoryError(text("cannot allocate ", bytes, " bytes of page-locked memory"));
+    const auto staged = allocate_on_host(ctx, bytes);
     std::memcpy(staged.get(), host, bytes);
     Stream(ctx).submit("upload",
                        [&](sycl::handler& group) { group.memcpy(device, staged.get(), bytes); });
@@ -73,18 +78,18 @@ class SyclBackend final : public Backend {
   void synchronize_device(int index) const override { device_at(index).wait_for_used_queues(); }
 
  private:
-  std::vector<KernelSet> kernel_sets_ = xpu::kernel_sets();
+  std::vector<std::vector<KernelSet>> sets_;
 };
 
 }  // namespace
-}  // namespace nearfield::xpu
+}  // namespace nearfield::gpu
 
 const char* nearfield_plugin_build_id() { return nearfield::kBuildId; }
 
 const nearfield::Backend* nearfield_plugin_backend() {
-  if (nearfield::xpu::device_count() == 0) {
+  if (nearfield::gpu::device_count() == 0) {
     throw nearfield::DeviceError(
         "the SYCL runtime finds no device: check the driver and ONEAPI_DEVICE_SELECTOR");
   }
-  return new nearfield::xpu::SyclBackend;
+  return new nearfield::gpu::SyclBackend;
 }

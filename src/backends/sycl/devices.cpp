@@ -8,25 +8,53 @@
 #include <deque>
 #include <string_view>
 
+#include "backends/sycl/matrix_shapes.h"
 #include "backends/sycl/stream.h"
 
-namespace nearfield::xpu {
+namespace nearfield::gpu {
 namespace {
 
 namespace info = sycl::info::device;
 
-/// Lets any device stand in for one without float64, such as an Arc GPU.
-bool float64_switched_off() {
-  const char* setting = std::getenv("NEARFIELD_SYCL_FLOAT64");
-  return setting != nullptr && std::string_view(setting) == "0";
+/// A few tenths of a second for a core of an Intel GPU. Drivers allow a launch two seconds or more.
+constexpr size_t kLaunchSteps = size_t{1} << 31;
+
+/// A variable of the environment can lower a limit, so that any device can stand in for a smaller.
+int64_t at_most(const char* variable, size_t limit) {
+  const char* setting = std::getenv(variable);
+  return static_cast<int64_t>(
+      setting == nullptr ? limit : std::min(limit, std::strtoul(setting, nullptr, 10)));
+}
+
+/// On Intel's GPUs, a compute unit is one of the vector engines of a core.
+int count_processors(const sycl::device& device) {
+  using EnginesOfCore = sycl::ext::intel::info::device::gpu_eu_count_per_subslice;
+  const uint32_t engines = device.has(sycl::aspect::ext_intel_gpu_eu_count_per_subslice)
+                               ? device.get_info<EnginesOfCore>()
+                               : 1;
+  return static_cast<int>(std::max(device.get_info<info::max_compute_units>() / engines, 1U));
 }
 
 DeviceLimits limits_of(const sycl::device& device) {
-  const size_t max_group_size = device.get_info<info::max_work_group_size>();
-  return {.group_size = static_cast<int>(std::bit_floor(std::min<size_t>(max_group_size, 256))),
-          .local_bytes = static_cast<int64_t>(device.get_info<info::local_mem_size>()),
-          .global_bytes = static_cast<int64_t>(device.get_info<info::global_mem_size>()),
-          .float64 = device.has(sycl::aspect::fp64) && !float64_switched_off()};
+  const size_t group_size =
+      std::min<size_t>(device.get_info<info::max_work_group_size>(), DeviceLimits::kTunedGroupSize);
+  DeviceLimits limits{
+      .group_size = static_cast<int>(std::bit_floor<uint64_t>(
+          std::max<int64_t>(at_most("NEARFIELD_SYCL_GROUP_SIZE", group_size), 1))),
+      .local_bytes = static_cast<int>(
+          at_most("NEARFIELD_SYCL_LOCAL_BYTES", device.get_info<info::local_mem_size>())),
+      .processors = count_processors(device),
+      .launch_steps = 1 + static_cast<double>(at_most("NEARFIELD_SYCL_LAUNCH_STEPS", kLaunchSteps)),
+      .cache_bytes = static_cast<int64_t>(device.get_info<info::global_mem_cache_size>()),
+      .global_bytes = static_cast<int64_t>(device.get_info<info::global_mem_size>()),
+      .float64 = device.has(sycl::aspect::fp64) && at_most("NEARFIELD_SYCL_FLOAT64", 1) == 1,
+      .runs_shared_kernels = false,
+      .multiplies_matrices = has_matrix_shapes(device)};
+  limits.runs_shared_kernels =
+      std::ranges::count(device.get_info<info::sub_group_sizes>(), 32) > 0 &&
+      device.has(sycl::aspect::fp16) && limits.group_size == DeviceLimits::kTunedGroupSize &&
+      limits.local_bytes >= DeviceLimits::kTunedLocalBytes;
+  return limits;
 }
 
 std::deque<DeviceState>& all_devices() {
@@ -115,4 +143,4 @@ int index_of(const sycl::queue& queue) {
   });
 }
 
-}  // namespace nearfield::xpu
+}  // namespace nearfield::gpu

@@ -7,15 +7,23 @@
 #include <optional>
 #include <vector>
 
-namespace nearfield::xpu {
+namespace nearfield::gpu {
 
-/// What kernels need to know about a device. The CPU device accepts sizes that no GPU does, so
-/// launches take theirs from here.
+/// What kernels need to know about a device.
 struct DeviceLimits {
-  int group_size;  ///< A work-group size that suits most kernels: a power of two, at most 256.
-  int64_t local_bytes;
+  /// What the shared kernels need, beside sub-groups of 32 and float16.
+  static constexpr int kTunedGroupSize = 512;
+  static constexpr int kTunedLocalBytes = 64 << 10;
+
+  int group_size;  ///< The largest, as a power of two up to `kTunedGroupSize`.
+  int local_bytes;
+  int processors;       ///< The parts of it that have local memory of their own.
+  double launch_steps;  ///< Of a processor in one launch. See `LaunchShape`.
+  int64_t cache_bytes;
   int64_t global_bytes;
   bool float64;
+  bool runs_shared_kernels;
+  bool multiplies_matrices;  ///< In all types and shapes of matrix_shapes.h.
 };
 
 /// One of `sycl::device::get_devices()`, whose order is also that of DLPack's device ids.
@@ -52,4 +60,4 @@ DeviceState& device_at(int index);
 /// The index of the device, or of the one that it is a part of, on which a foreign queue runs.
 int index_of(const sycl::queue& queue);
 
-}  // namespace nearfield::xpu
+}  // namespace nearfield::gpu

@@ -1,17 +1,18 @@
-// Scan and sort. oneDPL's would block the calling thread and allocate behind the context's back.
-// Work-groups only exchange data from one launch to the next, and any sub-group size will do.
+// Scan and sort for any size of work-group and sub-group. oneDPL's would block the calling thread
+// and allocate behind the context's back.
 
 #include "backends/sycl/executor.h"
 
 #include <array>
 
-namespace nearfield::xpu {
+namespace nearfield::gpu {
 namespace {
 
 constexpr int kRun = 8;  // consecutive elements per work item
 constexpr int kDigitBits = 4;
 constexpr int kDigits = 1 << kDigitBits;
 constexpr int64_t kMaxScanGroups = 1024;
+constexpr int kGroupSize = 256;
 
 /// A work item's place, in signed numbers.
 struct Place {
@@ -72,20 +73,29 @@ struct RadixPass {
 
 }  // namespace
 
+int64_t Executor::slice_size(int group_size, double group_steps) const {
+  // Fewer work items than this would leave a processor idle for much of each launch.
+  constexpr int kFillingItems = 4096;
+  constexpr int kMostItems = 1 << 30;  // DPC++ keeps ids in an int
+  const double each =
+      larger<double>(most_block_steps() / (group_steps + 1), kFillingItems / group_size);
+  return smaller<int64_t>(static_cast<int64_t>(each) * processors(), kMostItems / group_size);
+}
+
 void Executor::prefix_sums(const int64_t* counts, int64_t* sums, int64_t count) {
-  const int size = limits().group_size;
+  const int size = smaller(limits().group_size, kGroupSize);
   const int64_t tile = int64_t{size} * kRun;
   const int64_t share = ceil_div(count + 1, tile * kMaxScanGroups) * tile;
   const int64_t groups = ceil_div(count + 1, share);
   const auto totals = groups > 1 ? scratch<int64_t>(groups) : nullptr;
   int64_t* total = totals.get();
 
-  launch("sum_shares", {.groups = groups - 1, .group_size = size}, [=](sycl::nd_item<1> item) {
+  launch_groups("sum_shares", groups - 1, size, [=](sycl::nd_item<1> item) {
     const Place place(item);
     const int64_t sum = group_sum(item, counts, place.group * share, (place.group + 1) * share);
     if (place.lane == 0) total[place.group] = sum;
   });
-  launch("scan_shares", {.groups = groups, .group_size = size}, [=](sycl::nd_item<1> item) {
+  launch_groups("scan_shares", groups, size, [=](sycl::nd_item<1> item) {
     const Place place(item);
     int64_t carried = group_sum(item, total, 0, place.group);
     const int64_t end = smaller((place.group + 1) * share, count + 1);
@@ -106,15 +116,21 @@ void Executor::prefix_sums(const int64_t* counts, int64_t* sums, int64_t count) 
 }
 
 template <class Key>
-void Executor::sort_by_key(Scratch<Key>& keys, Scratch<int32_t>& values, int64_t count, int bits) {
-  if (count < 2 || bits == 0) return;
-  const int size = limits().group_size;
-  const LaunchShape shape{.groups = ceil_div(count, int64_t{size} * kRun), .group_size = size};
-  const int num_ranks = (kDigits * size) + 1;
+void Executor::sort_with_any_groups(Scratch<Key>& keys, Scratch<int32_t>& values, int64_t count,
+                                    int bits) {
+  const int size = smaller(limits().group_size, kGroupSize);
+  const int64_t groups = ceil_div(count, int64_t{size} * kRun);
+  const auto launch_ranking = [&](const char* name, const auto& kernel) {
+    stream_.submit(name, [&](sycl::handler& group) {
+      const sycl::local_accessor<int32_t> ranks((kDigits * size) + 1, group);
+      group.parallel_for(sycl::nd_range<1>(groups * size, size),
+                         [=](sycl::nd_item<1> item) { kernel(item, &ranks[0]); });
+    });
+  };
   auto other_keys = scratch<Key>(count);
   auto other_values = scratch<int32_t>(count);
   // By digit and then tile: first how many keys there are, and then where they go.
-  const auto starts = shape.groups > 1 ? scratch<int64_t>((kDigits * shape.groups) + 1) : nullptr;
+  const auto starts = groups > 1 ? scratch<int64_t>((kDigits * groups) + 1) : nullptr;
   int64_t* start = starts.get();
 
   for (int shift = 0; shift < bits; shift += kDigitBits) {
@@ -131,8 +147,8 @@ void Executor::sort_by_key(Scratch<Key>& keys, Scratch<int32_t>& values, int64_t
               ranks[(digit + 1) * place.lanes] - ranks[digit * place.lanes];
         }
       };
-      launch_with_local<int32_t>("count_digits", shape, num_ranks, count_digits);
-      prefix_sums(start, start, kDigits * shape.groups);
+      launch_ranking("count_digits", count_digits);
+      prefix_sums(start, start, kDigits * groups);
     }
     const int32_t* from = values.get();
     Key* to_keys = other_keys.get();
@@ -151,13 +167,13 @@ void Executor::sort_by_key(Scratch<Key>& keys, Scratch<int32_t>& values, int64_t
         to[at] = from[i];
       });
     };
-    launch_with_local<int32_t>("move_by_digit", shape, num_ranks, move_by_digit);
+    launch_ranking("move_by_digit", move_by_digit);
     keys.swap(other_keys);
     values.swap(other_values);
   }
 }
 
-template void Executor::sort_by_key(Scratch<uint32_t>&, Scratch<int32_t>&, int64_t, int);
-template void Executor::sort_by_key(Scratch<uint64_t>&, Scratch<int32_t>&, int64_t, int);
+template void Executor::sort_with_any_groups(Scratch<uint32_t>&, Scratch<int32_t>&, int64_t, int);
+template void Executor::sort_with_any_groups(Scratch<uint64_t>&, Scratch<int32_t>&, int64_t, int);
 
-}  // namespace nearfield::xpu
+}  // namespace nearfield::gpu

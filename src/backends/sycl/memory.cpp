@@ -11,7 +11,7 @@
 #include "backends/sycl/devices.h"
 #include "backends/sycl/stream.h"
 
-namespace nearfield::xpu {
+namespace nearfield::gpu {
 namespace {
 
 constexpr size_t kAlignment = 256;
@@ -140,4 +140,10 @@ std::shared_ptr<void> allocate_usm(const Context& ctx, int64_t bytes, sycl::usm:
           }};
 }
 
-}  // namespace nearfield::xpu
+std::shared_ptr<void> allocate_on_host(const Context& ctx, int64_t bytes) {
+  auto memory = allocate_usm(ctx, bytes, sycl::usm::alloc::host);
+  if (!memory) throw MemoryError(text("cannot allocate ", bytes, " bytes of page-locked memory"));
+  return memory;
+}
+
+}  // namespace nearfield::gpu

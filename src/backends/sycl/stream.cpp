@@ -4,7 +4,7 @@
 
 #include "backends/sycl/devices.h"
 
-namespace nearfield::xpu {
+namespace nearfield::gpu {
 
 bool are_complete(const std::vector<sycl::event>& events) {
   return std::ranges::all_of(events, [](const sycl::event& event) {
@@ -40,9 +40,8 @@ std::vector<sycl::event> Stream::pending() {
 }
 
 void Stream::download(void* host, const void* device, int64_t bytes) {
-  sycl::event done =
-      submit("download", [&](sycl::handler& group) { group.memcpy(host, device, bytes); });
-  check_sycl("download", [&] { done.wait_and_throw(); });
+  submit("download", [&](sycl::handler& group) { group.memcpy(host, device, bytes); });
+  wait();
 }
 
 void Stream::wait() {
@@ -51,4 +50,4 @@ void Stream::wait() {
 
 void Stream::note_use() const { device_at(device_).note_use(queue_); }
 
-}  // namespace nearfield::xpu
+}  // namespace nearfield::gpu

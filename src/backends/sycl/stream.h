@@ -12,7 +12,7 @@
 #include "nearfield/sycl.h"
 
 // Not nearfield::sycl, which would hide SYCL's own namespace.
-namespace nearfield::xpu {
+namespace nearfield::gpu {
 
 bool are_complete(const std::vector<sycl::event>& events);
 
@@ -41,19 +41,21 @@ class Stream {
 
   [[nodiscard]] const sycl::queue& queue() const { return queue_; }
 
-  /// Submits the command that `record(handler)` makes.
+  /// Submits the command that `record(handler)` makes. An event costs as much as a launch, so a
+  /// bare queue gets none.
   template <class Record>
-  sycl::event submit(const char* name, const Record& record) {
-    return check_sycl(name, [&] {
-      std::unique_lock<std::mutex> lock;
-      if (chain_) lock = std::unique_lock(chain_->mutex);
-      const sycl::event done = queue_.submit([&](sycl::handler& group) {
-        if (chain_) group.depends_on(chain_->events);
-        record(group);
-      });
-      if (chain_) chain_->events = {done};
+  void submit(const char* name, const Record& record) {
+    check_sycl(name, [&] {
+      if (chain_) {
+        const std::scoped_lock lock(chain_->mutex);
+        chain_->events = {queue_.submit([&](sycl::handler& group) {
+          group.depends_on(chain_->events);
+          record(group);
+        })};
+      } else {
+        sycl::ext::oneapi::experimental::submit(queue_, record);
+      }
       note_use();
-      return done;
     });
   }
 
@@ -77,4 +79,4 @@ class Stream {
   sycl::queue queue_;
 };
 
-}  // namespace nearfield::xpu
+}  // namespace nearfield::gpu

@@ -29,29 +29,56 @@ std::shared_ptr<void> own(nb::object object, void* data) {
   return {data, PythonOwner{object.release().ptr()}};
 }
 
-/// `allocate(shape, strides, dtype)` returns a new array and its address, or None if there is no
-/// room. The strides are those of row-major order.
-Allocator python_allocator(nb::object allocate) {
-  const nb::handle function = allocate;
-  return [function, keep = own(std::move(allocate), nullptr)](const Shape& shape, DType dtype) {
-    return with_gil([&] {
-      const auto axes = static_cast<Py_ssize_t>(shape.size());
-      const nb::object lengths = nb::steal(PyTuple_New(axes));
-      const nb::object strides = nb::steal(PyTuple_New(axes));
-      if (!lengths.is_valid() || !strides.is_valid()) throw nb::python_error();
-      int64_t stride = 1;
-      for (Py_ssize_t axis = axes - 1; axis >= 0; --axis) {
-        PyTuple_SetItem(lengths.ptr(), axis, nb::int_(shape[axis]).release().ptr());
-        PyTuple_SetItem(strides.ptr(), axis, nb::int_(stride).release().ptr());
-        // Only the other axes of an empty array can overflow, and then its strides mean nothing.
-        if (__builtin_mul_overflow(stride, std::max<int64_t>(shape[axis], 1), &stride)) stride = 1;
+/// Calls the functions of `Allocator` in python/nearfield/_runtime/arrays.py.
+class PythonAllocator {
+ public:
+  explicit PythonAllocator(const nb::tuple& parts)
+      : keep_(own(nb::make_tuple(parts, nb::dict()), nullptr)),
+        make_(parts[0]),
+        dtype_named_(parts[1]),
+        address_of_(parts[2]),
+        means_full_(parts[3]),
+        dtypes_(nb::handle(std::get_deleter<PythonOwner>(keep_)->object)[1]) {}
+
+  std::shared_ptr<void> operator()(const Shape& shape, DType dtype) const {
+    return with_gil([&]() -> std::shared_ptr<void> {
+      try {
+        nb::object array = make(shape, dtype);
+        void* data = PyLong_AsVoidPtr(address_of_(array).ptr());
+        return own(std::move(array), data);
+      } catch (const nb::python_error& error) {
+        if (!nb::cast<bool>(means_full_(error.value()))) throw;
+        return nullptr;
       }
-      const nb::object made = function(lengths, strides, to_string(dtype));
-      if (made.is_none()) return std::shared_ptr<void>();
-      return own(made[0], PyLong_AsVoidPtr(nb::object(made[1]).ptr()));
     });
-  };
-}
+  }
+
+ private:
+  [[nodiscard]] nb::object make(const Shape& shape, DType dtype) const {
+    const auto axes = static_cast<Py_ssize_t>(shape.size());
+    const nb::object lengths = nb::steal(PyTuple_New(axes));
+    const nb::object strides = nb::steal(PyTuple_New(axes));
+    if (!lengths.is_valid() || !strides.is_valid()) throw nb::python_error();
+    int64_t stride = 1;
+    for (Py_ssize_t axis = axes - 1; axis >= 0; --axis) {
+      PyTuple_SetItem(lengths.ptr(), axis, nb::int_(shape[axis]).release().ptr());
+      PyTuple_SetItem(strides.ptr(), axis, nb::int_(stride).release().ptr());
+      // Only the other axes of an empty array can overflow, and then its strides mean nothing.
+      if (__builtin_mul_overflow(stride, std::max<int64_t>(shape[axis], 1), &stride)) stride = 1;
+    }
+    return make_(lengths, strides, own_dtype(dtype));
+  }
+
+  [[nodiscard]] nb::handle own_dtype(DType dtype) const {
+    const nb::int_ key((int64_t{dtype.itemsize} << 8) | static_cast<uint8_t>(dtype.kind));
+    if (PyObject* known = PyDict_GetItem(dtypes_.ptr(), key.ptr())) return known;
+    const nb::object named = dtype_named_(to_string(dtype));
+    return PyDict_SetDefault(dtypes_.ptr(), key.ptr(), named.ptr());
+  }
+
+  std::shared_ptr<void> keep_;  // so that copies need no GIL
+  nb::handle make_, dtype_named_, address_of_, means_full_, dtypes_;
+};
 
 /// That of a loaded library, or none if it has no OpenMP. The runtimes of GCC, LLVM and Intel all
 /// have GCC's entry point.
@@ -98,13 +125,13 @@ void bind_context(nb::module_& module) {
   nb::class_<Context>(module, "Context")
       .def(
           "__init__",
-          [](Context* self, std::string_view device, const nb::int_& stream, nb::object allocate) {
+          [](Context* self, std::string_view device, const nb::int_& stream, nb::handle allocator) {
             const Context plain(parse_device(device), PyLong_AsVoidPtr(stream.ptr()));
-            new (self) Context(allocate.is_none()
-                                   ? plain
-                                   : plain.with_allocator(python_allocator(std::move(allocate))));
+            new (self) Context(allocator.is_none() ? plain
+                                                   : plain.with_allocator(PythonAllocator(
+                                                         nb::borrow<nb::tuple>(allocator))));
           },
-          "device"_a, "stream"_a = 0, "allocate"_a = nb::none())
+          "device"_a, "stream"_a = 0, "allocator"_a = nb::none())
       .def("on_openmp_threads_of",
            [](const Context& self, const std::string& library) {
              return self.with_team(openmp_team(library.c_str()));

@@ -4,6 +4,8 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <array>
+#include <memory_resource>
 
 #include "bindings/python/bindings.h"
 #include "bindings/python/exchange.h"
@@ -143,8 +145,11 @@ class BoundOp {
   [[nodiscard]] nb::list invoke(const Context& ctx, const nb::dict& arguments,
                                 const nb::tuple& share, nb::handle call, bool to_numpy,
                                 const Exchange* exchange) const {
-    nb::list shared;
-    std::vector<Value> values(keys_.size());
+    std::vector<nb::object> shared;
+    // Even a few values are too large for the quick path of malloc.
+    std::array<std::byte, 16 * sizeof(Value)> room;  // NOLINT(*-member-init)
+    std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+    std::pmr::vector<Value> values(keys_.size(), &memory);
     for (size_t at = 0; at < keys_.size(); ++at) {
       const Parameter& parameter = op_->parameters[at];
       nb::handle given = PyDict_GetItem(arguments.ptr(), keys_[at].ptr());
@@ -157,9 +162,7 @@ class BoundOp {
         continue;
       }
       if (!is_ready(parameter.kind, given)) {
-        const nb::object converted = share[at](call, keys_[at], given);
-        shared.append(converted);
-        given = converted;
+        given = shared.emplace_back(share[at](call, keys_[at], given));
       }
       values[at] = to_value(*op_, parameter, given);
     }

@@ -9,7 +9,7 @@ namespace nearfield::test {
 namespace {
 
 /// Not the default queue: this program's copy of the executor has another one than the plugin.
-Context shared_context() { return SyclContext(xpu::device_at(0).default_queue()); }
+Context shared_context() { return SyclContext(gpu::device_at(0).default_queue()); }
 
 template <class T>
 Scratch<T> to_device(const Context& ctx, const std::vector<T>& values) {
@@ -21,7 +21,7 @@ Scratch<T> to_device(const Context& ctx, const std::vector<T>& values) {
 template <class T>
 std::vector<T> to_host(const Context& ctx, const Scratch<T>& values, int64_t count) {
   std::vector<T> host(count);
-  xpu::Stream(ctx).download(host.data(), values.get(), count * sizeof(T));
+  gpu::Stream(ctx).download(host.data(), values.get(), count * sizeof(T));
   return host;
 }
 
@@ -34,7 +34,7 @@ TEST(SyclExecutor, PrefixSumsInPlace) {
     std::ranges::generate(values, [&] { return engine() >> 30; });
     const auto sums = to_device(ctx, values);
 
-    xpu::Executor(ctx).prefix_sums(sums.get(), sums.get(), count);
+    gpu::Executor(ctx).prefix_sums(sums.get(), sums.get(), count);
 
     std::exclusive_scan(values.begin(), values.end(), values.begin(), int64_t{0});
     EXPECT_TRUE(to_host(ctx, sums, count + 1) == values) << count;
@@ -52,7 +52,7 @@ void expect_stable_sort(int64_t count, int bits) {
   auto device_keys = to_device(ctx, keys);
   auto device_order = to_device(ctx, order);
 
-  xpu::Executor(ctx).sort_by_key(device_keys, device_order, count, bits);
+  gpu::Executor(ctx).sort_by_key(device_keys, device_order, count, bits);
 
   const auto low_bits = [&](Key key) -> Key { return key << ((8 * sizeof(Key)) - bits); };
   std::ranges::stable_sort(order, {}, [&](int32_t at) { return low_bits(keys[at]); });

@@ -97,7 +97,7 @@ def xpu(queue_library, monkeypatch):
     monkeypatch.setattr(torch, "empty", xpu.empty)
     monkeypatch.setattr(adapter, "to_dlpack", XpuTensor.to_dlpack)
     monkeypatch.setattr(adapter.Torch, "needs_gradient", lambda *_: False)
-    monkeypatch.setitem(frameworks._by_type, XpuTensor, adapter.FRAMEWORK)
+    monkeypatch.setitem(frameworks.BY_TYPE, XpuTensor, adapter.FRAMEWORK)
     return xpu
 
 

@@ -6,6 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 import torch
 
 from nearfield.compat._errors import raising
+from nearfield.compat._stacked import splits_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -24,7 +25,7 @@ def fill(out: torch.Tensor, values: torch.Tensor) -> None:
 
 
 def splits_from(sizes: torch.Tensor) -> torch.Tensor:
-    return torch.nn.functional.pad(sizes.cumsum(0), (1, 0))
+    return splits_of(sizes.cumsum(0), sizes)
 
 
 def both_splits(sizes: torch.Tensor, query_sizes: torch.Tensor) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 #include <cuda_pipeline_primitives.h>
 
-#include "backends/cuda/conv/filter_gradient.cuh"
+#include "backends/cuda/conv/gradient_sums.cuh"
 
 namespace nearfield::gpu {
 namespace {
@@ -118,7 +118,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
         if (((reaching >> step) & 0xffU) == 0) continue;
         const int row = step + quad_lane();
         const int quad = (8 * warp) + quad_id();
-        multiply_eight_rows<Tile, kPrecise>(
+        MmaGradientSums<Tile, kPrecise>::multiply_eight_rows(
             stage.cells[row][quad], stage.cells[row + 4][quad],
             [&](int half, int o) { return stage.gradients[row + (4 * half)][(8 * o) + quad_id()]; },
             [&](int at, const auto& outs, const auto& cells) {
@@ -194,11 +194,12 @@ void KeptGradient::add(int64_t num_rows) {
                         out_gradient_, out_channels_,
                         num_panels_,   parts_.get(),
                         has_parts_};
-  const dim3 blocks(kBlocksPerChunk, num_parts_, num_chunks_ * num_panels_);
+  const Extent blocks(kBlocksPerChunk, num_parts_, num_chunks_ * num_panels_);
   with_tile([&]<class Tile>(Tile) {
-    exec_.launch("kept_product",
-                 allow_tf32_ ? kept_product_kernel<Tile, false> : kept_product_kernel<Tile, true>,
-                 {blocks, kThreads, kStages * sizeof(Stage)}, job);
+    exec_.launch_global(
+        "kept_product",
+        allow_tf32_ ? kept_product_kernel<Tile, false> : kept_product_kernel<Tile, true>,
+        {blocks, kThreads, kStages * sizeof(Stage)}, job);
   });
   has_parts_ = true;
 }
@@ -210,7 +211,8 @@ void KeptGradient::finish(float* out) const {
                           .num_panels = num_panels_,
                           .parts = parts_.get()};
   with_tile([&]<class Tile>(Tile) {
-    sum_parts<Tile>(exec_, job, num_chunks_ * num_panels_, num_parts_, out);
+    sum_parts<Tile, MmaGradientSums<Tile, true>>(exec_, job, num_chunks_ * num_panels_, num_parts_,
+                                                 out);
   });
 }
 

@@ -6,9 +6,8 @@
 
 #include <cstdint>
 
-#include "backends/cuda/conv/chunk.cuh"
-#include "backends/cuda/indexing/streaming.cuh"
-#include "backends/cuda/warp.cuh"
+#include "backends/gpu/conv/chunk.h"
+#include "backends/gpu/warp.h"
 #include "core/op_table.h"
 
 namespace nearfield::gpu {
@@ -42,7 +41,7 @@ struct KeptCells {
 #pragma unroll
     for (int tile = 0; tile < Shape::kTiles; ++tile) {
       if (((kept.planes >> (tile / Shape::kLaneChannels)) & 1U) == 0) continue;
-      Streaming::store(to + (tile * 4 * kPieceQuads), gathered[(tile * kWarpSize) + lane_id()]);
+      store_once(to + (tile * 4 * kPieceQuads), gathered[(tile * kWarpSize) + lane_id()]);
     }
   }
 };

@@ -14,17 +14,14 @@
 
 #include <cstdint>
 
-#include "backends/cuda/tf32.cuh"
-#include "backends/cuda/warp.cuh"
+#include "backends/gpu/tf32.h"
+#include "backends/gpu/warp.h"
 
 namespace nearfield::gpu {
 
-/// In a fragment, a lane holds row or column `quad_id()` at the depths `quad_lane()` and that + 4.
-__device__ inline int quad_id() { return lane_id() / 4; }
-__device__ inline int quad_lane() { return lane_id() % 4; }
-
 /// One lane's share of a 16 x 8 left factor (4 values) or of an 8 x 8 right one (2 values). Without
-/// `kPrecise`, the values are rounded to TF32.
+/// `kPrecise`, the values are rounded to TF32. A lane holds row or column `quad_id()` at the depths
+/// `quad_lane()` and that + 4.
 template <int kCount, bool kPrecise>
 struct Fragment {
   uint32_t high[kCount];
@@ -72,9 +69,5 @@ __device__ void multiply_add(float4& sums, const LeftFragment<kPrecise>& a,
 }
 
 #undef NF_MMA
-
-__device__ inline void operator+=(float4& sum, const float4& term) {
-  sum = {sum.x + term.x, sum.y + term.y, sum.z + term.z, sum.w + term.w};
-}
 
 }  // namespace nearfield::gpu

@@ -1,14 +1,4 @@
-target_sources(
-  nearfield_cuda
-  PRIVATE kernel_map.cu
-          new_sites.cu
-          operands.cu
-          pair_lists.cu
-          parts.cu
-          portable.cu
-          tuned.cu
-          warp_convolve.cu
-          warp_filter_gradient.cu)
+target_sources(nearfield_cuda PRIVATE tuned.cu)
 
 # `wgmma` exists in sm_90a alone, so its kernels are built for that whatever the others are for.
 add_library(nearfield_cuda_sm_90a OBJECT group_convolve.cu group_filter_gradient.cu)

@@ -1,8 +1,7 @@
 // Masked implicit GEMM with `wgmma`. Blocks stay resident and take tiles in turn. One warpgroup
 // gathers rows for the cells that a tile fills, on into the next tile, while the others multiply.
 
-#include "backends/cuda/conv/mma.cuh"
-#include "backends/cuda/voxel_conv/store.cuh"
+#include "backends/cuda/voxel_conv/launches.cuh"
 #include "backends/cuda/voxel_conv/tasks.cuh"
 #include "backends/cuda/voxel_conv/wgmma.cuh"
 
@@ -130,7 +129,7 @@ __device__ void multiply(const ConvProblem& problem, const Task* tasks, int num_
     for (int i = 0; i < 2; ++i) {
 #pragma unroll
       for (int group = 0; group < Tile::kColumns / kColumnGroup; ++group) {
-        store_eight<kFactors, true>(problem, &sums[4 * group], i == 1, rows[i],
+        store_eight<kFactors, true>(problem, eight_of(&sums[4 * group], i == 1), rows[i],
                                     first_channel + (group * kColumnGroup));
       }
     }
@@ -154,16 +153,16 @@ template <Factors kFactors, class Tile>
 void launch(Executor& exec, const TensorView& filters, ConvProblem problem) {
   const int64_t row_tiles = problem.table.slots / Tile::kSlots;
   const int64_t tiles = row_tiles * ceil_div(problem.out_channels, Tile::kColumns);
-  const int64_t resident = Tile::kBlocks * exec.attribute(cudaDevAttrMultiProcessorCount);
+  const int64_t resident = Tile::kBlocks * exec.processors();
   const int64_t waves = ceil_div(tiles, resident * (kMostTasks / problem.table.words));
   Scratch<int32_t> order;
   if (tiles > resident && row_tiles <= TileOrder::kMostTiles) {
     order = exec.scratch<int32_t>(row_tiles);
   }
   Scratch<uint4> memory;
-  problem.filter = pack_filter(exec, filters, kFactors, kLineBytes, Tile::kColumns, memory,
-                               {problem.table, Tile::kStrips, order.get()});
-  exec.launch(
+  problem.filter = pack_filter(exec, filters, kFactors, Tile::kColumns, memory,
+                               LayoutWithOrder{{}, {problem.table, Tile::kStrips, order.get()}});
+  exec.launch_global(
       "voxel_conv", group_convolve_kernel<kFactors, Tile>,
       {blocks_for(smaller(tiles, waves * resident), 1), Tile::kThreads, Tile::Stages::kBytes},
       problem, order.get());
@@ -179,7 +178,7 @@ void launch_for_width(Executor& exec, const TensorView& filters, const ConvProbl
   // The three large tiles are as tall as their sums allow, which shares a filter among more rows.
   const int64_t large_tiles =
       problem.table.slots / (best == 256 ? 128 : 256) * ceil_div(problem.out_channels, best);
-  if (best == 64 || large_tiles < exec.attribute(cudaDevAttrMultiProcessorCount)) {
+  if (best == 64 || large_tiles < exec.processors()) {
     return launch<kFactors, TileShape<2, 64, 2>>(exec, filters, problem);
   }
   if (best == 96) return launch<kFactors, TileShape<4, 96, 1>>(exec, filters, problem);

@@ -2,8 +2,9 @@
 // multiply them, each for 64 input channels.
 
 #include "backends/cuda/conv/mma.cuh"
-#include "backends/cuda/voxel_conv/parts.cuh"
+#include "backends/cuda/voxel_conv/launches.cuh"
 #include "backends/cuda/voxel_conv/wgmma.cuh"
+#include "backends/gpu/voxel_conv/parts.h"
 
 namespace nearfield::gpu {
 namespace {
@@ -98,36 +99,34 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocks)
 }
 
 template <Factors kFactors, class Tile>
-void launch(Executor& exec, GradientProblem problem, int64_t rows, const TensorView& out) {
-  const GradientParts parts(exec, problem, out, rows, Tile::kInPanels * kPanel,
-                            Tile::kOutPanels * kPanel,
+void launch(Executor& exec, GradientProblem problem, const TensorView& out) {
+  const GradientParts parts(exec, problem, out, Tile::kInPanels * kPanel, Tile::kOutPanels * kPanel,
                             Tile::kBlocks * exec.attribute(cudaDevAttrMultiProcessorCount));
-  exec.launch("voxel_filter_gradient", group_filter_gradient_kernel<kFactors, Tile>,
-              {blocks_for(parts.num_workers(), 1), Tile::kThreads, Tile::Stages::kBytes}, problem);
+  exec.launch_global("voxel_filter_gradient", group_filter_gradient_kernel<kFactors, Tile>,
+                     {blocks_for(parts.num_workers(), 1), Tile::kThreads, Tile::Stages::kBytes},
+                     problem);
   parts.add_up(exec, problem, out);
 }
 
 template <Factors kFactors>
-void launch_for_width(Executor& exec, const GradientProblem& problem, int64_t rows,
-                      const TensorView& out) {
+void launch_for_width(Executor& exec, const GradientProblem& problem, const TensorView& out) {
   // The channels that are gathered for each pair.
   const auto cost = [&](int in, int out_tile) {
     return ceil_div(out.shape(1), in) * ceil_div(out.shape(2), out_tile) * (in + out_tile);
   };
   if (cost(64, 64) <= smaller(cost(128, 128), cost(128, 256)))
-    return launch<kFactors, TileShape<1, 1, 3>>(exec, problem, rows, out);
+    return launch<kFactors, TileShape<1, 1, 3>>(exec, problem, out);
   if (cost(128, 128) <= cost(128, 256))
-    return launch<kFactors, TileShape<2, 2, 1>>(exec, problem, rows, out);
-  launch<kFactors, TileShape<2, 4, 1>>(exec, problem, rows, out);
+    return launch<kFactors, TileShape<2, 2, 1>>(exec, problem, out);
+  launch<kFactors, TileShape<2, 4, 1>>(exec, problem, out);
 }
 
 }  // namespace
 
 void filter_gradient_by_warpgroups(Executor& exec, Factors factors, GradientProblem problem,
-                                   int64_t rows, const TensorView& out) {
-  if (factors == Factors::float16)
-    return launch_for_width<Factors::float16>(exec, problem, rows, out);
-  launch_for_width<Factors::bfloat16>(exec, problem, rows, out);
+                                   const TensorView& out) {
+  if (factors == Factors::float16) return launch_for_width<Factors::float16>(exec, problem, out);
+  launch_for_width<Factors::bfloat16>(exec, problem, out);
 }
 
 }  // namespace nearfield::gpu

@@ -5,45 +5,30 @@
 // The depth of this product runs over pairs, and its rows and columns may be the channels in any
 // order. So a lane loads four consecutive channels of four pairs, and nothing is transposed.
 
-#include <type_traits>
-
 #include "backends/cuda/voxel_conv/products.cuh"
+#include "backends/gpu/voxel_conv/filter_gradient.h"
 
 namespace nearfield::gpu {
 
-inline constexpr int kPanel = 32;       // channels: four for each quad
-inline constexpr int kPanelPairs = 16;  // pair 4 i + quad_lane() is a lane's i-th
-
-/// A lane's share of the features or gradients.
+/// One of the two words that a channel has in the depth of a product.
 template <Factors kFactors>
-struct Panel {
-  static constexpr int kBytes = bytes_of(kFactors);
-  static constexpr int kProducts = kBytes / 2;
-  using Vector = std::conditional_t<kBytes == 2, uint2, uint4>;
-
-  uint32_t words[4][kBytes];
-
-  __device__ void set(int pair, Vector channels) {
-    memcpy(words[pair], &channels, sizeof channels);
+__device__ uint32_t word_of(const Panel<kFactors>& panel, int channel, int product, int half) {
+  constexpr int kBytes = bytes_of(kFactors);
+  const auto words = bits_as<std::array<std::array<uint32_t, kBytes>, 4>>(panel);
+  if constexpr (kBytes == 4) {
+    return words[(2 * product) + half][channel];
+  } else {
+    return __byte_perm(words[2 * half][channel / 2], words[(2 * half) + 1][channel / 2],
+                       channel % 2 == 0 ? 0x5410 : 0x7632);
   }
+}
 
-  /// One of the two words that a channel has in the depth of a product.
-  __device__ uint32_t word(int channel, int product, int half) const {
-    if constexpr (kBytes == 4) {
-      return words[(2 * product) + half][channel];
-    } else {
-      return __byte_perm(words[2 * half][channel / 2], words[(2 * half) + 1][channel / 2],
-                         channel % 2 == 0 ? 0x5410 : 0x7632);
-    }
-  }
-};
-
+template <Factors kFactors>
 struct PanelSums {
   float4 sums[2][4]{};
 
-  template <Factors kFactors>
   __device__ void add(const Panel<kFactors>& features, const Panel<kFactors>& gradients) {
-    constexpr int kProducts = Panel<kFactors>::kProducts;
+    constexpr int kProducts = bytes_of(kFactors) / 2;
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
 #pragma unroll
@@ -52,28 +37,81 @@ struct PanelSums {
         Factor<kFactors, 2> right[kProducts];
 #pragma unroll
         for (int p = 0; p < kProducts; ++p) {
-          left[p] =
-              Factor<kFactors, 4>(features.word(2 * i, p, 0), features.word((2 * i) + 1, p, 0),
-                                  features.word(2 * i, p, 1), features.word((2 * i) + 1, p, 1));
-          right[p] = Factor<kFactors, 2>(gradients.word(j, p, 0), gradients.word(j, p, 1));
+          left[p] = Factor<kFactors, 4>(
+              word_of(features, 2 * i, p, 0), word_of(features, (2 * i) + 1, p, 0),
+              word_of(features, 2 * i, p, 1), word_of(features, (2 * i) + 1, p, 1));
+          right[p] = Factor<kFactors, 2>(word_of(gradients, j, p, 0), word_of(gradients, j, p, 1));
         }
         add_products(sums[i][j], left, right);
       }
     }
   }
 
-  __device__ void store(float* corner, int row_length) const {
+  __device__ void store(float* corner, int row_length, bool adds) const {
+    const auto put = [adds](float4& to, float4 values) {
+      if (adds) values += to;
+      to = values;
+    };
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const float4* four = sums[i];
       float* row = corner + (((4 * quad_id()) + (2 * i)) * row_length) + (8 * quad_lane());
       auto* upper = reinterpret_cast<float4*>(row);
       auto* lower = reinterpret_cast<float4*>(row + row_length);
-      upper[0] = {four[0].x, four[1].x, four[2].x, four[3].x};
-      upper[1] = {four[0].y, four[1].y, four[2].y, four[3].y};
-      lower[0] = {four[0].z, four[1].z, four[2].z, four[3].z};
-      lower[1] = {four[0].w, four[1].w, four[2].w, four[3].w};
+      put(upper[0], {four[0].x, four[1].x, four[2].x, four[3].x});
+      put(upper[1], {four[0].y, four[1].y, four[2].y, four[3].y});
+      put(lower[0], {four[0].z, four[1].z, four[2].z, four[3].z});
+      put(lower[1], {four[0].w, four[1].w, four[2].w, four[3].w});
     }
+  }
+};
+
+template <Factors kFactors, int kPitch>
+struct StagedPanelSums {
+  PanelSums<kFactors> sums[2];
+
+  __device__ static Panel<kFactors> read(const char* first) {
+    using Vector = typename Panel<kFactors>::Vector;
+    Panel<kFactors> panel;
+    first += (quad_lane() * kPitch) + (quad_id() * sizeof(Vector));
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      panel.pairs[i] = *reinterpret_cast<const Vector*>(first + (4 * i * kPitch));
+    return panel;
+  }
+
+  __device__ void add(const char* features, const char* gradients) {
+    const Panel<kFactors> left = read(features);
+#pragma unroll
+    for (int i = 0; i < 2; ++i)
+      sums[i].add(left, read(gradients + (i * kPanel * bytes_of(kFactors))));
+  }
+
+  __device__ void store(float* corner, int row_length, bool adds) const {
+#pragma unroll
+    for (int i = 0; i < 2; ++i) sums[i].store(corner + (i * kPanel), row_length, adds);
+  }
+};
+
+/// Asynchronous from sm_80 on.
+struct AsyncCopies {
+  __device__ static void start(int /*number*/, char* to, const char* from, bool exists) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                 :
+                 : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(to))), "l"(from),
+                   "r"(exists ? kUnitBytes : 0)
+                 : "memory");
+#else
+    *reinterpret_cast<uint4*>(to) = exists ? __ldg(reinterpret_cast<const uint4*>(from)) : uint4{};
+#endif
+  }
+
+  template <int kPending>
+  __device__ static void finish() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.commit_group;\ncp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
   }
 };
 

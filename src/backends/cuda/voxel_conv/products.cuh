@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "backends/cuda/conv/mma.cuh"
-#include "backends/cuda/voxel_conv/launches.cuh"
+#include "backends/gpu/voxel_conv/problems.h"
 
 namespace nearfield::gpu {
 
@@ -76,15 +76,6 @@ __device__ void add_products(float4& sums, const Factor<kFactors, 4> (&a)[kCount
   } else {
     sums = part;
   }
-}
-
-/// Calls `work.template operator()<kFactors>()`.
-template <class Work>
-void with_factors(Factors factors, Work work) {
-  if (factors == Factors::float16) return work.template operator()<Factors::float16>();
-  if (factors == Factors::bfloat16) return work.template operator()<Factors::bfloat16>();
-  if (factors == Factors::tf32) return work.template operator()<Factors::tf32>();
-  work.template operator()<Factors::float32>();
 }
 
 }  // namespace nearfield::gpu

@@ -5,8 +5,8 @@
 
 #include <cstdint>
 
-#include "backends/cuda/voxel_conv/launches.cuh"
-#include "backends/cuda/warp.cuh"
+#include "backends/gpu/voxel_conv/problems.h"
+#include "backends/gpu/warp.h"
 
 namespace nearfield::gpu {
 

@@ -3,10 +3,22 @@
 // Resident blocks that took tiles as they come would finish up to a quarter apart, since tiles fill
 // anything from one cell to all. So tiles are dealt out by falling cost. No result depends on it.
 
-#include "backends/cuda/voxel_conv/launches.cuh"
-#include "backends/cuda/warp.cuh"
+#include "backends/cuda/voxel_conv/slot_sums.cuh"
 
 namespace nearfield::gpu {
+
+/// The slots that share a `wgmma`, and so skip a cell together.
+inline constexpr int kStripSlots = 64;
+
+/// A table's tiles by falling cost.
+struct TileOrder {
+  static constexpr int kMostTiles = 8192;  ///< With more, each block's share evens out anyway.
+  static constexpr int kMostStrips = 4;
+
+  voxel::TableView table{};
+  int strips = 0;            ///< Of a tile: a power of two.
+  int32_t* tiles = nullptr;  ///< Null for no order.
+};
 
 /// The cells of one word of the masks that a strip fills.
 __device__ inline uint32_t strip_cells(const voxel::TableView& table, int word, int64_t strip) {
@@ -68,5 +80,14 @@ __device__ void order_tiles(const TileOrder& job) {
     job.tiles[atomicAdd(&places[classes[tile]], 1)] = tile;
   }
 }
+
+/// Orders the tiles in the launch that packs the filter for `wgmma`.
+struct LayoutWithOrder : FragmentLayout<8> {
+  TileOrder order;
+
+  __device__ void beside() const {
+    if (order.tiles != nullptr) order_tiles<kPackThreads>(order);
+  }
+};
 
 }  // namespace nearfield::gpu

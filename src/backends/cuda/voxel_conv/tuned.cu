@@ -1,11 +1,10 @@
 // Chooses a kernel for each call.
 
-#include <optional>
-
-#include "backends/cuda/kernels.h"
 #include "backends/cuda/voxel_conv/kernels.h"
 #include "backends/cuda/voxel_conv/launches.cuh"
-#include "backends/cuda/voxel_conv/map_steps.cuh"
+#include "backends/cuda/voxel_conv/panels.cuh"
+#include "backends/cuda/voxel_conv/slot_sums.cuh"
+#include "backends/gpu/kernels.h"
 
 namespace nearfield::gpu {
 namespace {
@@ -14,64 +13,64 @@ namespace {
 /// whose stages would be half empty.
 constexpr int64_t kNarrow = 32;
 
-/// None if the tensor cores cannot multiply this dtype.
-std::optional<Factors> factors_for(TensorCores cores, DType dtype, bool allow_tf32) {
-  if (dtype == float16) return Factors::float16;
-  if (cores == TensorCores::sm_75 || dtype == float64) return {};
-  if (dtype == bfloat16) return Factors::bfloat16;
-  return allow_tf32 ? Factors::tf32 : Factors::float32;
+struct MmaProducts {
+  template <Factors kFactors, int kGroups>
+  using SlotSums = MmaSlotSums<kFactors, kGroups>;
+  template <Factors kFactors>
+  using NarrowSums = PanelSums<kFactors>;
+  template <Factors kFactors, int kPitch>
+  using WideSums = StagedPanelSums<kFactors, kPitch>;
+  template <int kCount>
+  using Copies = AsyncCopies;
+
+  static constexpr int kStagePadding = 32;  // a quad's four pairs meet no bank twice
+
+  /// Within the 64 KB of sm_75.
+  static constexpr int stages(Factors factors) { return bytes_of(factors) == 2 ? 6 : 4; }
+};
+
+bool can_multiply(TensorCores cores, DType dtype) {
+  return dtype == float16 || (cores != TensorCores::sm_75 && dtype != float64);
 }
 
 template <TensorCores kCores>
 void convolve(const Context& ctx, const VoxelConvArgs& args, const TensorView& out) {
-  const std::optional<Factors> factors = factors_for(kCores, out.dtype(), args.allow_tf32);
-  if (!factors || args.features.size() == 0) {
+  if (!can_multiply(kCores, out.dtype()) || args.features.size() == 0) {
     return portable_table().voxel_conv.convolve(ctx, args, out);
   }
   Executor exec(ctx);
   Scratch<uint16_t> padded;
-  const void* residual = args.residual ? args.residual->data() : nullptr;
-  const auto addresses =
-      reinterpret_cast<uintptr_t>(out.data()) | reinterpret_cast<uintptr_t>(residual);
-  const ConvProblem problem{.features = unit_rows(exec, args.features, padded),
-                            .table = voxel::TableView::of(*args.table),
-                            .epilogue = voxel::Epilogue<float>::of(args),
-                            .residual = residual,
-                            .out = out.data(),
-                            .out_channels = static_cast<int>(out.shape(1)),
-                            .whole_units = out.shape(1) % 8 == 0 && addresses % kUnitBytes == 0};
+  const auto problem = ConvProblem::of(exec, args, out, padded);
+  const Factors factors = factors_of(out.dtype(), args.allow_tf32);
   if (kCores == TensorCores::sm_90a && factors != Factors::float32 && problem.whole_units) {
-    return convolve_by_warpgroups(exec, *factors, args.filters, problem);
+    return convolve_by_warpgroups(exec, factors, args.filters, problem);
   }
-  convolve_by_warps(exec, *factors, args.filters, problem);
+  with_factors(factors, [&]<Factors kFactors>() {
+    convolve_by_warps<MmaProducts, kFactors>(exec, args.filters, problem);
+  });
 }
 
 template <TensorCores kCores>
 void filter_gradient(const Context& ctx, const VoxelFilterGradientArgs& args,
                      const TensorView& out) {
-  const std::optional<Factors> factors =
-      factors_for(kCores, args.features.dtype(), args.allow_tf32);
-  if (!factors) return portable_table().voxel_conv.filter_gradient(ctx, args, out);
+  if (!can_multiply(kCores, args.features.dtype()))
+    return portable_table().voxel_conv.filter_gradient(ctx, args, out);
   Executor exec(ctx);
-  Scratch<uint16_t> padded_features;
-  Scratch<uint16_t> padded_gradients;
-  const GradientProblem problem{.features = unit_rows(exec, args.features, padded_features),
-                                .gradients = unit_rows(exec, args.out_gradient, padded_gradients),
-                                .lists = voxel::PairsView::of(args, out.shape(0))};
-  const int64_t rows = smaller(args.features.shape(0), args.out_gradient.shape(0));
-  if (kCores == TensorCores::sm_90a && bytes_of(*factors) == 2 &&
+  Scratch<uint16_t> padded[2];
+  const auto problem = GradientProblem::of(exec, args, out, padded);
+  const Factors factors = factors_of(args.features.dtype(), args.allow_tf32);
+  if (kCores == TensorCores::sm_90a && bytes_of(factors) == 2 &&
       larger(out.shape(1), out.shape(2)) > kNarrow) {
-    return filter_gradient_by_warpgroups(exec, *factors, problem, rows, out);
+    return filter_gradient_by_warpgroups(exec, factors, problem, out);
   }
-  filter_gradient_by_warps(exec, *factors, problem, rows, out);
+  with_factors(factors, [&]<Factors kFactors>() {
+    filter_gradient_by_warps<MmaProducts, kFactors>(exec, problem, out);
+  });
 }
 
 template <TensorCores kCores>
 VoxelConvOps table_for() {
-  VoxelConvOps ops = portable_voxel_conv_table();
-  ops.bounding_box = tuned_bounding_box;
-  ops.new_sites = tuned_new_sites;
-  ops.fill_map = tuned_fill_map;
+  VoxelConvOps ops = shared_table().voxel_conv;
   ops.convolve = convolve<kCores>;
   ops.filter_gradient = filter_gradient<kCores>;
   return ops;

@@ -58,8 +58,6 @@ def test_float16_features_take_filters_of_either_width(device, rng, filters_dtyp
 
 
 def test_a_dense_batch_has_the_bits_of_voxel_conv(device, rng):
-    if device.name.startswith("sycl") and device.kernels == "tuned":
-        pytest.skip("its own kernel is faster")
     kernel_map = nf.submanifold_map(device.put(distinct_sites(rng, 200, (6, 6, 6))))
     outputs, cells, inputs = np.array(
         sorted((o, k, i) for k, o, i in pairs_of(device, kernel_map))

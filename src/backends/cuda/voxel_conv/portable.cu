@@ -1,9 +1,0 @@
-#include "algorithms/voxel_conv/portable_ops.h"
-#include "backends/cuda/executor.cuh"
-#include "backends/cuda/kernels.h"
-
-namespace nearfield::gpu {
-
-VoxelConvOps portable_voxel_conv_table() { return voxel::portable_ops<Executor>(); }
-
-}  // namespace nearfield::gpu
