@@ -49,6 +49,12 @@ readers: .tools/has-pdal .tools/has-open3d
 run: build
 	"$(BIN)/nearfield" demo $(FILE) --overwrite
 
+# Compiling kernels takes most of the SYCL CPU device's time. So all tests share the results, and its
+# compiler optimises as usual but takes less care with registers and the order of instructions.
+test: export SYCL_CACHE_PERSISTENT ?= 1
+test: export SYCL_CACHE_DIR ?= $(CURDIR)/build/sycl-cache
+test: export CL_CONFIG_LLVM_OPTIONS ?= -optimize-regalloc=false -enable-misched=false \
+  -pre-RA-sched=fast -disable-cgp -disable-lsr
 test: DEFINES += $(TEST_DEFINES)
 test: $(VENV)/has-test $(GTEST) build
 	"$(BIN)/ctest" --test-dir $(BUILD) --output-on-failure --parallel 2

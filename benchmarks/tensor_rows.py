@@ -33,7 +33,7 @@ def _scene(name: str) -> Any:
 def _values(*shape: int, dtype: str = "float16") -> Any:
     """A block of random rows, repeated, since making them all would take most of the run."""
     block = rng().standard_normal((min(shape[0], 4099), *shape[1:]), np.float32)
-    scale = (shape[0] * shape[1]) ** -0.5 if len(shape) == 3 else 1
+    scale = (shape[0] * shape[1]) ** -0.5 if len(shape) == 3 else 0.125
     return np.resize((block * scale).astype(dtype), shape)
 
 

@@ -106,6 +106,14 @@ class Torch(Framework):
         device = array.device
         return _place(device, xpu.current_queue(device.index) if device.type == "xpu" else 0)
 
+    def usual_context(self, array: torch.Tensor, is_layer: bool) -> _core.Context | None:
+        if _is_tracing() or _len_torch_dispatch_stack() or _len_torch_function_stack():
+            return None
+        if array.is_cuda:
+            index = array.get_device()
+            return _cuda_place(index, _C._cuda_getCurrentRawStream(index))[0]
+        return (_CPU_TEAM if is_layer else _CPU.context) if array.is_cpu else None
+
     def take(self, array: torch.Tensor, place: Place) -> _core.Tensor:
         if array.layout is not torch.strided:
             raise TypeError(f"expected a dense tensor, got layout {array.layout}")

@@ -75,6 +75,10 @@ class Framework:
     def place(self, array: Any) -> Place:
         return default_place(device_of(array))
 
+    def usual_context(self, array: Any, is_layer: bool) -> _core.Context | None:
+        """That of `place`, or of `on_own_threads`, if nothing speaks against using `exchange`."""
+        return None
+
     def take(self, array: Any, place: Place) -> _core.Tensor:
         """The array's memory, ready for use at the place."""
         return share(array, place.stream)

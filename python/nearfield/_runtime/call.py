@@ -120,7 +120,7 @@ class Call:
             return self.results(found)
         if self._borrows:
             self.context.synchronize()
-        return found
+        return found  # type: ignore[no-any-return]
 
     def results(self, found: Sequence[Any]) -> list[Any]:
         """The arrays among them in the kind of the first array."""

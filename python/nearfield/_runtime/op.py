@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from nearfield._runtime import _core, plugins
-from nearfield._runtime.arrays import ChecksPassed, needs_gradient
+from nearfield._runtime.arrays import BY_TYPE, ChecksPassed, needs_gradient
 from nearfield._runtime.call import Array, Call, dtype_name
 from nearfield._runtime.index import INDEX
 from nearfield._runtime.kinds import KINDS, Layout, without_allocation
@@ -63,6 +63,8 @@ class Op(Generic[Result]):
     is_linear = False
     #: The point sets on which a leading batch axis means one call for each cloud.
     dense_batch: tuple[str, ...] = ()
+    #: See LayerOp.
+    is_layer = False
 
     def __init__(self, name: str) -> None:
         self._described = described = _core.Op(name)
@@ -90,6 +92,9 @@ class Op(Generic[Result]):
             if "Tensor" in slot.type and slot.parameter not in self._compound
         )
         self._watched = self.refused + self.differentiable
+        self._invoke = described.invoke
+        own = type(self)
+        self._needs_no_call = not self._compound and own.begin is Op.begin and own.run is Op.run
         OPS[name] = self
 
     def dispatch(self, **arguments: Any) -> Result:
@@ -106,12 +111,25 @@ class Op(Generic[Result]):
                 tracer = self.tracer_of(arguments)
             if tracer is not None:
                 return self.record(tracer, arguments)
+            if self._needs_no_call and (found := self._run_without_call(arguments)) is not None:
+                return self.finish(arguments, found)
         call = self.begin(arguments)
         if not is_plain:
             for name in self._watched:
                 if type(value := arguments[name]) not in PLAIN and needs_gradient(value):
                     return self.finish(arguments, self._differentiate(call, arguments))
         return self.finish(arguments, self.run(call, arguments))
+
+    def _run_without_call(self, arguments: Arguments) -> Any:
+        """The results, if the library takes all arguments as they are. That saves a microsecond."""
+        first = arguments[self._first]
+        if (framework := BY_TYPE.get(type(first))) is None or framework.exchange is None:
+            return None
+        for name in self._watched:
+            if type(value := arguments[name]) not in PLAIN and needs_gradient(value):
+                return None
+        context = framework.usual_context(first, self.is_layer)
+        return context and self._invoke(context, arguments, (), None, False, framework.exchange)
 
     def tracer_of(self, arguments: Arguments) -> Tracer | None:
         for name in self._arrays:
@@ -134,7 +152,10 @@ class Op(Generic[Result]):
         first = arguments[self._first]
         if self._first in self._compound:
             return Call(self.label, "indices", self.parameters[self._first].arrays(first)[0])
-        return Call(self.label, self._first, first)
+        call = Call(self.label, self._first, first)
+        if self.is_layer:
+            call.use_framework_threads()
+        return call
 
     def run(self, call: Call, arguments: Arguments) -> Sequence[Any]:
         """One for each of `returns`, with None for those that were not asked for."""
@@ -247,7 +268,4 @@ class LayerOp(Op[Result]):
     Other ops leave those alone: once started, OpenMP's threads make PyTorch hang after a fork.
     """
 
-    def begin(self, arguments: dict[str, Any]) -> Call:
-        call = Call(self.label, self._first, arguments[self._first])
-        call.use_framework_threads()
-        return call
+    is_layer = True

@@ -1,30 +1,15 @@
 #include "core/backend.h"
 
 #include <cstdint>
-#include <mutex>
 
 #include "backends/cuda/kernels.h"
+#include "backends/cuda/pool.h"
 #include "backends/cuda/runtime.h"
 #include "core/build_id.h"
 #include "core/interruption.h"
 
 namespace nearfield::gpu {
 namespace {
-
-/// A pool of our own, since keeping memory in the default one would change it for other libraries.
-cudaMemPool_t make_pool(int device) {
-  cudaMemPoolProps properties{};
-  properties.allocType = cudaMemAllocationTypePinned;
-  properties.location.type = cudaMemLocationTypeDevice;
-  properties.location.id = device;
-  cudaMemPool_t pool = nullptr;
-  check_cuda(cudaMemPoolCreate(&pool, &properties), "cudaMemPoolCreate");
-  // By default every wait returns the pool's memory to the driver, which takes milliseconds.
-  uint64_t kept_bytes = uint64_t{4} << 30;
-  check_cuda(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes),
-             "cudaMemPoolSetAttribute");
-  return pool;
-}
 
 class CudaBackend final : public Backend {
  public:
@@ -52,17 +37,12 @@ class CudaBackend final : public Backend {
     const int device = ctx.device().index;
     const DeviceGuard guard(device);
     Pool& pool = pools_.at(device);
-    std::call_once(pool.made, [&] { pool.handle = make_pool(device); });
-    void* data = nullptr;
-    try {
-      check_cuda(cudaMallocFromPoolAsync(&data, bytes, pool.handle, stream_of(ctx)), "allocate");
-    } catch (const MemoryError&) {
-      return nullptr;
-    }
-    return {data, [device, stream = stream_of(ctx)](void* memory) noexcept {
+    void* data = pool.allocate(device, bytes, stream_of(ctx));
+    if (data == nullptr) return nullptr;
+    return {data, [&pool, device, bytes, stream = stream_of(ctx)](void* memory) noexcept {
               try {
                 const DeviceGuard owner(device);
-                check_cuda(cudaFreeAsync(memory, stream), "cudaFreeAsync");
+                pool.free(memory, bytes, stream);
               } catch (const Error&) {
                 return;  // The runtime is shutting down, or the next op reports its state.
               }
@@ -128,11 +108,6 @@ class CudaBackend final : public Backend {
   }
 
  private:
-  struct Pool {
-    std::once_flag made;
-    cudaMemPool_t handle = nullptr;
-  };
-
   std::vector<std::vector<KernelSet>> sets_;
   mutable std::vector<Pool> pools_;
 };

@@ -151,7 +151,7 @@ __device__ void store_once(T* to, T value) {
   __stcs(reinterpret_cast<LoadedAs<T>*>(to), bits_as<LoadedAs<T>>(value));
 }
 
-__device__ inline void prefetch(const std::byte* address) {
+__device__ inline void prefetch(uint32_t* address) {
   asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
 }
 

@@ -197,10 +197,6 @@ NF_DEVICE void store_once(T* to, T value) {
   store_whole(to, value);
 }
 
-NF_DEVICE inline void prefetch(const std::byte* address) {
-  oneapi::static_address_cast<sycl::access::address_space::global_space>(address).prefetch(1);
-}
-
 template <sycl::memory_scope kScope, sycl::access::address_space kSpace>
 struct Atomics {
   template <class T>
@@ -239,5 +235,10 @@ using SharedAtomics =
     Atomics<sycl::memory_scope::work_group, sycl::access::address_space::local_space>;
 using GlobalAtomics =
     Atomics<sycl::memory_scope::device, sycl::access::address_space::global_space>;
+
+/// A load that nothing waits for, since SYCL's own prefetch may do nothing.
+NF_DEVICE inline void prefetch(uint32_t* address) {
+  (void)GlobalAtomics::Ref<uint32_t>(*address).load();
+}
 
 }  // namespace nearfield::gpu

@@ -141,10 +141,10 @@ class BoundOp {
   [[nodiscard]] const registry::Op& op() const { return *op_; }
 
   /// `share[i](call, name, argument)` brings the i-th into a form that `to_value` takes.
-  /// With `to_numpy` the results are NumPy's arrays.
-  [[nodiscard]] nb::list invoke(const Context& ctx, const nb::dict& arguments,
-                                const nb::tuple& share, nb::handle call, bool to_numpy,
-                                const Exchange* exchange) const {
+  /// Without a call it gives None instead. With `to_numpy` the results are NumPy's arrays.
+  [[nodiscard]] nb::object invoke(const Context& ctx, const nb::dict& arguments,
+                                  const nb::tuple& share, nb::handle call, bool to_numpy,
+                                  const Exchange* exchange) const {
     std::vector<nb::object> shared;
     // Even a few values are too large for the quick path of malloc.
     std::array<std::byte, 16 * sizeof(Value)> room;  // NOLINT(*-member-init)
@@ -162,6 +162,7 @@ class BoundOp {
         continue;
       }
       if (!is_ready(parameter.kind, given)) {
+        if (call.is_none()) return nb::none();
         given = shared.emplace_back(share[at](call, keys_[at], given));
       }
       values[at] = to_value(*op_, parameter, given);
@@ -176,7 +177,7 @@ class BoundOp {
         results.append(nb::none());
       }
     }
-    return results;
+    return std::move(results);
   }
 
  private:
@@ -214,8 +215,8 @@ void bind_ops(nb::module_& module) {
       .def_prop_ro("label", [](const BoundOp& self) { return self.op().label; })
       .def_prop_ro("parameters", parameters_of)
       .def_prop_ro("results", [](const BoundOp& self) { return self.op().results; })
-      .def("invoke", &BoundOp::invoke, "ctx"_a, "arguments"_a, "share"_a, "call"_a, "to_numpy"_a,
-           "exchange"_a.none());
+      .def("invoke", &BoundOp::invoke, "ctx"_a, "arguments"_a, "share"_a, "call"_a.none(),
+           "to_numpy"_a, "exchange"_a.none());
   nb::class_<Exchange>(module, "Exchange").def(nb::init<nb::handle, nb::tuple, nb::tuple>());
 
   nb::class_<GeometryCache>(module, "GeometryCache").def(nb::init<>());

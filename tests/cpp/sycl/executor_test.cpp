@@ -62,10 +62,30 @@ void expect_stable_sort(int64_t count, int bits) {
 }
 
 TEST(SyclExecutor, SortIsStableAndReadsOnlyTheLowBits) {
-  for (const int64_t count : {1, 2, 2048, 2049, 300'001}) {
+  for (const int64_t count : {1, 2, 4096, 4097, 70'000, 1'100'001}) {
     for (const int bits : {1, 9, 32}) expect_stable_sort<uint32_t>(count, bits);
     for (const int bits : {37, 64}) expect_stable_sort<uint64_t>(count, bits);
   }
+}
+
+TEST(SyclExecutor, ExtremesNeedNoWideAtomics) {
+  const Context ctx = shared_context();
+  std::mt19937_64 engine(1);
+  // Few high halves, so that many values tie on them.
+  std::vector<int64_t> values(100'000);
+  std::ranges::generate(values, [&] { return static_cast<int64_t>(engine()) >> 29; });
+  const auto memory = to_device(ctx, values);
+  const auto ends = to_device(ctx, std::vector{kLargest<int64_t>, -kLargest<int64_t>});
+
+  gpu::Executor exec(ctx);
+  find_extremes(exec, "ends", std::ssize(values),
+                [from = memory.get(), to = ends.get()](int64_t i) {
+                  gpu::Executor::atomic_min(to, from[i]);
+                  gpu::Executor::atomic_max(to + 1, from[i]);
+                });
+
+  const auto [least, most] = std::ranges::minmax(values);
+  EXPECT_EQ(to_host(ctx, ends, 2), (std::vector{least, most}));
 }
 
 }  // namespace

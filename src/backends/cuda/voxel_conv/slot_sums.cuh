@@ -42,7 +42,7 @@ __device__ inline std::array<float, 8> eight_of(const float4* sums, bool lower) 
 
 template <Factors kFactors, int kGroups>
 struct MmaSlotSums {
-  using Layout = FragmentLayout<kChunkBytes / kUnitBytes>;
+  using Layout = FragmentLayout<4>;
   static constexpr int kWarpsTogether = 1;
   static constexpr int kFragments = 4 * kGroups;
 

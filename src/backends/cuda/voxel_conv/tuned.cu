@@ -23,7 +23,8 @@ struct MmaProducts {
   template <int kCount>
   using Copies = AsyncCopies;
 
-  static constexpr int kStagePadding = 32;  // a quad's four pairs meet no bank twice
+  /// A quad's four pairs meet no bank twice.
+  static constexpr int stage_padding(Factors /*factors*/) { return 32; }
 
   /// Within the 64 KB of sm_75.
   static constexpr int stages(Factors factors) { return bytes_of(factors) == 2 ? 6 : 4; }

@@ -95,19 +95,11 @@ NF_DEVICE void filter_gradient_kernel(Block<Tile::kThreads, Tile::kBlocksPerSm> 
         }
         const bool last = row + Tile::kWarps >= Tile::kRows;
         const auto& next = shared.tiles[last ? smaller(tile + 1, Tile::kWarps - 1) : tile];
-        Range left = shared.tiles[tile].pairs(row);
-        bool used = false;
-        bool add = false;
-        do {
-          const PlaneEnds ends = gatherer.stage(arriving, shared.batches[warp]);
-          used = used || arriving.has_tap();
-          left.begin += arriving.count();
-          arriving = ArrivingTaps(
-              job.taps, left.size() > 0 ? left : next.pairs(last ? warp : row + Tile::kWarps));
-          gatherer.gather(shared.batches[warp], ends, add, shared.cells[row]);
-          add = true;
-        } while (left.size() > 0);
-        used = warp_any(used);
+        const auto next_row = [&] { return next.pairs(last ? warp : row + Tile::kWarps); };
+        const Gathered gathered =
+            gatherer.gather(job.taps, shared.tiles[tile].pairs(row), next_row, arriving,
+                            shared.batches[warp], shared.cells[row]);
+        const bool used = warp_any(gathered.has_tap);
 #pragma unroll
         for (int o = 0; o < Tile::kOutSquares; ++o) {
           sums.put(shared, row, (32 * o) + lane_id(), used ? gradient[o] : 0);

@@ -177,26 +177,18 @@ NF_DEVICE void fused_conv_kernel(Block<Tile::kThreads, Tile::kBlocksPerSm> block
 #pragma unroll 1
       for (int row = warp; row < Tile::kRows; row += Tile::kWarps) {
         const bool last = row + Tile::kWarps >= Tile::kRows;
-        Range left = tiles[tile].pairs(row);
-        unsigned row_planes = 0;
-        bool add = false;
-        do {
-          const PlaneEnds ends = gatherer.stage(arriving, batch);
-          row_planes |= gatherer.planes(ends);
-          left.begin += arriving.count();
-          arriving =
-              ArrivingTaps(conv.taps, left.size() > 0 ? left
-                                                      : tiles[last ? next_tile : tile].pairs(
-                                                            last ? warp : row + Tile::kWarps));
-          gatherer.gather(batch, ends, add, workspace + (row * Tile::kCellPitch));
-          add = true;
-        } while (left.size() > 0);
+        const auto next_row = [&] {
+          return tiles[last ? next_tile : tile].pairs(last ? warp : row + Tile::kWarps);
+        };
+        float4* cells = workspace + (row * Tile::kCellPitch);
+        const unsigned row_planes =
+            gatherer.gather(conv.taps, tiles[tile].pairs(row), next_row, arriving, batch, cells)
+                .planes;
         planes |= row_planes;
         if constexpr (!std::is_same_v<Keeper, NoKeeper>) {
           if (block.y != 0) continue;
           keeper.store(number, (((tile * block.grid.x) + block.x) * Tile::kRows) + row,
-                       {tiles[tile].outputs[row], row_planes},
-                       workspace + (row * Tile::kCellPitch));
+                       {tiles[tile].outputs[row], row_planes}, cells);
         }
       }
 

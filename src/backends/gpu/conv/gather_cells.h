@@ -42,6 +42,11 @@ struct CellLane {
   }
 };
 
+struct Gathered {
+  unsigned planes = 0;   ///< A bit for each plane that may hold something other than zeros.
+  bool has_tap = false;  ///< Whether this lane had a pair that is not skipped.
+};
+
 /// Sums a chunk's cells for one batch of pairs after another. `CellSums` has the lane's `column()`,
 /// reads features `kLoaded` at a time, and adds a batch to sums that lie as `filter_row` says.
 template <int kChannels, class Products>
@@ -56,7 +61,43 @@ class CellGatherer {
   NF_DEVICE CellGatherer(const Shape& chunk, const float* features, int channels, bool aligned)
       : sums_{CellLane(chunk, CellSums::column(), features, channels)}, aligned_(aligned) {}
 
-  /// Puts the taps into `batch` in the order that `gather` needs.
+  /// Writes the chunk's `kSize` sums over a row's pairs to `cells`. The first of them are
+  /// `arriving`, and afterwards the first of `next_row()` are.
+  template <class NextRow>
+  NF_DEVICE Gathered gather(const Taps& taps, Range pairs, NextRow next_row, ArrivingTaps& arriving,
+                            TapBatch& batch, float4* cells) const {
+    Gathered row;
+    cells += lane_id();
+    bool adds = false;
+    do {
+      float4 sums[Shape::kTiles] = {};
+      int batches = kPairsPerBlock / TapBatch::kSize;
+#pragma unroll 1
+      do {
+        const PlaneEnds ends = stage(arriving, batch);
+        row.planes |= kSkipsPlanes<kChannels> ? ends.planes() : 0b1111U;
+        row.has_tap = row.has_tap || arriving.has_tap();
+        pairs.begin += arriving.count();
+        arriving = ArrivingTaps(taps, pairs.size() > 0 ? pairs : next_row());
+        if (kLoaded == 1 || aligned_) {
+          sums_.template add_batch<true>(batch, ends, sums);
+        } else {
+          sums_.template add_batch<false>(batch, ends, sums);
+        }
+      } while (pairs.size() > 0 && --batches > 0);
+      if (adds) {
+#pragma unroll
+        for (int tile = 0; tile < Shape::kTiles; ++tile) sums[tile] += cells[tile * kWarpSize];
+      }
+#pragma unroll
+      for (int tile = 0; tile < Shape::kTiles; ++tile) cells[tile * kWarpSize] = sums[tile];
+      adds = true;
+    } while (pairs.size() > 0);
+    return row;
+  }
+
+ private:
+  /// Puts the taps into `batch` in the order that `add_batch` needs.
   NF_DEVICE PlaneEnds stage(const ArrivingTaps& taps, TapBatch& batch) const {
     PlaneEnds ends{.all = taps.count()};
     sync_warp();
@@ -69,29 +110,6 @@ class CellGatherer {
     return ends;
   }
 
-  /// A bit for each plane in which `gather` may leave something other than zeros.
-  NF_DEVICE static unsigned planes(PlaneEnds ends) {
-    return kSkipsPlanes<kChannels> ? ends.planes() : 0b1111U;
-  }
-
-  /// Writes the chunk's `kSize` sums over the staged taps to `cells`, or adds them there.
-  NF_DEVICE void gather(const TapBatch& taps, PlaneEnds ends, bool add, float4* cells) const {
-    float4 sums[Shape::kTiles] = {};
-    if (kLoaded == 1 || aligned_) {
-      sums_.template add_batch<true>(taps, ends, sums);
-    } else {
-      sums_.template add_batch<false>(taps, ends, sums);
-    }
-    cells += lane_id();
-    if (add) {
-#pragma unroll
-      for (int tile = 0; tile < Shape::kTiles; ++tile) sums[tile] += cells[tile * kWarpSize];
-    }
-#pragma unroll
-    for (int tile = 0; tile < Shape::kTiles; ++tile) cells[tile * kWarpSize] = sums[tile];
-  }
-
- private:
   CellSums sums_;
   bool aligned_;
 };

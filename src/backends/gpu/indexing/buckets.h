@@ -145,7 +145,7 @@ NF_DEVICE inline void empty_buckets(Block<Buckets::kThreads> block, std::byte* b
   // Each block fetches its share of the next bucket's targets. A write that has to fetch its own
   // sector takes more than twice as long.
   const int64_t key = first + (int64_t{1} << buckets.key_bits) + 2 * thread_id();
-  if (key < buckets.column.length) prefetch(base + (key * stride));
+  if (key < buckets.column.length) prefetch(reinterpret_cast<uint32_t*>(base + (key * stride)));
   if (has_clashed(block, clash, mailbox) || left <= 0) return;
 
   const auto* from = reinterpret_cast<const uint32_t*>(buckets.records + first);

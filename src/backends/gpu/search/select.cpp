@@ -65,6 +65,9 @@ void select_on_tree(Exec& exec, const SelectArgs& args, const SearchProblem<T>& 
   // Each pass walks again through what the earlier ones took, and needs many lanes to pay.
   if (rows.k > kMostSlots + (3 * per_warp * per_warp))
     return select_long_rows(exec, problem, tree.view, rows);
+  // A tree that sees all coordinates leaves few points for each that is kept.
+  const int64_t most_met =
+      kOrder == Sort::distance && problem.points.dim <= 3 ? 256 * rows.k : kLargest<int32_t>;
   in_passes<kFewestSlots>(rows.k, [&](auto slots, auto later, Columns columns) {
     auto select = kernel<select_packets_kernel<T, kOrder, slots(), later(), false>>();
     if constexpr (requires { exec.has_fast_doubles(); }) {
@@ -72,8 +75,8 @@ void select_on_tree(Exec& exec, const SelectArgs& args, const SearchProblem<T>& 
       if (exec.has_fast_doubles())
         select = kernel<select_packets_kernel<T, kOrder, slots(), later(), kFitsDouble>>();
     }
-    exec.launch("select_packets", select, query_blocks(problem, per_warp, kSelectWarps), problem,
-                tree.view, rows, columns, per_warp);
+    exec.launch("select_packets", select, query_blocks(problem, per_warp, kSelectWarps, most_met),
+                problem, tree.view, rows, columns, per_warp);
   });
 }
 

@@ -18,9 +18,8 @@ namespace nearfield::gpu {
 inline constexpr int kSlotWarps = 4;
 /// Of 16 slots in a warp. With 4, too few warps fit to hide the loads.
 inline constexpr int kWarpStrips = 2;
-/// A lane loads the rows `quad_id()` + 8 i, and of each chunk the unit `quad_lane()`.
+/// A lane loads the rows `quad_id()` + 8 i, and of each chunk the units `quad_lane()` + 4 j.
 inline constexpr int kLaneRows = 2 * kWarpStrips;
-inline constexpr int kChunkBytes = 4 * kUnitBytes;
 
 /// The cells that some strips fill.
 template <int kStrips>
@@ -53,6 +52,8 @@ class FilledCells {
 template <Factors kFactors, int kGroups, class Sums>
 NF_DEVICE void convolve_slots_kernel(Block<kSlotWarps * kWarpSize> block,
                                      const ConvProblem& problem) {
+  constexpr int kChunkUnits = Sums::Layout::kChunkUnits;
+  constexpr int kLaneUnits = kLaneRows * kChunkUnits / 4;
   const voxel::TableView& table = problem.table;
   const PackedFilter& filter = problem.filter;
   // The last slots fill the most cells, so they start first.
@@ -64,7 +65,8 @@ NF_DEVICE void convolve_slots_kernel(Block<kSlotWarps * kWarpSize> block,
 
   const auto chunk_of = [&](int cell, int chunk) {
     return reinterpret_cast<const uint4*>(filter.data) +
-           (4 * ((int64_t{(cell * filter.chunks) + chunk} * filter.columns) + first_column));
+           (kChunkUnits *
+            ((int64_t{(cell * filter.chunks) + chunk} * filter.columns) + first_column));
   };
   const auto load_sources = [&](int cell, int32_t (&sources)[kLaneRows]) {
 #pragma unroll
@@ -74,15 +76,14 @@ NF_DEVICE void convolve_slots_kernel(Block<kSlotWarps * kWarpSize> block,
     }
   };
   const auto load_units = [&](const int32_t (&sources)[kLaneRows], int chunk,
-                              uint4(&units)[kLaneRows]) {
-    const int byte = (chunk * kChunkBytes) + (quad_lane() * kUnitBytes);
+                              uint4(&units)[kLaneUnits]) {
 #pragma unroll
-    for (int i = 0; i < kLaneRows; ++i) {
+    for (int i = 0; i < kLaneUnits; ++i) {
+      const int byte = ((chunk * kChunkUnits) + (i / kLaneRows * 4) + quad_lane()) * kUnitBytes;
+      const int32_t source = sources[i % kLaneRows];
       units[i] = {};
-      if (sources[i] >= 0 && byte < problem.features.row_bytes) {
-        units[i] =
-            load_constant(reinterpret_cast<const uint4*>(problem.features.at(sources[i], byte)));
-      }
+      if (source >= 0 && byte < problem.features.row_bytes)
+        units[i] = load_constant(reinterpret_cast<const uint4*>(problem.features.at(source, byte)));
     }
   };
 
@@ -93,7 +94,7 @@ NF_DEVICE void convolve_slots_kernel(Block<kSlotWarps * kWarpSize> block,
   int next_cell = cells.next();
   int32_t sources[kLaneRows];
   int32_t next_sources[kLaneRows];
-  uint4 units[kLaneRows];
+  uint4 units[kLaneUnits];
   load_sources(cell, sources);
   load_sources(next_cell, next_sources);
   load_units(sources, 0, units);

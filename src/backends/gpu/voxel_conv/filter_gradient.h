@@ -7,7 +7,7 @@
 //   WideSums<kFactors, kPitch>     `add(features, gradients)` for one and two panels of a stage
 //   Copies<kCount>                 `start(i, to, from, exists)` for a thread's units of a step, and
 //                                  `finish<kPending>()`, for all but the last `kPending` steps
-//   kStagePadding, stages(factors)
+//   stage_padding(factors), stages(factors)
 // Both sums have `store(corner, row_length, adds)`.
 
 #include <type_traits>
@@ -85,7 +85,7 @@ struct PanelTile {
   /// On a multiprocessor. Split float32 factors need over 128 registers.
   static constexpr int kBlocks = (kFactors == Factors::float32 ? 8 : 16) / kWarps;
   static constexpr int kRowBytes = kChannels * bytes_of(kFactors);
-  static constexpr int kPitch = (2 * kRowBytes) + Products::kStagePadding;
+  static constexpr int kPitch = (2 * kRowBytes) + Products::stage_padding(kFactors);
   static constexpr int kStageBytes = kPanelPairs * kPitch;
   static constexpr int kStages = Products::stages(kFactors);
 };

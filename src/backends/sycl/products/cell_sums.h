@@ -50,7 +50,7 @@ struct PlainCellSums {
   template <bool kAligned, int kFirst, int kCount>
   NF_DEVICE void add_taps(const TapBatch& taps, int begin, int end,
                           float4 (&sums)[Shape::kTiles]) const {
-    constexpr int kAtOnce = 4;
+    constexpr int kAtOnce = kChannels <= 8 ? 8 : 4;
     constexpr int kPlaneStep = kChannels == 4 ? 2 : 1;
 #pragma unroll 1
     for (; begin < end; begin += kAtOnce) {

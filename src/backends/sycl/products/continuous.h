@@ -79,9 +79,9 @@ class JointStripSums {
   NF_DEVICE void add(const SlabPlace& share, const SharedRows& rows) {
 #pragma unroll
     for (int strip = 0; strip < kStrips; ++strip) {
-      sums_[strip].template add<kSlabDepth>(&rows.quads->x, 4 * rows.pitch,
-                                            &share.slab[strip * share.pitch].quarters[0][0].x,
-                                            kSlabWidth);
+      sums_[strip].template add<kSlabDepth, true>(&rows.quads->x, 4 * rows.pitch,
+                                                  &share.slab[strip * share.pitch].quarters[0][0].x,
+                                                  kSlabWidth);
     }
   }
 
@@ -109,9 +109,9 @@ class TileGradientSums {
   }
 
   NF_DEVICE void add(const typename Tile::Shared& shared, int warp) {
-    sums_.template add<Tile::kRows>(reinterpret_cast<const float*>(shared.gradients), kPitch,
-                                    reinterpret_cast<const float*>(shared.cells) + (warp * kOwn),
-                                    4 * Tile::kCellPitch);
+    sums_.template add<Tile::kRows, true>(
+        reinterpret_cast<const float*>(shared.gradients), kPitch,
+        reinterpret_cast<const float*>(shared.cells) + (warp * kOwn), 4 * Tile::kCellPitch);
   }
 
   NF_DEVICE void flush(float4* part, bool adds) {

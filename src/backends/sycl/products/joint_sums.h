@@ -11,7 +11,8 @@ namespace nearfield::gpu {
 
 using sycl::access::address_space;
 
-/// The same as PlainSums. Float32 factors are rounded to TF32. The left one is in shared memory.
+/// The same as PlainSums. Float32 factors count as TF32, and with `kRounds` in `add` they are
+/// rounded to it first. The left one is in shared memory.
 template <class T, int kRows, int kColumns, bool kTransposed = false,
           address_space kRightSpace = address_space::local_space>
 class JointSums {
@@ -24,7 +25,7 @@ class JointSums {
       matrix::joint_matrix_fill(own_warp(), sums_[i / kAcross][i % kAcross], 0.0F);
   }
 
-  template <int kDepth>
+  template <int kDepth, bool kRounds = false>
   NF_DEVICE void add(const T* left, int left_pitch, const T* right, int right_pitch) {
 #pragma unroll
     for (int depth = 0; depth < kDepth; depth += kStep) {
@@ -33,13 +34,13 @@ class JointSums {
       for (int i = 0; i < kDown; ++i) {
         const int at = kTransposed ? (depth * left_pitch) + (i * Shape::kRows)
                                    : (i * Shape::kRows * left_pitch) + depth;
-        load<address_space::local_space>(lefts[i], left + at, left_pitch);
+        load<address_space::local_space, kRounds>(lefts[i], left + at, left_pitch);
       }
 #pragma unroll
       for (int j = 0; j < kAcross; ++j) {
         Right rights;
-        load<kRightSpace>(rights, right + (depth * right_pitch) + (j * Shape::kColumns),
-                          right_pitch);
+        load<kRightSpace, kRounds>(rights, right + (depth * right_pitch) + (j * Shape::kColumns),
+                                   right_pitch);
 #pragma unroll
         for (int i = 0; i < kDown; ++i)
           matrix::joint_matrix_mad(own_warp(), sums_[i][j], lefts[i], rights, sums_[i][j]);
@@ -86,11 +87,11 @@ class JointSums {
     return oneapi::static_address_cast<kSpace>(address);
   }
 
-  template <address_space kSpace, class Matrix>
+  template <address_space kSpace, bool kRounds, class Matrix>
   NF_DEVICE static void load(Matrix& to, const T* from, int pitch) {
     matrix::joint_matrix_load(own_warp(), to,
                               pointer<kSpace>(reinterpret_cast<const Stored*>(from)), pitch);
-    if constexpr (kIsTf32) {
+    if constexpr (kRounds) {
       matrix::joint_matrix_apply(own_warp(), to,
                                  [](float& value) { value = matrix::round_to_tf32(value); });
     }

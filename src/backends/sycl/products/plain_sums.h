@@ -29,7 +29,7 @@ class PlainSums {
     for (int i = 0; i < kLaneRows * kLaneQuads; ++i) sums_[i / kLaneQuads][i % kLaneQuads] = {};
   }
 
-  template <int kDepth>
+  template <int kDepth, bool kRounds = false>
   NF_DEVICE void add(const T* left, int left_pitch, const T* right, int right_pitch) {
     right += 4 * quad_id();
 #pragma unroll 1

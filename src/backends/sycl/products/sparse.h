@@ -9,10 +9,14 @@
 
 namespace nearfield::gpu {
 
+/// The units that keep the rows of a right factor, or of a transposed left one, off each other's
+/// banks.
+constexpr int padding_units(Factors factors) { return factors == Factors::tf32 ? 2 : 1; }
+
 /// A packed chunk as [depth, kColumns], for one block of columns after another.
-template <int kColumns>
+template <int kColumns, int kUnits>
 struct RowMajorLayout {
-  static constexpr int kChunkUnits = kChunkBytes / kUnitBytes;
+  static constexpr int kChunkUnits = kUnits;
 
   NF_DEVICE static UnitPlace place(int item, int per_unit) {
     const int first = item % (kColumns * kChunkUnits) * per_unit;
@@ -29,42 +33,46 @@ class StagedSlotSums {
   using T = ElementOf<kFactors>;
   static constexpr int kColumns = kGroups * kColumnGroup;
   static constexpr int kPerUnit = kUnitBytes / sizeof(T);
-  static constexpr int kDepth = kChunkBytes / sizeof(T);
+  /// The matrix units finish a step long before the next one's rows arrive, so theirs are deeper.
+  static constexpr int kChunkUnits = kJoint && kGroups > 1 ? 8 : 4;
+  static constexpr int kDepth = kChunkUnits * kPerUnit;
   static constexpr int kLineUnits = kColumns / kPerUnit;
+  static constexpr int kLinePitch = kLineUnits + padding_units(kFactors);
   static constexpr int kThreads = kSlotWarps * kWarpSize;
+  static constexpr int kFilterUnits = kDepth * kLineUnits / kThreads;  // of a thread
 
-  // Rows are padded by a unit against bank conflicts.
   struct alignas(32) Shared {
     union {
-      uint4 rows[16 * kWarpStrips][5];
+      uint4 rows[16 * kWarpStrips][kChunkUnits + 1];
       float sums[16][kColumns + 4];
     } warps[kSlotWarps];
-    uint4 filters[2][kDepth][kLineUnits + 1];
+    uint4 filters[2][kDepth][kLinePitch];
   };
 
  public:
-  using Layout = RowMajorLayout<kColumns>;
+  using Layout = RowMajorLayout<kColumns, kChunkUnits>;
   static constexpr int kWarpsTogether = kSlotWarps;
 
   NF_DEVICE void expect(const uint4* filter) {
 #pragma unroll
-    for (int i = 0; i < kGroups; ++i)
+    for (int i = 0; i < kFilterUnits; ++i)
       coming_[i] = load_constant(filter + (i * kThreads) + thread_id());
   }
 
   /// The step is whether the warp has any row for it.
-  NF_DEVICE bool take(const uint4* /*filter*/, const uint4 (&units)[kLaneRows], bool any) {
+  NF_DEVICE bool take(const uint4* /*filter*/, const uint4 (&units)[kChunkUnits], bool any) {
     turn_ ^= 1;
 #pragma unroll
-    for (int i = 0; i < kGroups; ++i) {
+    for (int i = 0; i < kFilterUnits; ++i) {
       const unsigned at = (i * kThreads) + thread_id();
       store_whole(&shared().filters[turn_][at / kLineUnits][at % kLineUnits], coming_[i]);
     }
     any = warp_any(any);
     sync_warp();
 #pragma unroll
-    for (int i = 0; i < kLaneRows; ++i) {
-      if (any) shared().warps[warp_id()].rows[(8 * i) + quad_id()][quad_lane()] = units[i];
+    for (int i = 0; i < kChunkUnits; ++i) {
+      auto& row = shared().warps[warp_id()].rows[(i % kLaneRows * 8) + quad_id()];
+      if (any) store_whole(&row[(i / kLaneRows * 4) + quad_lane()], units[i]);
     }
     return any;
   }
@@ -72,9 +80,9 @@ class StagedSlotSums {
   NF_DEVICE void add(bool any) {
     sync_block();
     if (!any) return;
-    sums_.template add<kDepth>(reinterpret_cast<const T*>(shared().warps[warp_id()].rows),
-                               5 * kPerUnit, reinterpret_cast<const T*>(shared().filters[turn_]),
-                               kColumns + kPerUnit);
+    sums_.template add<kDepth>(
+        reinterpret_cast<const T*>(shared().warps[warp_id()].rows), (kChunkUnits + 1) * kPerUnit,
+        reinterpret_cast<const T*>(shared().filters[turn_]), kLinePitch * kPerUnit);
   }
 
   template <class Visit>
@@ -101,7 +109,7 @@ class StagedSlotSums {
   NF_DEVICE static Shared& shared() { return local_variable<Shared, StagedSlotSums>(); }
 
   TileSums<kJoint, T, 16 * kWarpStrips, kColumns> sums_;
-  uint4 coming_[kGroups];
+  uint4 coming_[kFilterUnits];
   int turn_ = 0;
 };
 
@@ -125,7 +133,8 @@ class StagedPanelSums {
 };
 
 template <Factors kFactors>
-inline constexpr int kNarrowPitch = (2 * kPanel * bytes_of(kFactors)) + kUnitBytes;
+inline constexpr int kNarrowPitch =
+    (2 * kPanel * bytes_of(kFactors)) + (padding_units(kFactors) * kUnitBytes);
 
 template <Factors kFactors, bool kJoint>
 struct OwnPanelSums : StagedPanelSums<kFactors, 1, kNarrowPitch<kFactors>, kJoint> {
@@ -187,8 +196,9 @@ struct StagedProducts {
   template <int kCount>
   using Copies = HeldCopies<kCount>;
 
-  static constexpr int kStagePadding = kUnitBytes;
-
+  static constexpr int stage_padding(Factors factors) {
+    return padding_units(factors) * kUnitBytes;
+  }
   static constexpr int stages(Factors /*factors*/) { return 2; }
 };
 
