@@ -115,12 +115,10 @@ sycl-sanitize: $(VENV)/has-test sycl
 	$(call sycl_checked) \
 	  -k 'sycl:0 and not (many_threads or large or skewed or real_scans or rollout)' $(ARGS)
 
-# Compiles the kernels for an Arc GPU, which has no float64. Needs ocloc (Debian: intel-opencl-icd).
-# Debian 12's crashes on any kernel that DPC++ has optimised first, so that is left to it.
-AOT_FLAGS = -fsycl-targets=intel_gpu_acm_g10 -fno-sycl-early-optimizations
-sycl-aot: $(VENV)/has-build $(GTEST)
-	$(call check_build,$@,-DNEARFIELD_SYCL=ON -DNEARFIELD_SYCL_FLAGS="$(AOT_FLAGS)") \
-	  --target nearfield_sycl
+# Needs Intel's ocloc (Debian: intel-ocloc) in a version that knows these GPUs, such as 26.27.
+sycl-aot: SYCL = ON
+sycl-aot: sycl build
+	"$(BIN)/python" -m scripts.sycl_aot $(BUILD)/lib/libnearfield_sycl.so $(ARGS)
 
 # Shows that the baseline code uses nothing that an old processor lacks. Needs qemu-user.
 qemu: $(VENV)/has-build $(GTEST)

@@ -30,4 +30,4 @@ nav:
   - Other libraries: [models.md, migrating.md, frameworks.md]
   - C++ and SYCL: [cpp.md, sycl.md]
   - Reference: [api.md, limits.md, performance.md, sparse-voxels-speed.md]
-  - Internals: [architecture.md, cpu-kernels.md, cuda-kernels.md]
+  - Internals: [architecture.md, cpu-kernels.md, gpu-kernels.md]

@@ -177,7 +177,7 @@ class BoundOp {
         results.append(nb::none());
       }
     }
-    return std::move(results);
+    return results;
   }
 
  private:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import struct
 import sys
 
 import numpy as np
@@ -10,9 +9,10 @@ import pytest
 from toolchain import PACKAGE, needs_sycl, run
 
 import nearfield as nf
+from scripts.spirv import FLOAT64, INT64_ATOMICS, demangled, modules_of
 
 DL_ONE_API = 14
-FLOAT64, INT64_ATOMICS = 10, 12  # SPIR-V's capabilities
+PLUGIN = PACKAGE / "lib/libnearfield_sycl.so"
 
 
 @pytest.mark.skipif("NEARFIELD_REQUIRE_SYCL" not in os.environ, reason="SYCL is optional here")
@@ -99,37 +99,14 @@ except RuntimeError as error:
     assert re.search(f"sycl +unavailable: {reason}", listed)
 
 
-def spirv_modules():
-    """For each module: the names of its kernels, and the capabilities that it needs."""
-    magic, header_bytes = b"\x03\x02\x23\x07", 20
-    extension, extended_set, memory_model, entry_point, capability = 10, 11, 14, 15, 17
-    binary = (PACKAGE / "lib/libnearfield_sycl.so").read_bytes()
-    for start in re.finditer(re.escape(magic), binary):
-        at, kernels, needs = start.start() + header_bytes, [], set()
-        while True:
-            opcode, words, operand = struct.unpack_from("<HHI", binary, at)
-            if opcode not in {extension, extended_set, memory_model, entry_point, capability}:
-                break
-            if opcode == capability:
-                needs.add(operand)
-            if opcode == entry_point:
-                kernels.append(binary[at + 12 : binary.index(b"\0", at + 12)].decode())
-            at += 4 * words
-        yield kernels, needs
-
-
 @needs_sycl
 def test_only_kernels_for_float64_need_it():
     """The CPU device would run a stray double without a word; an Arc GPU refuses the module."""
-    modules = list(spirv_modules())
+    modules = list(modules_of(PLUGIN))
     if not modules:
         pytest.skip("the plugin is compiled ahead of time")
-    wide = [kernel for kernels, needs in modules if FLOAT64 in needs for kernel in kernels]
-    narrow = [kernel for kernels, needs in modules if FLOAT64 not in needs for kernel in kernels]
-
-    def demangled(names):
-        plain = "\n".join(name[name.index("_Z") :] for name in names if "_Z" in name)
-        return run("c++filt", "--no-recurse-limit", input=plain).splitlines()
+    wide = [kernel for module in modules if FLOAT64 in module.needs for kernel in module.kernels]
+    narrow = [kernel for module in modules for kernel in module.kernels if kernel not in wide]
 
     assert any("convolve_directly<float, float" in name for name in demangled(narrow))
     assert any("convolve_directly<double" in name for name in demangled(wide))
@@ -138,4 +115,4 @@ def test_only_kernels_for_float64_need_it():
 
 @needs_sycl
 def test_no_kernel_needs_64_bit_atomics():
-    assert [kernels for kernels, needs in spirv_modules() if INT64_ATOMICS in needs] == []
+    assert [module.kernels for module in modules_of(PLUGIN) if INT64_ATOMICS in module.needs] == []
