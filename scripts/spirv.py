@@ -33,7 +33,8 @@ def modules_of(plugin: Path) -> Iterator[Module]:
             if opcode == _ENTRY_POINT:
                 kernels.append(binary[at + 12 : binary.index(b"\0", at + 12)].decode())
             at, last = at + 4 * words, opcode
-        yield Module(binary[start:at], kernels, needs)
+        if kernels:  # The others are libraries of the runtime.
+            yield Module(binary[start:at], kernels, needs)
 
 
 def demangled(kernels: Sequence[str]) -> list[str]:

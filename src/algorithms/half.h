@@ -24,7 +24,7 @@ struct Float16 {
  private:
   NF_INLINE static uint16_t narrow(float value) {
     const uint32_t sign = (bits_as<uint32_t>(value) >> 16) & 0x8000U;
-    const float size = std::fabs(value);
+    const float size = absolute(value);
     const auto word = bits_as<uint32_t>(size);
     uint32_t magnitude = 0x7e00U;
     if (size < 0x1p-14F) {
@@ -49,7 +49,7 @@ struct BFloat16 {
  private:
   NF_INLINE static uint16_t narrow(float value) {
     const auto word = bits_as<uint32_t>(value);
-    if (!(std::fabs(value) <= kInfinity<float>)) return 0x7fc0U;
+    if (!(absolute(value) <= kInfinity<float>)) return 0x7fc0U;
     return static_cast<uint16_t>((word + 0x7fffU + ((word >> 16) & 1U)) >> 16);
   }
 };

@@ -31,7 +31,7 @@ void find_bad_real(Exec& exec, const TensorView& tensor, Rule rule, int64_t boun
     const T value = values[i];
     bool good = is_finite(value) && (rule == Rule::finite || value > 0);
     if (rule == Rule::non_negative) good = value >= 0;
-    if (rule == Rule::small) good = !is_finite(value) || std::fabs(value) < limit;
+    if (rule == Rule::small) good = !is_finite(value) || absolute(value) < limit;
     if (!good) Exec::atomic_min(first_bad, i);
   });
 }

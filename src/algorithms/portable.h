@@ -86,6 +86,10 @@ NF_INLINE T larger(T a, T b) {
   return a > b ? a : b;
 }
 
+/// DPC++'s `std::fabs` for NVIDIA's GPUs leaves -0 as it is, and its bits would sort last.
+NF_INLINE float absolute(float value) { return __builtin_fabsf(value); }
+NF_INLINE double absolute(double value) { return __builtin_fabs(value); }
+
 /// NaN gives `low`.
 template <class T>
 NF_INLINE T clamped(T value, T low, T high) {
@@ -94,7 +98,7 @@ NF_INLINE T clamped(T value, T low, T high) {
 
 template <class T>
 NF_INLINE bool is_finite(T value) {
-  return std::fabs(value) <= kLargest<T>;
+  return absolute(value) <= kLargest<T>;
 }
 
 /// `sum + term`, for a loop whose result must be the same on every device. Intel's OpenCL compiler

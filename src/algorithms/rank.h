@@ -12,7 +12,7 @@ namespace nearfield {
 /// For anything but NaN. Both zeros have rank 0.
 template <class T>
 NF_INLINE int64_t rank_of(T value) {
-  const auto magnitude = static_cast<int64_t>(bits_of(std::fabs(value)));
+  const auto magnitude = static_cast<int64_t>(bits_of(absolute(value)));
   return value < 0 ? -magnitude : magnitude;
 }
 

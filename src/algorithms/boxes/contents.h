@@ -30,7 +30,7 @@ struct BoxFrame {
 
   [[nodiscard]] NF_INLINE bool holds(const T* point, T margin = 0) const {
     const auto [x, y, z] = place(point);
-    return std::fabs(x) <= box.half_x + margin && std::fabs(y) <= box.half_y + margin && z >= 0 &&
+    return absolute(x) <= box.half_x + margin && absolute(y) <= box.half_y + margin && z >= 0 &&
            z <= box.height;
   }
 };

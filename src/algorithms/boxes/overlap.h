@@ -34,7 +34,7 @@ struct RotatedBox {
   /// False for most pairs that do not overlap, and for none that does.
   [[nodiscard]] NF_INLINE bool is_near(const RotatedBox& other) const {
     const T reach = (half_x + half_y) + (other.half_x + other.half_y);
-    return std::fabs(other.x - x) < reach && std::fabs(other.y - y) < reach;
+    return absolute(other.x - x) < reach && absolute(other.y - y) < reach;
   }
 
   /// The signed area between the x axis and an edge, within this box at the origin and unturned.
@@ -61,12 +61,12 @@ struct RotatedBox {
     const T cy = frame.across(other.x - x, other.y - y);
 
     // Boxes with a gap between them would be left with a rounding error instead of 0.
-    const T cos = std::fabs(turn.cos);
-    const T sin = std::fabs(turn.sin);
-    if (std::fabs(cx) >= half_x + (other.half_x * cos) + (other.half_y * sin) ||
-        std::fabs(cy) >= half_y + (other.half_x * sin) + (other.half_y * cos) ||
-        std::fabs(turn.along(cx, cy)) >= other.half_x + (half_x * cos) + (half_y * sin) ||
-        std::fabs(turn.across(cx, cy)) >= other.half_y + (half_x * sin) + (half_y * cos)) {
+    const T cos = absolute(turn.cos);
+    const T sin = absolute(turn.sin);
+    if (absolute(cx) >= half_x + (other.half_x * cos) + (other.half_y * sin) ||
+        absolute(cy) >= half_y + (other.half_x * sin) + (other.half_y * cos) ||
+        absolute(turn.along(cx, cy)) >= other.half_x + (half_x * cos) + (half_y * sin) ||
+        absolute(turn.across(cx, cy)) >= other.half_y + (half_x * sin) + (half_y * cos)) {
       return 0;
     }
     // To two neighbouring corners; the others lie opposite.

@@ -29,7 +29,7 @@ struct EdgePart {
   /// To where `middle + s * direction` is within `half` of zero.
   NF_INLINE void cut(T middle, T direction, T half) {
     if (direction == 0) {
-      weight *= share_below(std::fabs(middle), half);
+      weight *= share_below(absolute(middle), half);
       return;
     }
     const T first = (-half - middle) / direction;

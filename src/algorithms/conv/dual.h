@@ -47,7 +47,9 @@ struct Dual {
   NF_INLINE friend bool operator>(Dual a, Dual b) { return a.value > b.value; }
   NF_INLINE friend bool operator<=(Dual a, Dual b) { return a.value <= b.value; }
 
-  NF_INLINE friend Dual fabs(Dual a) { return a.through(std::fabs(a.value), a.value < 0 ? -1 : 1); }
+  NF_INLINE friend Dual absolute(Dual a) {
+    return a.through(absolute(a.value), a.value < 0 ? -1 : 1);
+  }
 
   NF_INLINE friend Dual copysign(Dual size, Dual sign) {
     const T result = std::copysign(size.value, sign.value);

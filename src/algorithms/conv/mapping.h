@@ -65,13 +65,12 @@ NF_INLINE T eighths_of_turn(T slope) {
   return slope * (1 + ((1 - square) * excess));
 }
 
-// The mappings also run on the numbers of dual.h, which bring their own fabs and copysign.
+// The mappings also run on the numbers of dual.h, which bring their own absolute and copysign.
 
 /// Stretches each ray from the centre so that the unit ball fills [-1/2, 1/2]^3.
 template <class Steps, class T>
 NF_INLINE Vec3<T> map_radially(const Vec3<T>& u) {
-  using std::fabs;
-  const T longest = larger(larger(fabs(u.x), fabs(u.y)), fabs(u.z));
+  const T longest = larger(larger(absolute(u.x), absolute(u.y)), absolute(u.z));
   const T stretch =
       Steps::quotient(Steps::root((u.x * u.x) + (u.y * u.y) + (u.z * u.z)), 2 * longest);
   const T scale = longest < static_cast<T>(1e-8) ? 0 : stretch;
@@ -82,17 +81,16 @@ NF_INLINE Vec3<T> map_radially(const Vec3<T>& u) {
 template <class Steps, class T>
 NF_INLINE Vec3<T> map_preserving_volume(const Vec3<T>& u) {
   using std::copysign;
-  using std::fabs;
   constexpr T kNegligible = static_cast<T>(1e-12);
   const T axial_squared = (u.x * u.x) + (u.y * u.y);
   const T r_squared = axial_squared + (u.z * u.z);
   const T r = Steps::root(r_squared);
   const bool polar = T{1.25} * (u.z * u.z) > axial_squared;
-  const T cap_squared = axial_squared * Steps::quotient(3 * r, r + fabs(u.z));
+  const T cap_squared = axial_squared * Steps::quotient(3 * r, r + absolute(u.z));
   const T cap = Steps::root(cap_squared);
   const T z = polar ? copysign(r, u.z) : T{1.5} * u.z;
 
-  const bool wide = fabs(u.y) <= fabs(u.x);
+  const bool wide = absolute(u.y) <= absolute(u.x);
   const T major = wide ? u.x : u.y;
   const T along = copysign((polar ? cap : r) / 2, major);
   const T across = along * eighths_of_turn<Steps>(Steps::quotient(wide ? u.y : u.x, major));
@@ -143,7 +141,7 @@ struct FilterAxis {
 
 template <class T>
 NF_INLINE T hat(T position, T cell) {
-  return larger(1 - std::fabs(position - cell), T{0});
+  return larger(1 - absolute(position - cell), T{0});
 }
 
 template <class T>

@@ -22,7 +22,7 @@ Scratch<int32_t> spatial_order(Exec& exec, const ConvGeometry<T, P>& geometry) {
       "spatial_keys", geometry.num_rows,
       [=] NF_HD(int64_t i) {
         const OutputRow<P> row = geometry.output(i);
-        const P scale = std::fabs(geometry.scale_of(0).x);
+        const P scale = absolute(geometry.scale_of(0).x);
         const auto cell = [&](P coordinate) {
           const auto at = static_cast<int64_t>(clamped(coordinate * scale, P{-0x1p60}, P{0x1p60}));
           return static_cast<uint32_t>(

@@ -14,9 +14,11 @@ template <int kAxes, int kCount>
 struct CurveCells {
   std::array<std::array<uint32_t, kCount>, kAxes> axes{};
 
-  /// Mirrors or exchanges the finer bits, so that each octant is entered at its corner. A word may
-  /// hold several cells, which start at the bits of `ones`.
-  NF_INLINE void turn(int bits, uint32_t ones = 1) {
+  /// Replaces the axes by those whose interleaved bits are the Hilbert code. A word may hold
+  /// several cells of `kField` bits, which start at the bits of `ones`.
+  template <int kField = 32>
+  NF_INLINE void to_hilbert(int bits, uint32_t ones = 1) {
+    // Mirrors or exchanges the finer bits, so that each octant is entered at its corner.
     auto& first = axes[0];
     for (int level = bits - 1; level > 0; --level) {
       const uint32_t below = (ones << level) - ones;
@@ -37,10 +39,20 @@ struct CurveCells {
         if constexpr (kAxes == 3) turn_by(first[i], axes[2][i]);
       }
     }
+    // From Gray's code: each bit becomes the parity of itself and all before it.
+    for (int i = 0; i < kCount; ++i) {
+      for (int axis = 1; axis < kAxes; ++axis) axes[axis][i] ^= axes[axis - 1][i];
+      const auto lowered = [&](uint32_t word, int step) {
+        return (word >> step) & (ones * (~0U >> (32 - kField + step)));
+      };
+      uint32_t parity = lowered(axes[kAxes - 1][i], 1);
+      for (int step = 1; step < kField; step *= 2) parity ^= lowered(parity, step);
+      for (int axis = 0; axis < kAxes; ++axis) axes[axis][i] ^= parity;
+    }
   }
 
-  /// `turn` on all cells in one word, for a device without vectors. Each has to fit its share.
-  NF_INLINE void turn_packed(int bits) {
+  /// The same on all cells in one word, for a device without vectors. Each has to fit its share.
+  NF_INLINE void to_hilbert_packed(int bits) {
     constexpr int kField = 32 / kCount;
     constexpr uint32_t kMask = (1U << kField) - 1;
     CurveCells<kAxes, 1> packed;
@@ -51,7 +63,7 @@ struct CurveCells {
         packed.axes[axis][0] |= (axes[axis][i] & kMask) << (i * kField);
       }
     }
-    packed.turn(bits, ones);
+    packed.template to_hilbert<kField>(bits, ones);
     for (int i = 0; i < kCount; ++i) {
       for (int axis = 0; axis < kAxes; ++axis) {
         axes[axis][i] = (packed.axes[axis][0] >> (i * kField)) & kMask;
@@ -60,7 +72,7 @@ struct CurveCells {
   }
 
   template <class Code>
-  [[nodiscard]] NF_INLINE Code morton(int i) const {
+  [[nodiscard]] NF_INLINE Code interleaved(int i) const {
     const auto spread = [&](int axis) {
       if constexpr (kAxes == 2) return static_cast<Code>(spread_32_bits(axes[axis][i]));
       return static_cast<Code>(sizeof(Code) == 4 ? spread_10_bits(axes[axis][i])
@@ -68,14 +80,6 @@ struct CurveCells {
     };
     const Code both = (spread(0) << 1) | spread(1);
     return kAxes == 2 ? both : (both << 1) | spread(kAxes - 1);
-  }
-
-  /// After `turn`.
-  template <class Code>
-  [[nodiscard]] NF_INLINE Code hilbert(int i) const {
-    Code code = morton<Code>(i);
-    for (unsigned step = 1; step < 8 * sizeof(Code); step *= 2) code ^= code >> step;
-    return code;
   }
 };
 

@@ -16,52 +16,63 @@ template <class Code, int kAxes, int kCount>
 struct CurveEncoder {
   IndexArray coordinates, codes;
   int32_t* rows;  ///< Gets each row's number, unless it is null.
-  int64_t num_rows;
+  uint32_t num_rows;
   int bits;
   bool is_hilbert, has_batch;
   uint64_t batch_size;
 
+  // On a GPU, integer arithmetic bounds the time, so all that can is done in 32 bits.
   NF_INLINE void operator()(int64_t block) const {
-    const int64_t first = block * kCount;
+    const uint32_t first = static_cast<uint32_t>(block) * kCount;
     CurveCells<kAxes, kCount> cells;
     std::array<Code, kCount> code{};
-    // With the choice of type outside the loop, all its loads are on their way at once.
-    coordinates.wide ? read<int64_t>(first, cells, code) : read<int32_t>(first, cells, code);
+    // With these choices outside the loop, all its loads are on their way at once.
+    if (coordinates.wide) {
+      has_batch ? read<int64_t, 1>(first, cells, code) : read<int64_t, 0>(first, cells, code);
+    } else {
+      has_batch ? read<int32_t, 1>(first, cells, code) : read<int32_t, 0>(first, cells, code);
+    }
     if (is_hilbert) {
       if constexpr (kCount == kAxes) {
-        cells.turn_packed(bits);
+        cells.to_hilbert_packed(bits);
       } else {
-        cells.turn(bits);
+        cells.to_hilbert(bits);
       }
-      for (int i = 0; i < kCount; ++i) code[i] |= cells.template hilbert<Code>(i);
-    } else {
-      for (int i = 0; i < kCount; ++i) code[i] |= cells.template morton<Code>(i);
     }
-    for (int i = 0; i < kCount; ++i) {
-      if (first + i >= num_rows) return;
-      codes.set(first + i, static_cast<std::make_signed_t<Code>>(code[i]));
-      if (rows != nullptr) rows[first + i] = static_cast<int32_t>(first + i);
-    }
+    for (int i = 0; i < kCount; ++i) code[i] |= cells.template interleaved<Code>(i);
+    codes.wide ? write<int64_t>(first, code) : write<int32_t>(first, code);
+    if (rows == nullptr) return;
+    for (uint32_t row = first; row < smaller(first + kCount, num_rows); ++row)
+      rows[row] = static_cast<int32_t>(row);
   }
 
  private:
-  /// Starts each code with its batch index.
-  template <class Index>
-  NF_INLINE void read(int64_t first, CurveCells<kAxes, kCount>& cells,
+  /// Starts each code with its batch index, of which a row has `kBatch`.
+  template <class Index, int kBatch>
+  NF_INLINE void read(uint32_t first, CurveCells<kAxes, kCount>& cells,
                       std::array<Code, kCount>& code) const {
-    const int columns = kAxes + (has_batch ? 1 : 0);
+    using Word = std::make_unsigned_t<Index>;
+    const auto last_batch = static_cast<Word>(smaller<uint64_t>(batch_size - 1, kLargest<Index>));
     for (int i = 0; i < kCount; ++i) {
-      const Index* row = static_cast<const Index*>(coordinates.data) +
-                         (smaller(first + i, num_rows - 1) * columns);
-      const uint64_t batch = has_batch ? row[0] : 0;
-      uint64_t all = 0;
+      const Word* row = static_cast<const Word*>(coordinates.data) +
+                        (uint64_t{smaller(first + i, num_rows - 1)} * (kBatch + kAxes));
+      const Word batch = kBatch == 1 ? row[0] : 0;
+      Word all = 0;
       for (int axis = 0; axis < kAxes; ++axis) {
-        const uint64_t cell = row[columns - kAxes + axis];
-        cells.axes[axis][i] = static_cast<uint32_t>(cell);
-        all |= cell;
+        cells.axes[axis][i] = static_cast<uint32_t>(row[kBatch + axis]);
+        all |= row[kBatch + axis];
       }
-      const bool is_inside = (all >> bits) == 0 && batch < batch_size;
+      const bool is_inside = (all >> bits) == 0 && (kBatch == 0 || row[0] <= last_batch);
       code[i] = is_inside ? static_cast<Code>(batch) << (kAxes * bits) : ~Code{0};
+    }
+  }
+
+  template <class Index>
+  NF_INLINE void write(uint32_t first, const std::array<Code, kCount>& code) const {
+    Index* own = static_cast<Index*>(codes.data) + first;
+    for (int i = 0; i < kCount; ++i) {
+      if (first + i < num_rows)
+        own[i] = static_cast<Index>(static_cast<std::make_signed_t<Code>>(code[i]));
     }
   }
 };
@@ -77,12 +88,12 @@ void encode_cells_in(Exec& exec, const CurveArgs& args, IndexArray codes, int32_
       .coordinates = IndexArray::of(args.coordinates),
       .codes = codes,
       .rows = rows,
-      .num_rows = args.coordinates.shape(0),
+      .num_rows = static_cast<uint32_t>(args.coordinates.shape(0)),
       .bits = static_cast<int>(options.bits),
       .is_hilbert = options.curve == Curve::hilbert,
       .has_batch = options.batch_size.has_value(),
       .batch_size = static_cast<uint64_t>(options.batch_size.value_or(1))};
-  exec.for_each("encode_cells", ceil_div(encoder.num_rows, kCount), encoder, 15 * kCount);
+  exec.for_each("encode_cells", ceil_div(args.coordinates.shape(0), kCount), encoder, 15 * kCount);
 }
 
 template <class Code, class Exec>

@@ -46,7 +46,7 @@ struct Eigensystems {
   /// Zero for what no longer matters, before it sinks into the slow subnormal numbers.
   NF_INLINE static T trimmed(T entry) {
     constexpr T kEpsilon = std::numeric_limits<T>::epsilon();
-    return std::fabs(entry) < kEpsilon * kEpsilon ? T{0} : entry;
+    return absolute(entry) < kEpsilon * kEpsilon ? T{0} : entry;
   }
 
   /// Makes entry (p, q) zero, by the smaller of the two rotations that do.
@@ -57,7 +57,7 @@ struct Eigensystems {
     for (int i = 0; i < kCount; ++i) {
       const T entry = trimmed(off_diagonal[kOther][i]);
       const T gap = (values[kQ][i] - values[kP][i]) / 2;
-      const T length = std::fabs(gap) + std::sqrt((gap * gap) + (entry * entry));
+      const T length = absolute(gap) + std::sqrt((gap * gap) + (entry * entry));
       const T tangent = (gap < 0 ? -entry : entry) / larger(length, kTiny);
       const T cosine = 1 / std::sqrt(1 + (tangent * tangent));
       const T sine = tangent * cosine;

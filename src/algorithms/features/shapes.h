@@ -115,11 +115,10 @@ class Shapes {
   [[nodiscard]] NF_INLINE T verticality(const Vector& weights,
                                         const std::array<Vector, 3>& vectors) const {
     // Rounding can leave a unit vector's entry just above 1. NaN passes.
-    if (!pdal_) return 1 - smaller(T{1}, std::fabs(vectors[2][2]));
+    if (!pdal_) return 1 - smaller(T{1}, absolute(vectors[2][2]));
     Vector sum{};
     for (int row = 0; row < 3; ++row) {
-      for (int axis = 0; axis < 3; ++axis)
-        sum[axis] += weights[row] * std::fabs(vectors[row][axis]);
+      for (int axis = 0; axis < 3; ++axis) sum[axis] += weights[row] * absolute(vectors[row][axis]);
     }
     return sum[2] / std::sqrt(distance_of(Metric::l2, sum[0], sum[1], sum[2]));
   }

@@ -134,7 +134,7 @@ struct Number {
     if (part_bytes(to) == 4) return single;
     // Rounding to odd on the way keeps the second rounding from meeting a tie that is none.
     if (is_finite(single) && single != value) {
-      const uint32_t toward_zero = std::fabs(single) > std::fabs(value) ? 1 : 0;
+      const uint32_t toward_zero = absolute(single) > absolute(value) ? 1 : 0;
       single = bits_as<float>((bits_as<uint32_t>(single) - toward_zero) | 1U);
     }
     return to.kind == DType::Kind::bfloat ? static_cast<float>(BFloat16(single))

@@ -52,7 +52,7 @@ struct Wrapped {
     for (int axis = 0; axis < kDim; ++axis) {
       inside[axis] = given[axis] - offset[axis];
       // Along an axis that no shift moves, differences are exact whatever the coordinates.
-      if (lattice.moves(axis)) magnitude += std::fabs(given[axis]);
+      if (lattice.moves(axis)) magnitude += absolute(given[axis]);
     }
     magnitude += lattice.magnitude(cell);
   }
@@ -138,7 +138,7 @@ class ImageWalk {
       if (lattice_->cells_per_unit[row] == 0) continue;
       const T at = Cell::dot(query_.inside, lattice_->duals[row]);
       const T margin = (reach * lattice_->cells_per_unit[row]) + stray +
-                       (4 * lattice_->error * (widest + (2 * stray) + std::fabs(at) + 2));
+                       (4 * lattice_->error * (widest + (2 * stray) + absolute(at) + 2));
       const T low = std::ceil(at - 1 - margin);
       const T high = std::floor(at + margin);
       count *= high - low + 1;

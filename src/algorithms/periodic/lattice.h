@@ -65,7 +65,7 @@ struct Lattice {
     for (int row = 0; row < box.dim; ++row) {
       for (int axis = 0; axis < box.dim; ++axis) {
         lattice.vectors[row][axis] = box.get(cloud, row, axis);
-        lattice.lengths[row] += std::fabs(lattice.vectors[row][axis]);
+        lattice.lengths[row] += absolute(lattice.vectors[row][axis]);
       }
       lattice.usable = lattice.usable && is_finite(lattice.lengths[row]);
     }
@@ -92,8 +92,7 @@ struct Lattice {
   /// What the rounding errors of `offset` are relative to.
   [[nodiscard]] NF_INLINE T magnitude(const Shift& shift) const {
     T sum = 0;
-    for (int row = 0; row < kDim; ++row)
-      sum += std::fabs(static_cast<T>(shift[row])) * lengths[row];
+    for (int row = 0; row < kDim; ++row) sum += absolute(static_cast<T>(shift[row])) * lengths[row];
     return sum;
   }
 
@@ -110,7 +109,7 @@ struct Lattice {
   NF_INLINE bool find_cell(const Vector& position, Shift& cell) const {
     for (int row = 0; row < kDim; ++row) {
       const T cells = std::floor(dot(position, duals[row]));
-      if (!(std::fabs(cells) <= kMaxCell)) return false;
+      if (!(absolute(cells) <= kMaxCell)) return false;
       cell[row] = static_cast<int32_t>(cells);
     }
     return true;
@@ -145,9 +144,9 @@ struct Lattice {
     T worst = 0;
     for (int row = 0; row < kDim; ++row) {
       if (((periodic_axes >> row) & 1U) == 0) continue;
-      worst += std::fabs(dot(vectors[row], duals[own]) - (row == own ? 1 : 0));
+      worst += absolute(dot(vectors[row], duals[own]) - (row == own ? 1 : 0));
       for (int axis = 0; axis < kDim; ++axis) {
-        worst += kRounding * std::fabs(vectors[row][axis] * duals[own][axis]);
+        worst += kRounding * absolute(vectors[row][axis] * duals[own][axis]);
       }
     }
     usable = usable && worst <= static_cast<T>(0.0625);

@@ -28,7 +28,7 @@ class CurveKeys {
     const auto x = static_cast<float>(site.x - centre.x);
     const auto y = static_cast<float>(site.y - centre.y);
     const auto z = static_cast<float>(site.z - centre.z);
-    const float norm = larger(larger(std::fabs(x), std::fabs(y)), std::fabs(z));
+    const float norm = larger(larger(absolute(x), absolute(y)), absolute(z));
     // Shell s holds the norms below 2^(s - 63). NaN goes into the last.
     shell_[i] = clamped(static_cast<int>(bits_of(norm) >> 23) - 63, 0, 127);
     const auto scale =
@@ -42,11 +42,12 @@ class CurveKeys {
     cells_.axes[2][i] = cell(z);
   }
 
-  NF_INLINE void turn() { cells_.turn(bits_); }
+  NF_INLINE void turn() { cells_.to_hilbert(bits_); }
 
   /// After `turn`. It has `kShellBits + 3 * bits` bits.
   [[nodiscard]] NF_INLINE uint64_t key(int i) const {
-    return (static_cast<uint64_t>(shell_[i]) << (3 * bits_)) | cells_.template hilbert<uint64_t>(i);
+    return (static_cast<uint64_t>(shell_[i]) << (3 * bits_)) |
+           cells_.template interleaved<uint64_t>(i);
   }
 
  private:

@@ -23,7 +23,7 @@ NF_INLINE uint32_t cell_of(T coordinate, T cells_per_unit) {
   // Out here floats lie more than a cell apart, so only equal coordinates are in range of each
   // other. The product's low bits would all be zero.
   constexpr auto kSparse = static_cast<T>(uint64_t{2} << std::numeric_limits<T>::digits);
-  if (!(std::fabs(product) < kSparse)) {
+  if (!(absolute(product) < kSparse)) {
     uint64_t bits = bits_of(coordinate);
     for (int round = 0; round < 2; ++round) bits = (bits ^ (bits >> 32)) * 0x9e3779b97f4a7c15U;
     return static_cast<uint32_t>(bits >> 32);

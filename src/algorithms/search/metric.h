@@ -14,7 +14,7 @@ namespace nearfield {
 
 template <class T>
 NF_INLINE T distance_term(Metric metric, T difference) {
-  return metric == Metric::l2 ? difference * difference : std::fabs(difference);
+  return metric == Metric::l2 ? difference * difference : absolute(difference);
 }
 
 /// Takes the next axis into a distance.

@@ -152,7 +152,7 @@ struct Exponentials {
 
   [[nodiscard]] NF_INLINE State merge(State state, State later) const {
     const bool rises = later[0] > state[0];
-    const Real gap = -std::fabs(later[0] - state[0]);
+    const Real gap = -absolute(later[0] - state[0]);
     const Real factor = decay(later[0] == state[0] ? 0 : gap);  // Two infinities have no gap.
     const Real of_state = rises ? factor : 1;
     const Real of_later = rises ? 1 : factor;

@@ -26,7 +26,7 @@ def results_on(device, with_convolutions):
     points = put(rng.random((20_000, 3), np.float32))
     found = nf.radius_search(points, radius=0.04, sort="index")
     results = [found.indices, found.distances, nf.knn(points, k=5).indices]
-    results.append(nf.farthest_point_sample(points, 40, point_splits=[0, 900, 900, 9500, 20_000]))
+    results.append(nf.farthest_point_sample(points, 40, point_splits=[0, 900, 960, 9500, 20_000]))
     results.append(nf.farthest_point_sample(values(2, 300, 5), 30))
     if with_convolutions:
         conv = values(20_000, 20), values(2, 2, 2, 20, 8), points, points, found

@@ -95,6 +95,7 @@ def xpu(queue_library, monkeypatch):
     monkeypatch.setattr(torch.xpu, "device_count", lambda: 2)
     monkeypatch.setattr(torch.xpu, "init", lambda: None)
     monkeypatch.setattr(torch, "empty", xpu.empty)
+    monkeypatch.setattr(torch.Tensor, "data_ptr", XpuTensor.data_ptr)
     monkeypatch.setattr(adapter, "to_dlpack", XpuTensor.to_dlpack)
     monkeypatch.setattr(adapter.Torch, "needs_gradient", lambda *_: False)
     monkeypatch.setitem(frameworks.BY_TYPE, XpuTensor, adapter.FRAMEWORK)

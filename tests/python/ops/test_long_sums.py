@@ -143,3 +143,16 @@ def test_the_gradient_of_an_element_that_an_index_repeats(torch_device, dtype, f
     out.backward(torch.full_like(out, 0.1))
     assert_sums(x.grad[0, 0].real.item(), 2_000_000)
     assert x.grad[1, 1] == 0
+
+
+def test_the_gradient_of_a_wide_filter_keeps_that_bound(device):
+    sites = np.argwhere(np.ones((1, 70, 70, 60))).astype(np.int32)
+    rows = np.ones((len(sites), 33), np.float32)
+    filters, kernel_map = (
+        np.ones((1, 33, 33), "f4"),
+        nf.submanifold_map(device.put(sites), kernel_size=1),
+    )
+    arrays = map(device.put, (rows, rows / 10, filters))
+    found = nf.voxel_conv_gradients(*arrays, kernel_map, wrt=["filters"])["filters"]
+    exact = len(sites) * float(np.float32(0.1))
+    assert abs(device.get(found) - exact).max() <= documented_bound(exact, len(sites))

@@ -23,6 +23,8 @@ struct MmaProducts {
   template <int kCount>
   using Copies = AsyncCopies;
 
+  static constexpr int kStepsPerSum = 256;  // each is summed apart
+
   /// A quad's four pairs meet no bank twice.
   static constexpr int stage_padding(Factors /*factors*/) { return 32; }
 

@@ -19,7 +19,7 @@ inline constexpr bool kSkipsPlanes = kChannels >= 16;
 
 /// `hat` in two instructions.
 NF_DEVICE inline float cell_share(float position, float cell) {
-  return saturated(1 - std::fabs(position - cell));
+  return saturated(1 - absolute(position - cell));
 }
 
 /// What a lane needs for the slot `quad_id()` and one column of a chunk.

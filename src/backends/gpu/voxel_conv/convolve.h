@@ -48,9 +48,10 @@ class FilledCells {
   uint32_t bits_ = 0;
 };
 
-/// A warp has `kGroups` column groups.
+/// A warp has `kGroups` column groups. With two, the compiler would just miss a third resident
+/// block.
 template <Factors kFactors, int kGroups, class Sums>
-NF_DEVICE void convolve_slots_kernel(Block<kSlotWarps * kWarpSize> block,
+NF_DEVICE void convolve_slots_kernel(Block<kSlotWarps * kWarpSize, kGroups == 2 ? 3 : 0> block,
                                      const ConvProblem& problem) {
   constexpr int kChunkUnits = Sums::Layout::kChunkUnits;
   constexpr int kLaneUnits = kLaneRows * kChunkUnits / 4;

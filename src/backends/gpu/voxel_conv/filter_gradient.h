@@ -44,6 +44,30 @@ NF_DEVICE Panel<kFactors> load_panel(const UnitRows& rows, int32_t lane_row, int
   return panel;
 }
 
+/// A worker's sums in memory. In float32, those in its registers join them every
+/// `Products::kStepsPerSum` steps, so that a long list of pairs does not drift.
+template <class Products, Factors kFactors>
+struct Total {
+  float* corner;
+  int row_length;
+  bool has_begun;
+  int steps = 0;
+
+  template <class Sums>
+  NF_DEVICE void take(Sums& sums) {
+    sums.store(corner, row_length, has_begun);
+    sums = {};
+    has_begun = true;
+  }
+
+  template <class Sums>
+  NF_DEVICE void after_step(Sums& sums) {
+    if constexpr (kFactors == Factors::float32) {
+      if (++steps % Products::kStepsPerSum == 0) take(sums);
+    }
+  }
+};
+
 template <class Products, Factors kFactors>
 NF_DEVICE void narrow_filter_gradient_kernel(Block<kNarrowWarps * kWarpSize> block,
                                              const GradientProblem& problem) {
@@ -62,6 +86,7 @@ NF_DEVICE void narrow_filter_gradient_kernel(Block<kNarrowWarps * kWarpSize> blo
   int2 pairs[kPanels];
   load_pairs(first, pairs);
   typename Products::template NarrowSums<kFactors> sums;
+  Total<Products, kFactors> total{job.sums, problem.out_padded, problem.pass > 0};
   for (; first < job.pairs.size; first += stride) {
     Panel<kFactors> features[kPanels];
     Panel<kFactors> gradients[kPanels];
@@ -73,8 +98,9 @@ NF_DEVICE void narrow_filter_gradient_kernel(Block<kNarrowWarps * kWarpSize> blo
     load_pairs(first + stride, pairs);
 #pragma unroll
     for (int i = 0; i < kPanels; ++i) sums.add(features[i], gradients[i]);
+    total.after_step(sums);
   }
-  sums.store(job.sums, problem.out_padded, problem.pass > 0);
+  total.take(sums);
 }
 
 /// A square of `kSide` panels, of which each warp has two in a row.
@@ -129,6 +155,9 @@ NF_DEVICE void wide_filter_gradient_kernel(
   int2 due{};
   int2 coming = load_pair(0);
   typename Products::template WideSums<kFactors, Tile::kPitch> sums;
+  Total<Products, kFactors> total{
+      job.sums + (((in_panel * problem.out_padded) + out_panel) * kPanel), problem.out_padded,
+      problem.pass > 0};
   for (int step = 0; step < steps + kAhead; ++step) {
     copies.template finish<kAhead - 1>();
     sync_block();
@@ -148,9 +177,9 @@ NF_DEVICE void wide_filter_gradient_kernel(
     constexpr int kPanelBytes = kPanel * bytes_of(kFactors);
     const char* stage = stages + (((step - kAhead) % Tile::kStages) * Tile::kStageBytes);
     sums.add(stage + (in_panel * kPanelBytes), stage + Tile::kRowBytes + (out_panel * kPanelBytes));
+    total.after_step(sums);
   }
-  sums.store(job.sums + (((in_panel * problem.out_padded) + out_panel) * kPanel),
-             problem.out_padded, problem.pass > 0);
+  total.take(sums);
 }
 
 /// `shape` has no blocks yet, and each is `workers` workers on tiles of `channels`.

@@ -196,6 +196,8 @@ struct StagedProducts {
   template <int kCount>
   using Copies = HeldCopies<kCount>;
 
+  static constexpr int kStepsPerSum = 16;
+
   static constexpr int stage_padding(Factors factors) {
     return padding_units(factors) * kUnitBytes;
   }

@@ -122,6 +122,16 @@ def test_distances_lose_nothing(device):
     assert check_knn(device, points, points[:1], k=3).tolist() == [[0, 2, 1]]
 
 
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("signs", [(1, -1), (-1, 1)])
+def test_zeros_of_either_sign_are_no_distance_apart(device, metric, signs):
+    points, queries = np.float32([[1, 1, 1], [0, 0, 0]]), np.zeros((1, 3), np.float32)
+    arrays = device.put(points * signs[0]), device.put(queries * signs[1])
+    found = nf.knn(*arrays, k=1, metric=metric)
+    assert device.get(found.indices).tolist() == [[1]]
+    assert device.get(found.distances).tobytes() == bytes(4)
+
+
 def test_three_points_repeated(device):
     points = np.repeat(np.eye(3, dtype=np.float32), 30_000, axis=0)
     indices = device.get(nf.knn(device.put(points), k=2, exclude_coincident=True).indices)
