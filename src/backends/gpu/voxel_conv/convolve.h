@@ -48,10 +48,9 @@ class FilledCells {
   uint32_t bits_ = 0;
 };
 
-/// A warp has `kGroups` column groups. With two, the compiler would just miss a third resident
-/// block.
+/// A warp has `kGroups` column groups. In float32 it just fits three blocks to a processor.
 template <Factors kFactors, int kGroups, class Sums>
-NF_DEVICE void convolve_slots_kernel(Block<kSlotWarps * kWarpSize, kGroups == 2 ? 3 : 0> block,
+NF_DEVICE void convolve_slots_kernel(Block<kSlotWarps * kWarpSize> block,
                                      const ConvProblem& problem) {
   constexpr int kChunkUnits = Sums::Layout::kChunkUnits;
   constexpr int kLaneUnits = kLaneRows * kChunkUnits / 4;
@@ -79,12 +78,16 @@ NF_DEVICE void convolve_slots_kernel(Block<kSlotWarps * kWarpSize, kGroups == 2 
   const auto load_units = [&](const int32_t (&sources)[kLaneRows], int chunk,
                               uint4(&units)[kLaneUnits]) {
 #pragma unroll
-    for (int i = 0; i < kLaneUnits; ++i) {
-      const int byte = ((chunk * kChunkUnits) + (i / kLaneRows * 4) + quad_lane()) * kUnitBytes;
-      const int32_t source = sources[i % kLaneRows];
-      units[i] = {};
-      if (source >= 0 && byte < problem.features.row_bytes)
-        units[i] = load_constant(reinterpret_cast<const uint4*>(problem.features.at(source, byte)));
+    for (int first = 0; first < kLaneUnits; first += kLaneRows) {
+      const int byte = (chunk * kChunkUnits * kUnitBytes) + ((first + quad_lane()) * kUnitBytes);
+#pragma unroll
+      for (int i = 0; i < kLaneRows; ++i) {
+        units[first + i] = {};
+        if (sources[i] >= 0 && byte < problem.features.row_bytes) {
+          units[first + i] =
+              load_constant(reinterpret_cast<const uint4*>(problem.features.at(sources[i], byte)));
+        }
+      }
     }
   };
 

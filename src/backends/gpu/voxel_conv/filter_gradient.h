@@ -7,7 +7,7 @@
 //   WideSums<kFactors, kPitch>     `add(features, gradients)` for one and two panels of a stage
 //   Copies<kCount>                 `start(i, to, from, exists)` for a thread's units of a step, and
 //                                  `finish<kPending>()`, for all but the last `kPending` steps
-//   stage_padding(factors), stages(factors)
+//   stage_padding(factors), stages(factors), kStepsPerSum
 // Both sums have `store(corner, row_length, adds)`.
 
 #include <type_traits>
