@@ -70,8 +70,8 @@ class PythonAllocator {
   }
 
   [[nodiscard]] nb::handle own_dtype(DType dtype) const {
-    const nb::int_ key((int64_t{dtype.itemsize} << 8) | static_cast<uint8_t>(dtype.kind));
-    if (PyObject* known = PyDict_GetItem(dtypes_.ptr(), key.ptr())) return known;
+    const nb::int_ key((dtype.itemsize << 8) | static_cast<uint8_t>(dtype.kind));
+    if (const nb::handle known = PyDict_GetItem(dtypes_.ptr(), key.ptr())) return known;
     const nb::object named = dtype_named_(to_string(dtype));
     return PyDict_SetDefault(dtypes_.ptr(), key.ptr(), named.ptr());
   }
