@@ -121,7 +121,7 @@ class Op(Generic[Result]):
         return self.finish(arguments, self.run(call, arguments))
 
     def _run_without_call(self, arguments: Arguments) -> Any:
-        """The results, if the library takes all arguments as they are. That saves a microsecond."""
+        """The results, if the library takes all arguments as they are, and so needs no `Call`."""
         first = arguments[self._first]
         if (framework := BY_TYPE.get(type(first))) is None or framework.exchange is None:
             return None
