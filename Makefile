@@ -32,7 +32,7 @@ DEFINES += CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccach
 endif
 CXX_FILES = $(shell git ls-files -co --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
-.PHONY: build sycl readers run test bench lint format manual wheel lock clean
+.PHONY: build sycl readers run test bench cliffs lint format manual wheel lock clean
 .PHONY: models sanitize asan tsan sycl-sanitize sycl-aot qemu aarch64 torch-versions test-newest
 .NOTPARALLEL:
 
@@ -62,6 +62,9 @@ test: $(VENV)/has-test $(GTEST) build
 
 bench: $(VENV)/has-test build
 	"$(BIN)/python" -m benchmarks $(ARGS)
+
+cliffs: $(VENV)/has-test build
+	"$(BIN)/python" -m benchmarks.cliffs $(ARGS)
 
 lint: DEFINES += $(TEST_DEFINES)
 lint: $(VENV)/has-lint $(VENV)/has-test $(GTEST) build

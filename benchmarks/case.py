@@ -67,6 +67,10 @@ def import_torch() -> Any:
     return torch
 
 
+def no_baseline(repeat: int | None) -> Baseline:
+    raise UnavailableError("it is a variant of another row")
+
+
 def sample_rows(total: int, count: int) -> NDArray[np.int64]:
     """Rows to check: random ones, and both ends, where a partial tile would be."""
     chosen = np.random.default_rng(0).integers(total, size=count)

@@ -11,6 +11,9 @@ import nearfield as nf
 class Device:
     """Any device, through nf.Tensor."""
 
+    #: Whether its users' gradients come from PyTorch.
+    has_autograd = False
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.info = nf.device_info(name)
@@ -29,6 +32,8 @@ class Device:
 
 
 class _Cpu(Device):
+    has_autograd = True
+
     def put(self, array: NDArray[Any]) -> Any:
         return array
 
@@ -37,6 +42,8 @@ class _Cpu(Device):
 
 
 class _Cuda(Device):
+    has_autograd = True
+
     def __init__(self, name: str) -> None:
         import torch  # Here, so that a CPU run needs no PyTorch.
 

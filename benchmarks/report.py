@@ -5,7 +5,7 @@ from benchmarks.device import Device
 from benchmarks.measure import Result
 from benchmarks.timing import Timing
 
-_OURS = "{:<39}{:>9}{:>19}"
+_OURS = "{:<44}{:>9}{:>19}"
 _CPU = "{:>10}{:>10}{:>9}{:>8}  {:<12}{}"
 _GPU = "{:>9}{:>9}{:>9}{:>9}  {:<12}{}"
 
@@ -27,7 +27,7 @@ def heading(device: Device) -> str:
 def line(result: Result, device: Device) -> str:
     ours = result.ours
     if ours is None or result.wrong:
-        return f"{result.row:<39}{result.note}"
+        return f"{result.row:<44}{result.note}"
     spread = f"{milliseconds(ours.min_ms)} to {milliseconds(ours.max_ms)}"
     text = _OURS.format(result.row, milliseconds(ours.median_ms), spread)
     if device.name == "cpu":

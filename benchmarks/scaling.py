@@ -132,13 +132,6 @@ def by_cloud(size: int = 500_000) -> Iterator[Series]:
     yield "ball_query by cloud", lambda name: ball_query(kinds[name], radius), [*kinds]
     yield "fps by cloud", lambda name: sampling(kinds[name]), [*kinds]
 
-    def in_box(job: Job, box: Any) -> Job:
-        return partial(job[0], box=box), job[1]
-
-    boxes = {"open": None, "periodic": [1, 1, 1]}
-    yield "knn by box", lambda name: in_box(knn(points), boxes[name]), [*boxes]
-    yield "radius by box", lambda name: in_box(radius_search(points, radius), boxes[name]), [*boxes]
-
 
 def by_threads(data: Data) -> Iterator[Series]:
     def with_setting(job: Callable[[], Job], setting: str) -> Job:

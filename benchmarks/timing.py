@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-_BUDGET_SECONDS = 1.0
+_BUDGET_SECONDS, _WARM_UP_SECONDS = 1.0, 0.1
 _MIN_RUNS, _MAX_RUNS = 3, 100
 
 
@@ -18,10 +18,12 @@ class Timing:
     runs: int
 
 
-def repeat_timed(timed_run: Callable[[], float], repeat: int | None) -> Timing:
+def repeat_timed(
+    timed_run: Callable[[], float], repeat: int | None, warm_up_seconds: float = _WARM_UP_SECONDS
+) -> Timing:
     """Warms up, then takes `repeat` runs, by default about a second's. Each returns its seconds."""
     # A GPU needs more than one short call to raise its clocks and fill the allocator's cache.
-    deadline = time.perf_counter() + 0.1 * _BUDGET_SECONDS
+    deadline = time.perf_counter() + warm_up_seconds
     timed_run()
     while time.perf_counter() < deadline:
         timed_run()
@@ -33,7 +35,10 @@ def repeat_timed(timed_run: Callable[[], float], repeat: int | None) -> Timing:
 
 
 def time_call(
-    call: Callable[[], Any], wait: Callable[[], None], repeat: int | None
+    call: Callable[[], Any],
+    wait: Callable[[], None],
+    repeat: int | None,
+    warm_up_seconds: float = _WARM_UP_SECONDS,
 ) -> tuple[Timing, Any]:
     """Times `call` until the device is idle, and returns the last timed result as well."""
     result = None
@@ -47,4 +52,4 @@ def time_call(
         wait()
         return time.perf_counter() - start
 
-    return repeat_timed(timed_run, repeat), result
+    return repeat_timed(timed_run, repeat, warm_up_seconds), result

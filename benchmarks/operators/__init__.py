@@ -7,10 +7,11 @@ from benchmarks.operators import (
     fps,
     indexing,
     knn,
+    periodic,
     radius,
     sparse_conv,
     voxelize,
 )
 
-_MODULES = knn, radius, ball_query, fps, cconv, sparse_conv, indexing, voxelize, features
+_MODULES = knn, radius, periodic, ball_query, fps, cconv, sparse_conv, indexing, voxelize, features
 ROWS = [row for module in _MODULES for row in module.ROWS]

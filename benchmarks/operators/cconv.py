@@ -1,7 +1,8 @@
 """Continuous convolution with the fluid paper's options, a 4x4x4 filter and outputs on the inputs.
 
 The neighbour list, without the point itself, and its window weights are made before the timing.
-Forward+backward adds the gradients of features and filters, and the transposing of the list.
+Forward+backward adds the gradients of features and filters, and the transposing of the list. It
+goes through PyTorch's autograd on the devices that PyTorch has.
 """
 
 from collections.abc import Callable
@@ -14,7 +15,15 @@ from numpy.typing import NDArray
 import nearfield as nf
 from benchmarks import clouds
 from benchmarks.baselines import open3d_wheel
-from benchmarks.case import Baseline, Case, Row, WrongResultError, sample_rows
+from benchmarks.case import (
+    Baseline,
+    Case,
+    Row,
+    WrongResultError,
+    import_torch,
+    no_baseline,
+    sample_rows,
+)
 from benchmarks.clouds import Points
 from benchmarks.data import Data
 from benchmarks.device import Device
@@ -30,7 +39,7 @@ _WORKLOADS: dict[str, tuple[Callable[[Data], Points], float, int, int]] = {
     "cconv/fluid262k_64x3": (lambda _: clouds.fluid(64), 0.1125, 64, 3),
     "cconv/terrain_32x32": (clouds.terrain, 2.5, 32, 32),
 }
-_TOLERANCE = 1e-5  # Of the largest value.
+_TOLERANCES = {"float32": 1e-5, "bfloat16": 2**-7}  # Of the largest value.
 
 
 def reference(
@@ -68,22 +77,49 @@ def _ball_to_cube(ball: _Array) -> _Array:
     return np.asarray(np.nan_to_num(np.stack(cube, axis=1)))
 
 
-def require_close(found: _Array, expected: _Array, what: str) -> None:
+def require_close(found: _Array, expected: _Array, what: str, dtype: str = "float32") -> None:
     error = abs(found - expected).max() / abs(expected).max()
-    if not error <= _TOLERANCE:
+    if not error <= _TOLERANCES[dtype]:
         raise WrongResultError(f"off by {error:.2g} of the largest value in {what}")
 
 
-def _prepare(workload: str, data: Data, device: Device, backward: bool) -> Case:
+class _Factors:
+    """Puts features and filters on a device by way of PyTorch, which has bfloat16 and autograd."""
+
+    def __init__(self, device: Device, dtype: str) -> None:
+        self._device, self._torch, self._dtype = device, import_torch(), dtype
+
+    def put(self, array: _Array) -> Any:
+        tensor = self._torch.from_numpy(array).to(getattr(self._torch, self._dtype))
+        name = self._device.name
+        return tensor.to(name) if self._device.has_autograd else nf.asarray(tensor, device=name)
+
+    def get(self, array: Any) -> Any:
+        on_host = (
+            self._torch.from_dlpack(array.to("cpu")) if isinstance(array, nf.Tensor) else array
+        )
+        return on_host.detach().float().cpu().numpy()
+
+
+def _prepare(
+    workload: str, data: Data, device: Device, backward: bool, dtype: str = "float32"
+) -> Case:
     make_points, radius, c_in, c_out = _WORKLOADS[workload]
     points, random = make_points(data), clouds.rng()
     features = random.standard_normal((len(points), c_in), dtype=np.float32)
     filters = random.standard_normal((4, 4, 4, c_in, c_out), dtype=np.float32) * np.float32(0.05)
     gradient = random.standard_normal((len(points), c_out), dtype=np.float32)
+    uses_torch = dtype != "float32" or (backward and device.has_autograd)
+    factors = _Factors(device, dtype) if uses_torch else device
+    if dtype != "float32":
+        features, filters, gradient = (
+            factors.get(factors.put(x)) for x in (features, filters, gradient)
+        )
     rows = sample_rows(len(points), 500)
     expected = reference(points, features, filters, rows, radius)
 
-    our_points, our_features, our_filters = map(device.put, (points, features, filters))
+    our_points = device.put(points)
+    our_features, our_filters, our_gradient = map(factors.put, (features, filters, gradient))
     found = nf.radius_search(
         our_points, radius=radius, exclude_self=True, squared=True, index_dtype="int32"
     )
@@ -93,31 +129,47 @@ def _prepare(workload: str, data: Data, device: Device, backward: bool) -> Case:
 
     lists = our_points, our_points, neighbors
     options: dict[str, Any] = {"extent": 2 * radius, "neighbors_importance": weights}
-    our_gradient = device.put(gradient)
+    if backward and device.has_autograd:
+        our_features.requires_grad_(), our_filters.requires_grad_()
+        torch = import_torch()
+        lists = (
+            *map(torch.as_tensor, lists[:2]),
+            nf.Neighbors(*map(torch.as_tensor, (found.indices, found.splits))),
+        )
+        options["neighbors_importance"] = torch.as_tensor(weights)
 
     def call() -> dict[str, Any]:
         inputs = our_features, our_filters, *lists
-        results = {"out": nf.continuous_conv(*inputs, **options)}
-        if backward:
-            results |= nf.conv_gradients(nf.continuous_conv, our_gradient, *inputs, **options)
-        return results
+        if uses_torch and device.name == "cpu":  # where a layer runs on PyTorch's threads
+            import_torch().set_num_threads(nf.get_num_threads())
+        out = nf.continuous_conv(*inputs, **options)
+        if not backward:
+            return {"out": out}
+        if not device.has_autograd:
+            return {"out": out} | nf.conv_gradients(
+                nf.continuous_conv, our_gradient, *inputs, **options
+            )
+        of_features, of_filters = torch.autograd.grad(out, inputs[:2], our_gradient)
+        return {"out": out, "features": of_features, "filters": of_filters}
 
     def check(results: dict[str, Any]) -> None:
-        check_on_host({name: device.get(value) for name, value in results.items()})
+        check_on_host({name: factors.get(value) for name, value in results.items()})
 
     def check_on_host(results: dict[str, Any]) -> None:
-        require_close(results["out"][rows], expected, "the result")
+        require_close(results["out"][rows], expected, "the result", dtype)
         if not backward:
             return
         # The list is symmetric, so its transpose is the same list with the offsets reversed.
         back = reference(-points, gradient, filters.swapaxes(3, 4), rows, radius)
-        require_close(results["features"][rows], back, "the features' gradient")
+        require_close(results["features"][rows], back, "the features' gradient", dtype)
         # A filter that copies each cell to a channel gives the cells of the last input channel.
         channel = features[:, -1:].copy()
         copier = np.eye(64, dtype=np.float32).reshape(4, 4, 4, 1, 64)
         cells = nf.continuous_conv(device.put(channel), device.put(copier), *lists, **options)
         sums = device.get(cells).astype(np.float64).T @ gradient
-        require_close(results["filters"][..., -1, :].reshape(64, -1), sums, "the filters' gradient")
+        require_close(
+            results["filters"][..., -1, :].reshape(64, -1), sums, "the filters' gradient", dtype
+        )
 
     def baseline(repeat: int | None) -> Baseline:
         arguments = {
@@ -136,11 +188,19 @@ def _prepare(workload: str, data: Data, device: Device, backward: bool) -> Case:
             arguments["out_gradient"] = gradient
         return open3d_wheel.continuous_conv(workload, arguments, check_on_host, data, repeat)
 
-    return Case(call, check, baseline)
+    return Case(call, check, baseline if dtype == "float32" else no_baseline)
 
 
 ROWS = [
     Row(workload, name, partial(_prepare, backward=name != "forward"))
     for workload in _WORKLOADS
+    for name in ("forward", "forward+backward")
+]
+ROWS += [
+    Row(
+        "cconv/fluid262k_64x64",
+        f"bf16 {name}",
+        partial(_prepare, backward=name != "forward", dtype="bfloat16"),
+    )
     for name in ("forward", "forward+backward")
 ]

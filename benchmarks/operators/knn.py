@@ -1,6 +1,7 @@
-"""The k nearest of each point in its own cloud, index build included."""
+"""The k nearest of each point in its own cloud or in another, index build included."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,15 @@ import numpy as np
 import nearfield as nf
 from benchmarks import clouds
 from benchmarks.baselines import nanoflann
-from benchmarks.case import Baseline, Case, Row, import_torch, require_equal, sample_rows
+from benchmarks.case import (
+    Baseline,
+    Case,
+    Row,
+    import_torch,
+    no_baseline,
+    require_equal,
+    sample_rows,
+)
 from benchmarks.clouds import Points
 from benchmarks.data import Data
 from benchmarks.device import Device
@@ -31,6 +40,12 @@ def _reference(cloud: Points, query: Points, k: int) -> tuple[Any, Points]:
     return indices, squared[indices]
 
 
+def _check(device: Device, rows: tuple[Any, ...], expected: list[Any], found: nf.KnnResult) -> None:
+    columns = zip(*expected, strict=True)
+    for ours, wanted in zip((found.indices, found.distances), columns, strict=True):
+        require_equal(device.take(ours, *rows), np.stack(wanted))
+
+
 def _prepare(workload: str, data: Data, device: Device) -> Case:
     make_points, k = _WORKLOADS[workload]
     points = make_points(data)
@@ -42,11 +57,7 @@ def _prepare(workload: str, data: Data, device: Device) -> Case:
     def call() -> nf.KnnResult:
         return nf.knn(on_device, k=k, squared=True, index_dtype="int32")
 
-    def check(found: nf.KnnResult) -> None:
-        for ours, wanted in zip(
-            (found.indices, found.distances), zip(*expected, strict=True), strict=True
-        ):
-            require_equal(device.take(ours, *rows), np.stack(wanted))
+    check = partial(_check, device, rows, expected)
 
     def tree(repeat: int | None) -> Baseline:
         return nanoflann.knn(points, device.get(call().distances), repeat)
@@ -60,4 +71,19 @@ def _prepare(workload: str, data: Data, device: Device) -> Case:
     return Case(call, check, tree) if dim == 3 else Case(call, check, matrix, {"cuda": matrix})
 
 
+def _prepare_separate(workload: str, data: Data, device: Device, k: int) -> Case:
+    points, queries = np.split(clouds.uniform(2_000_000), 2)
+    arrays = device.put(points), device.put(queries)
+    rows = sample_rows(len(queries), 50)
+    expected = [_reference(points, queries[row], k) for row in rows]
+
+    def call() -> nf.KnnResult:
+        return nf.knn(*arrays, k=k, squared=True, index_dtype="int32")
+
+    return Case(call, partial(_check, device, (rows,), expected), no_baseline)
+
+
 ROWS = [Row(workload, "", _prepare) for workload in _WORKLOADS]
+ROWS += [
+    Row("knn/uniform1m", f"other queries, k={k}", partial(_prepare_separate, k=k)) for k in (16, 1)
+]

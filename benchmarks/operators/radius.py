@@ -1,6 +1,8 @@
 """Radius search of a cloud against itself, index build included."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 import nearfield as nf
 from benchmarks import clouds
 from benchmarks.baselines import nanoflann
-from benchmarks.case import Baseline, Case, Row, WrongResultError, sample_rows
+from benchmarks.case import Baseline, Case, Row, WrongResultError, no_baseline, sample_rows
 from benchmarks.clouds import Points
 from benchmarks.data import Data
 from benchmarks.device import Device
@@ -19,6 +21,12 @@ _WORKLOADS: dict[str, tuple[Callable[[Data], Points], float]] = {
     "radius/room": (clouds.room, 0.02),
     "radius/terrain": (clouds.terrain, 2.5),
     "radius/city10m": (clouds.city, 2.0),
+    "radius/uniform1m": (lambda _: clouds.uniform(1_000_000), 0.0197),  # 32 neighbours
+}
+_VARIANTS: dict[str, dict[str, Any]] = {
+    "by index": {"sort": "index"},
+    "by distance": {"sort": "distance"},
+    "capped at 32": {"max_neighbors": 32},
 }
 
 
@@ -40,15 +48,28 @@ def reference(
     return found
 
 
-def _prepare(workload: str, data: Data, device: Device) -> Case:
+def _arranged(
+    indices: NDArray[np.intp],
+    squared: Points,
+    sort: str = "index",
+    max_neighbors: int | None = None,
+) -> tuple[NDArray[np.intp], Points]:
+    nearest = np.argsort(squared, kind="stable")[:max_neighbors]
+    order = nearest if sort == "distance" else np.sort(nearest)
+    return indices[order], squared[order]
+
+
+def _prepare(workload: str, data: Data, device: Device, **options: Any) -> Case:
     make_points, radius = _WORKLOADS[workload]
     points = make_points(data)
     on_device = device.put(points)
     rows = sample_rows(len(points), 500)
-    expected = reference(points, rows, radius)
+    expected = [_arranged(*row, **options) for row in reference(points, rows, radius)]
 
     def call() -> nf.Neighbors:
-        return nf.radius_search(on_device, radius=radius, squared=True, index_dtype="int32")
+        return nf.radius_search(
+            on_device, radius=radius, squared=True, index_dtype="int32", **options
+        )
 
     def check(found: nf.Neighbors) -> None:
         starts, ends = device.take(found.splits, rows), device.take(found.splits, rows + 1)
@@ -56,7 +77,7 @@ def _prepare(workload: str, data: Data, device: Device) -> Case:
             raise WrongResultError("the sampled rows have other lengths than the reference's")
         pairs = np.concatenate(list(map(np.arange, starts, ends)))
         indices, squared = device.take(found.indices, pairs), device.take(found.distances, pairs)
-        order = np.lexsort((indices, np.repeat(rows, ends - starts)))
+        order = np.lexsort((indices * ("sort" not in options), np.repeat(rows, ends - starts)))
         expected_indices, expected_squared = map(np.concatenate, zip(*expected, strict=True))
         if not np.array_equal(indices[order], expected_indices):
             raise WrongResultError("the neighbours differ from the reference's")
@@ -66,7 +87,8 @@ def _prepare(workload: str, data: Data, device: Device) -> Case:
     def baseline(repeat: int | None) -> Baseline:
         return nanoflann.radius_search(points, radius, call().indices.shape[0], repeat)
 
-    return Case(call, check, baseline)
+    return Case(call, check, no_baseline if options else baseline)
 
 
 ROWS = [Row(workload, "", _prepare) for workload in _WORKLOADS]
+ROWS += [Row("radius/uniform1m", name, partial(_prepare, **own)) for name, own in _VARIANTS.items()]

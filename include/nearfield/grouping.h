@@ -61,4 +61,19 @@ NF_API void pair_vectors_into(const Context& ctx, const TensorView& points,
                               const TensorView& queries, const Neighbors& neighbors,
                               const TensorView& out, const PairVectorsOptions& options = {});
 
+struct PairsWithinOptions : PairVectorsOptions {
+  double radius = -1;  ///< Inclusive. Has to be set.
+  /// These mean what they do in RadiusSearchOptions. A row that is cut keeps its first pairs.
+  std::optional<int64_t> capacity{};
+  bool squared = false;
+  bool return_distances = true;
+};
+
+/// The pairs of a list whose Euclidean distance is within a radius, in their order, and with the
+/// bits that `radius_search` would give them. Waits to learn their number, unless `capacity` is
+/// set.
+NF_API Neighbors pairs_within(const Context& ctx, const TensorView& points,
+                              const TensorView& queries, const Neighbors& neighbors,
+                              const PairsWithinOptions& options);
+
 }  // namespace nearfield

@@ -29,6 +29,7 @@ struct KnnOptions {
   bool check = true;
   std::optional<TensorView> box{};
   std::vector<bool> periodic{};
+  std::optional<TensorView> periodic_by_cloud{};
 };
 
 /// Rows of k slots, nearest first: [M, k], or [B, M, k] for a dense batch.

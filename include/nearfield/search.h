@@ -53,6 +53,9 @@ struct RadiusSearchOptions {
   /// Without a box, flags for each axis have to be false.
   std::vector<bool> periodic{};
   bool strict = false;  ///< Leave out the pairs at exactly the radius.
+  /// [B, D] bool, in place of `periodic`: which axes repeat in each cloud. On the device or the
+  /// CPU.
+  std::optional<TensorView> periodic_by_cloud{};
 };
 
 /// Finds all points within a radius of each query, exactly.

@@ -34,6 +34,7 @@ from nearfield._ops.voxels import *  # noqa: F403
 from nearfield._spatial_index import SpatialIndex as SpatialIndex
 from nearfield._tensor import asarray as asarray
 from nearfield._tensor import from_dlpack as from_dlpack
+from nearfield._verlet_list import VerletList as VerletList
 from nearfield._voxels import PooledVoxels as PooledVoxels
 from nearfield._voxels import Subsample as Subsample
 from nearfield._voxels import Voxels as Voxels
@@ -53,6 +54,7 @@ if not TYPE_CHECKING:  # Type checkers follow the imports themselves.
         "SpatialIndex",
         "Subsample",
         "Tensor",
+        "VerletList",
         "Voxels",
         "asarray",
         "cmake_dir",

@@ -20,6 +20,7 @@
 //                                        first one lie in [0, 2^32), use `find_extremes`
 //   Exec::kSerialItems                   how many cheap items one body should take on, where it
 //                                        can share work between them
+//   Exec::kIsCpu                         whether a launch and a `read` cost next to nothing
 // Its calls take effect in order. Kernels capture plain values and device pointers only.
 
 #include <cmath>
@@ -109,6 +110,13 @@ NF_INLINE T add_in_order(T sum, T term) {
   if constexpr (std::is_floating_point_v<T>) return sycl::fma(term, T{1}, sum);
 #endif
   return sum + term;
+}
+
+/// For a value that fits. On a CPU, `std::floor` may be a call.
+template <class T>
+NF_INLINE int32_t round_down(T value) {
+  const auto whole = static_cast<int32_t>(value);
+  return static_cast<T>(whole) > value ? whole - 1 : whole;
 }
 
 NF_INLINE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

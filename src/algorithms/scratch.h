@@ -20,6 +20,7 @@ class ExecutorBase {
  public:
   /// See `find_extremes`.
   static constexpr int kExtremePasses = 1;
+  static constexpr bool kIsCpu = false;
 
   /// Small requests share blocks of `block_bytes`: a call into a framework's allocator costs as
   /// much as a launch.

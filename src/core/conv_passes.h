@@ -28,6 +28,13 @@ struct ChainRuleArgs {
   std::optional<Tensor> out_points, out_importance, neighbors_importance;
 };
 
+/// What a bfloat16 convolution is to write: its result, the gradient of its filters, or both.
+struct NarrowConvResults {
+  std::optional<Tensor> out{};
+  /// As `filter_gradient` takes and writes them. The first is bfloat16, and the second float32.
+  std::optional<Tensor> out_gradient{}, filter_gradient{};
+};
+
 struct ConvPasses {
   /// There are fewer than 2^31 pairs. Rows and points are divided evenly among the clouds.
   /// `out.splits` has an entry for each point, and one more. With a float32 `cargo` for each pair,
@@ -69,6 +76,10 @@ struct ConvPasses {
   bool (*conv_with_filter_gradient)(const Context&, const ConvArgs&, const TensorView& out,
                                     const TensorView& out_gradient,
                                     const TensorView& filter_gradient) = nullptr;
+
+  /// May be null. The features and the result are bfloat16, and the filters' values fit it. Rows
+  /// have a multiple of 8 channels, and are aligned to that.
+  void (*narrow_conv)(const Context&, const ConvArgs&, const NarrowConvResults&) = nullptr;
 };
 
 }  // namespace nearfield

@@ -19,10 +19,12 @@ struct CloudsArgs {
   std::optional<Tensor> splits;  ///< int64. Without them, all clouds have the same size.
 };
 
-/// The memory of the tree in algorithms/search/tree.h.
+/// The memory of a tree: that of algorithms/search/tree.h, or with more than three coordinates that
+/// of algorithms/wide/tree.h.
 struct TreeMemory {
   std::shared_ptr<void> sites;
   std::shared_ptr<void> boxes;
+  std::shared_ptr<void> order{};  ///< Only in the second.
   int64_t bytes = 0;
 };
 
@@ -31,6 +33,7 @@ inline constexpr int kMaxBoxDim = 8;
 struct BoxArgs {
   Tensor vectors;  ///< [D], [D, D] or [B, D, D], in the dtype of the points.
   uint32_t periodic_axes = 0;
+  std::optional<Tensor> periodic_by_cloud{};  ///< [B, D] bool, in place of `periodic_axes`.
   /// The op to name if a check of the box fails, which takes a wait. Null for no checks.
   const char* checked_by = nullptr;
 };

@@ -93,6 +93,7 @@ struct CellList {
   Tensor indices, splits, kernel_index;
   int64_t rows_per_cloud, points_per_cloud;
   KernelGeometry kernel;  ///< Only its sizes count.
+  int64_t first_row = 0;  ///< Of the whole list, where the splits are those of a piece of it.
 };
 
 struct VoxelConvOps {

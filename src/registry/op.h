@@ -25,7 +25,8 @@ namespace nearfield::registry {
 #define NF_KINDS(X)                                                                          \
   X(array) X(weights) X(written) X(splits) X(box) X(flag) X(flags) X(integer) X(integers)    \
   X(integer_or_list) X(integers_or_array) X(number) X(numbers) X(number_or_array) X(vector)  \
-  X(fill) X(values) X(word) X(dtype) X(list) X(periodic_list) X(index) X(handle)
+  X(fill) X(values) X(word) X(dtype) X(list) X(periodic_list) X(index) X(handle)   \
+  X(flag_rows)
 // clang-format on
 
 #define NF_ENUMERATOR(name) name,

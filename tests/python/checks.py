@@ -112,3 +112,19 @@ def scratch_of(work):
     torch.cuda.reset_peak_memory_stats()
     result = work()
     return result, torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
+
+
+def image_rows(device, found, rows=None):
+    """Of a periodic search: each row's (distance, index, *shift), or those of some rows."""
+    indices, distances, shifts = map(device.get, (found.indices, found.distances, found.shifts))
+    if isinstance(found, nf.Neighbors):
+        splits = device.get(found.splits)
+    else:
+        splits = range(0, indices.size + 1, indices.shape[-1])
+    columns = distances.ravel(), indices.ravel(), *shifts.reshape(indices.size, shifts.shape[-1]).T
+
+    def pairs(row):
+        own = (column[splits[row] : splits[row + 1]].tolist() for column in columns)
+        return [pair for pair in zip(*own, strict=True) if pair[1] >= 0]
+
+    return list(map(pairs, range(len(splits) - 1) if rows is None else rows))

@@ -57,6 +57,13 @@ def periodic(points, queries, features, filters, box):
     return [*parts(found), nf.pair_vectors(points, None, found, box=boxes), *parts(listed)]
 
 
+def mixed_systems(points, queries, features, filters, box):
+    options = {"box": two_of(box), "point_splits": [0, 9, points.shape[0]], "sort": "index"}
+    flags = [[True, False, True], [False, True, True]]
+    wide = nf.radius_search(points, radius=0.3, capacity=900, periodic=flags, **options)
+    return parts(nf.pairs_within(points, None, wide, radius=0.25, capacity=700, box=options["box"]))
+
+
 def set_abstraction(points, queries, features, filters, box):
     points, features = two_of(points), two_of(features)
     picks = nf.farthest_point_sample(points, points.shape[1] // 4, start=[1, 2])
@@ -254,5 +261,6 @@ FIXED_SHAPES = [
     fixed_sparse_voxels,
     box_heads,
     segments,
+    mixed_systems,
 ]
 ALL = [*FIXED_SHAPES, unknown_sizes, indexing, voxels, sparse_voxels]

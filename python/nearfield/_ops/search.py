@@ -8,12 +8,12 @@ from nearfield._knn_result import KnnResult
 from nearfield._neighbors import Neighbors
 from nearfield._ops.pairs import distance_gradients
 from nearfield._pairs import PairList
-from nearfield._runtime.call import Array, Call, Splits, shape_of
+from nearfield._runtime.call import SEQUENCES, Array, Call, Splits, dtype_name, shape_of
 from nearfield._runtime.kinds import SPLITS
 from nearfield._runtime.op import Arguments, Gradients, Names, Op, Shaped, Shapes, compute_dtype
 from nearfield._runtime.tracing import Tracer
 
-__all__ = ["ball_query", "knn", "radius_search"]
+__all__ = ["ball_query", "knn", "pairs_within", "radius_search"]
 
 Metric: TypeAlias = Literal["l2", "l1", "linf"]
 Found = TypeVar("Found")
@@ -39,7 +39,7 @@ def radius_search(
     exclude_self: bool = False,
     exclude_coincident: bool = False,
     box: Array | Sequence[Any] | None = None,
-    periodic: bool | Sequence[bool] = True,
+    periodic: bool | Sequence[Any] | Array = True,
     check: bool = True,
 ) -> Neighbors:
     """Find all points within `radius` of each query, exactly.
@@ -73,11 +73,13 @@ def radius_search(
         exclude_coincident: Drop every point, or image of one, that has the query's coordinates.
         box: Edge lengths [D], or cell vectors as rows: [D, D] or [B, D, D]. The vector of a pair is
             then `(p - q) + shift @ box`, and every image in range counts. Points may lie outside.
-        periodic: Whether the box repeats: one flag, or one per axis. Those need a box.
+        periodic: Whether the box repeats: one flag, one per axis, or [B, D] with a row for each
+            cloud, so that molecules, slabs and crystals share a batch. The last two need a box.
         check: Check splits, radii and box, for a wait on a GPU. If false, a bad radius or box
             matches nothing, and so do the points past the last split, or all if the splits fall or
             overrun.
     """
+    by_cloud = periodic is not True and _has_rows(periodic)
     return _RADIUS_SEARCH.dispatch(
         points=points,
         queries=queries,
@@ -90,7 +92,8 @@ def radius_search(
         squared=squared,
         return_distances=return_distances,
         box=box,
-        periodic=periodic,
+        periodic=True if by_cloud else periodic,
+        periodic_by_cloud=periodic if by_cloud else None,
         point_splits=point_splits,
         query_splits=query_splits,
         index_dtype=index_dtype,
@@ -116,7 +119,7 @@ def knn(
     exclude_self: bool = False,
     exclude_coincident: bool = False,
     box: Array | Sequence[Any] | None = None,
-    periodic: bool | Sequence[bool] = True,
+    periodic: bool | Sequence[Any] | Array = True,
     check: bool = True,
 ) -> KnnResult:
     """Find the k nearest points of each query, exactly.
@@ -130,6 +133,7 @@ def knn(
 
     The other arguments, and the distances, are those of `radius_search`.
     """
+    by_cloud = periodic is not True and _has_rows(periodic)
     return _KNN.dispatch(
         points=points,
         queries=queries,
@@ -138,7 +142,8 @@ def knn(
         squared=squared,
         return_distances=return_distances,
         box=box,
-        periodic=periodic,
+        periodic=True if by_cloud else periodic,
+        periodic_by_cloud=periodic if by_cloud else None,
         point_splits=point_splits,
         query_splits=query_splits,
         index_dtype=index_dtype,
@@ -196,6 +201,47 @@ def ball_query(
         check=check,
     )
     return found if return_counts else found[0]
+
+
+def pairs_within(
+    points: Array,
+    queries: Array | None,
+    neighbors: Neighbors | KnnResult,
+    *,
+    radius: float,
+    capacity: int | None = None,
+    squared: bool = False,
+    return_distances: bool = True,
+    box: Array | Sequence[Any] | None = None,
+    query_splits: Splits | None = None,
+) -> Neighbors:
+    """Keep the pairs of a list whose Euclidean distance is within `radius`, in their order.
+
+    The points may have moved since the list was made. Distances have the bits that `radius_search`
+    would give them, and are differentiable in points, queries and box. A row that `capacity` cuts
+    keeps its first pairs.
+
+    The other arguments are those of `pair_vectors` and `radius_search`.
+    """
+    if query_splits is None and isinstance(neighbors, PairList):
+        query_splits = neighbors._query_splits
+    return _PAIRS_WITHIN.dispatch(
+        points=points,
+        queries=points if queries is None else queries,
+        neighbors=neighbors,
+        radius=radius,
+        capacity=capacity,
+        squared=squared,
+        return_distances=return_distances,
+        box=box,
+        query_splits=query_splits,
+    )
+
+
+def _has_rows(flags: Any) -> bool:
+    if isinstance(flags, SEQUENCES):
+        return any(isinstance(row, SEQUENCES) or getattr(row, "ndim", 0) > 0 for row in flags[:1])
+    return getattr(flags, "ndim", 0) > 1
 
 
 class Indexed:
@@ -261,11 +307,14 @@ class _Search(IndexedOp[Listed]):
         found._query_splits = None if arguments["box"] is None else self._row_splits(arguments)
         return found
 
+    def _index_dtype(self, arguments: Arguments) -> str:
+        return arguments["index_dtype"]  # type: ignore[no-any-return]
+
     def _pair_shapes(self, arguments: Arguments, pairs: tuple[int, ...]) -> Shapes:
         points = arguments["points"]
         return (
             Shaped(pairs, compute_dtype(points)) if arguments["return_distances"] else None,
-            Shaped(pairs, arguments["index_dtype"]),
+            Shaped(pairs, self._index_dtype(arguments)),
             None if arguments["box"] is None else Shaped((*pairs, points.shape[-1]), "int32"),
         )
 
@@ -273,7 +322,7 @@ class _Search(IndexedOp[Listed]):
         return [self.differentiable if arguments["return_distances"] else ()]
 
     def keep(self, arguments: Arguments, results: Sequence[Any]) -> dict[str, Any]:
-        found, metric = self.finish(arguments, results), arguments["metric"]
+        found, metric = self.finish(arguments, results), arguments.get("metric", "l2")
         metric = "squared" if metric == "l2" and arguments["squared"] else metric
         kept = {name: arguments[name] for name in self.differentiable}
         kept |= {"neighbors": found._layout(), "query_splits": found._query_splits}
@@ -308,6 +357,11 @@ class _RadiusSearch(_Search[Neighbors]):
         )
 
 
+class _PairsWithin(_RadiusSearch):
+    def _index_dtype(self, arguments: Arguments) -> str:
+        return dtype_name(arguments["neighbors"].indices.dtype)  # type: ignore[no-any-return]
+
+
 class _BallQuery(Op[tuple[Array, Array]]):
     dense_batch = ("points", "centers")
 
@@ -320,4 +374,5 @@ class _BallQuery(Op[tuple[Array, Array]]):
 
 _KNN = _Knn("knn")
 _RADIUS_SEARCH = _RadiusSearch("radius_search")
+_PAIRS_WITHIN = _PairsWithin("pairs_within")
 _BALL_QUERY = _BallQuery("ball_query")

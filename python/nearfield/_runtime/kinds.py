@@ -162,6 +162,32 @@ class _Flags(Kind):
         return [[bool(flag) for flag in flags]]
 
 
+class _FlagRows(Kind):
+    """An array of flags, or nested lists. It may stay on the CPU."""
+
+    def share(self, call: Call, name: str, value: Any) -> Any:
+        return call.tensor("periodic", self._listed(f"{call.op}: periodic", value))
+
+    def adopt(self, call: Call, tracer: Tracer, name: str, value: Any) -> Any:
+        if tracer.owns(value):
+            return value
+        return tracer.constant(self.share(call, name, value).numpy().copy())
+
+    def flatten(self, tracer: Tracer, label: str, value: Any, first: Array) -> list[Any]:
+        if isinstance(value, (list, tuple, np.ndarray)):
+            return [tracer.constant(value, "bool")]
+        return [tracer.array(label, value)]
+
+    def _listed(self, label: str, value: Any) -> Array:
+        if not isinstance(value, (list, tuple, np.ndarray)):
+            return value
+        try:
+            flags = np.asarray(value)
+        except ValueError:
+            raise ValueError(f"{label} must have rows of one length, got {value}") from None
+        return flags.astype(bool) if flags.dtype.kind in "iu" else flags
+
+
 class _Integer(Kind):
     share = staticmethod(Call.integer)  # type: ignore[assignment]
 
@@ -358,6 +384,7 @@ KINDS: dict[str, Kind] = {
     "box": _Box(own="Tensor"),
     "flag": _Flag(own="bool"),
     "flags": _Flags(own="bool[]"),
+    "flag_rows": _FlagRows(own="Tensor"),
     "integer": _Integer(own="SymInt"),
     "integers": _Integers(own="SymInt[]"),
     "integer_or_list": _OneOrMore(own="SymInt?", list="SymInt[]?"),

@@ -125,6 +125,18 @@ def _blocks(voxels: torch.Tensor, strides: tuple[int, ...], splits: Any) -> tupl
     return nf.ragged_to_dense(centers, found.voxel_splits, width, fill=torch.nan), None
 
 
+def _stretched(voxels: torch.Tensor, kernel_size: tuple[int, ...]) -> torch.Tensor:
+    """With the kernel's short axes longer by a power of two, so that it nearly fills a cube."""
+    radius = max(kernel_size) // 2
+    if min(kernel_size) // 2 == radius:
+        return voxels
+    factors = [
+        1 << (radius // (size // 2)).bit_length() - 1 if size > 1 else 1 << radius.bit_length()
+        for size in kernel_size[::-1]
+    ]
+    return voxels * voxels.new_tensor(factors)
+
+
 def _kernel_map(
     voxels: torch.Tensor,
     center_voxels: torch.Tensor | None,
@@ -134,8 +146,8 @@ def _kernel_map(
 ) -> tuple[nf.Neighbors, torch.Tensor]:
     """A row of points for each centre, and the cell of each pair."""
     found = nf.radius_search(
-        voxels,
-        center_voxels,
+        _stretched(voxels, kernel_size),
+        None if center_voxels is None else _stretched(center_voxels, kernel_size),
         radius=max(kernel_size) // 2,
         metric="linf",
         point_splits=point_splits,
@@ -148,7 +160,7 @@ def _kernel_map(
         indices = indices + rows // queries.shape[1] * voxels.shape[1]
     steps = (voxels.reshape(-1, 3)[indices] - queries.reshape(-1, 3)[rows]).int()
 
-    # The search covers a cube, which an even or a flat kernel does not fill.
+    # The search covers a cube, which an even or a flat kernel does not quite fill.
     sizes = steps.new_tensor(kernel_size[::-1])
     cells = steps + (sizes - 1) // 2
     inside = ((cells >= 0) & (cells < sizes)).all(dim=1)

@@ -1,7 +1,6 @@
 #pragma once
 
-// The points in each cell of each box. A work item takes one box and a run of points. It counts
-// those inside, and once it knows its place in the result, it lists them.
+// The points in each cell of each box.
 
 #include <array>
 #include <cstdint>
@@ -11,88 +10,30 @@
 
 namespace nearfield {
 
+/// The number of a point's cell, counted through all boxes.
 template <class T>
-struct BoxCellWalk {
-  const BoxFrame<T>* boxes;
-  const T* points;
-  int64_t num_points, run_length, runs_per_box;
-  Divisor num_boxes, boxes_per_cloud;
-  std::array<int64_t, 3> grid;
-  T margin;
-
-  struct Run {
-    int64_t box, number;
-    Range points;
-  };
-
-  /// Neighbouring items read the same points.
-  [[nodiscard]] NF_INLINE Run run_of(int64_t item) const {
-    const int64_t box = num_boxes.split(item);
-    const int64_t first = boxes_per_cloud.divide(box) * num_points;
-    return {box,
-            (box * runs_per_box) + item,
-            {first + (item * run_length), first + smaller((item + 1) * run_length, num_points)}};
+NF_INLINE int64_t cell_in_box(const BoxFrame<T>& frame, int64_t box,
+                              const std::array<int64_t, 3>& grid, const T* point) {
+  const std::array<T, 3> size{2 * frame.box.half_x, 2 * frame.box.half_y, frame.box.height};
+  const std::array<T, 3> corner{frame.box.half_x, frame.box.half_y, 0};
+  const std::array<T, 3> place = frame.place(point);
+  int64_t cell = box;
+  for (int axis = 0; axis < 3; ++axis) {
+    const auto count = static_cast<T>(grid[axis]);
+    const T along = clamped<T>((place[axis] + corner[axis]) / (size[axis] / count), 0, count);
+    cell = (cell * grid[axis]) + smaller(static_cast<int64_t>(along), grid[axis] - 1);
   }
-
-  [[nodiscard]] NF_INLINE int64_t count(const Run& run) const {
-    const BoxFrame<T> box = boxes[run.box];
-    int64_t inside = 0;
-    for (int64_t i = run.points.begin; i < run.points.end; ++i)
-      inside += box.holds(points + (3 * i), margin);
-    return inside;
-  }
-
-  NF_INLINE void list(const Run& run, Range slots, int64_t* indices, int64_t* cells) const {
-    const BoxFrame<T> frame = boxes[run.box];
-    const std::array<T, 3> size{2 * frame.box.half_x, 2 * frame.box.half_y, frame.box.height};
-    const std::array<T, 3> corner{frame.box.half_x, frame.box.half_y, 0};
-    for (int64_t i = run.points.begin; i < run.points.end && slots.size() > 0; ++i) {
-      if (!frame.holds(points + (3 * i), margin)) continue;
-      const std::array<T, 3> place = frame.place(points + (3 * i));
-      int64_t cell = run.box;
-      for (int axis = 0; axis < 3; ++axis) {
-        const auto count = static_cast<T>(grid[axis]);
-        const T along = clamped<T>((place[axis] + corner[axis]) / (size[axis] / count), 0, count);
-        cell = (cell * grid[axis]) + smaller(static_cast<int64_t>(along), grid[axis] - 1);
-      }
-      indices[slots.begin] = i;
-      cells[slots.begin++] = cell;
-    }
-  }
-};
+  return cell;
+}
 
 template <class T, class Exec>
 BoxCells box_cells_as(Exec& exec, const TensorView& cloud, const TensorView& rows,
                       const BoxCellsOptions& options) {
-  constexpr int64_t kShortestRun = 128;
-  constexpr int64_t kMostItems = 1 << 22;  // bounds the scratch memory
-  const auto frames = frame_boxes<T>(exec, rows);
-  const int64_t num_boxes = rows.size() / 7;
-  const int64_t num_points = cloud.shape(-2);
-  const int64_t run_length = larger(
-      kShortestRun, ceil_div(num_points, ceil_div(kMostItems, larger<int64_t>(num_boxes, 1))));
-  const BoxCellWalk<T> walk{.boxes = frames.get(),
-                            .points = cloud.data<T>(),
-                            .num_points = num_points,
-                            .run_length = run_length,
-                            .runs_per_box = ceil_div(num_points, run_length),
-                            .num_boxes = Divisor(num_boxes),
-                            .boxes_per_cloud = Divisor(rows.shape(-2)),
-                            .grid = {options.grid[0], options.grid[1], options.grid[2]},
-                            .margin = static_cast<T>(options.margin)};
-  const int64_t items = num_boxes * walk.runs_per_box;
-  const auto memory = exec.template scratch<int64_t>(items + 1);
-  int64_t* starts = memory.get();
-  exec.for_each(
-      "count_box_points", items,
-      [=] NF_HD(int64_t item) {
-        const auto run = walk.run_of(item);
-        starts[run.number] = walk.count(run);
-      },
-      2 * run_length);
-  exec.prefix_sums(starts, starts, items);
-
-  const int64_t size = options.capacity ? *options.capacity : exec.read(starts + items);
+  const BoxPairs<T> pairs(exec, cloud, rows, static_cast<T>(options.margin));
+  const BoxRuns<T> runs = pairs.view;
+  const int64_t* total = runs.slots + (rows.size() / 7 * runs.num_runs);
+  const std::array<int64_t, 3> grid{options.grid[0], options.grid[1], options.grid[2]};
+  const int64_t size = options.capacity ? *options.capacity : exec.read(total);
   const Context& ctx = exec.context();
   BoxCells out{.points = ctx.empty({size}, int64),
                .cells = ctx.empty({size}, int64),
@@ -101,15 +42,18 @@ BoxCells box_cells_as(Exec& exec, const TensorView& cloud, const TensorView& row
   auto* cells = out.cells.data<int64_t>();
   auto* count = out.count.data<int64_t>();
   exec.for_each(
-      "list_box_cells", items,
+      "list_box_cells", runs.num_items,
       [=] NF_HD(int64_t item) {
-        const auto run = walk.run_of(item);
-        walk.list(run, {starts[run.number], smaller(starts[run.number + 1], size)}, indices, cells);
+        runs.for_each_pair(item, [&](int64_t box, int64_t point, int64_t& slot) {
+          if (slot >= size) return;
+          indices[slot] = point;
+          cells[slot++] = cell_in_box(runs.frames[box], box, grid, runs.points + (3 * point));
+        });
       },
-      run_length);
+      4 * runs.run_length);
   exec.for_each("pad_box_cells", options.capacity.value_or(0) + 1, [=] NF_HD(int64_t slot) {
-    if (slot == 0) *count = starts[items];
-    if (slot < size && slot >= starts[items]) indices[slot] = cells[slot] = -1;
+    if (slot == 0) *count = *total;
+    if (slot < size && slot >= *total) indices[slot] = cells[slot] = -1;
   });
   return out;
 }

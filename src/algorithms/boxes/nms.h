@@ -1,14 +1,16 @@
 #pragma once
 
 // Non-maximum suppression, a chunk of the sorted boxes at a time, so that memory follows their
-// number and not its square. Pairs within the chunk are tested at once, one work item settles the
-// chunk from those bits, and the boxes that it keeps then suppress all later ones at once.
+// number and not its square. The chunk is tested against the boxes kept so far, then its pairs are
+// tested at once, and one work item settles it from those bits. A sieve picks the pairs.
 
+#include <array>
 #include <cstdint>
 #include <optional>
 
 #include "algorithms/bits.h"
 #include "algorithms/boxes/overlap.h"
+#include "algorithms/boxes/sieve.h"
 #include "algorithms/rank.h"
 
 namespace nearfield {
@@ -30,59 +32,97 @@ Scratch<int32_t> order_by_score(Exec& exec, const TensorView& tensor) {
   return order;
 }
 
+/// Those of two boxes meet if one may suppress the other.
+template <class T>
+struct OverlapFootprints {
+  const RotatedBox<T>* boxes;
+  T threshold;
+
+  [[nodiscard]] NF_INLINE T centre(int64_t i, int64_t axis) const {
+    return axis == 0 ? boxes[i].x : boxes[i].y;
+  }
+
+  NF_INLINE Footprint<T> operator()(int64_t i) const {
+    // A little more than `RotatedBox::is_near` allows. Below zero, even no overlap is enough.
+    const T reach =
+        threshold < 0 ? kInfinity<T> : (boxes[i].half_x + boxes[i].half_y) * T{1.0009765625};
+    return {{boxes[i].x, boxes[i].y}, {reach, reach}};
+  }
+};
+
 template <class T>
 struct Suppression {
   static constexpr int64_t kChunk = 512;
   static constexpr int64_t kWords = kChunk / 64;
 
-  struct Progress {
-    int64_t kept_before;  ///< By earlier chunks.
-    int64_t kept;
-  };
-
   const RotatedBox<T>* boxes;  ///< By falling score.
-  int64_t count;
+  BoxSieve<T> sieve;
+  const SlabSpan* spans;
   T threshold;
-  uint8_t* suppressed;
+  int64_t capacity;
+  int64_t* is_gone;  ///< For each box of the chunk: whether one of an earlier chunk suppresses it.
   uint64_t* overlaps;  ///< [kChunk, kWords]: the later boxes of the chunk that each would suppress.
+  uint64_t* is_kept;   ///< A bit for each box.
   int32_t* kept;
-  Progress* progress;
+  int64_t* num_kept;
+
+  [[nodiscard]] NF_INLINE bool is_done() const { return *num_kept >= capacity; }
+
+  /// Whether a box that an earlier chunk has kept suppresses this one.
+  [[nodiscard]] NF_INLINE bool is_suppressed(int64_t box, int64_t chunk) const {
+    const SlabSpan span = spans[box];
+    for (int64_t word = chunk * kWords; word < (chunk + 1) * kWords; ++word) {
+      for (uint64_t left = sieve.words[word].meeting(span) & is_kept[word]; left != 0;) {
+        if (boxes[(64 * word) + pop_bit(left)].iou(boxes[box]) > threshold) return true;
+      }
+    }
+    return false;
+  }
 
   NF_INLINE void test_pairs(int64_t first, int64_t item) const {
-    const int64_t box = first + (item / kWords);
-    const int64_t base = first + (item % kWords * 64);
-    if (suppressed[box] != 0) return;
+    const int64_t own = item / kWords;
+    const int64_t column = item % kWords;
+    if (is_done() || is_gone[own] != 0) return;
     uint64_t word = 0;
-    for (int64_t other = larger(base, box + 1); other < smaller(base + 64, count); ++other) {
-      if (suppressed[other] == 0 && boxes[box].iou(boxes[other]) > threshold) {
-        word |= uint64_t{1} << (other - base);
+    if (column >= own / 64 && first + (64 * column) < sieve.num_boxes) {
+      uint64_t left = sieve.words[(first / 64) + column].meeting(spans[first + own]);
+      if (column == own / 64) left &= ~uint64_t{1} << (own % 64);
+      while (left != 0) {
+        const int bit = pop_bit(left);
+        const int64_t other = (64 * column) + bit;
+        if (is_gone[other] == 0 && boxes[first + own].iou(boxes[first + other]) > threshold) {
+          word |= uint64_t{1} << bit;
+        }
       }
     }
     overlaps[item] = word;
   }
 
   NF_INLINE void settle(int64_t first) const {
-    int64_t num_kept = progress->kept_before = progress->kept;
-    for (int64_t at = 0; at < smaller(kChunk, count - first); ++at) {
-      if (suppressed[first + at] != 0) continue;
-      kept[num_kept++] = static_cast<int32_t>(first + at);
-      for (int64_t column = at / 64; column < kWords; ++column) {
-        for (uint64_t word = overlaps[(at * kWords) + column]; word != 0;) {
-          suppressed[first + (column * 64) + pop_bit(word)] = 1;
-        }
+    if (is_done()) return;
+    int64_t count = *num_kept;
+    std::array<uint64_t, kWords> gone{};
+    NF_UNROLL_ON_DEVICES
+    for (int column = 0; column < kWords; ++column) {
+      uint64_t left = 0;
+      for (int bit = 0; bit < 64; ++bit) {
+        const int64_t at = (int64_t{64} * column) + bit;
+        left |= uint64_t{is_gone[at] == 0 && first + at < sieve.num_boxes} << bit;
       }
+      uint64_t taken = 0;
+      while ((left &= ~gone[column]) != 0 && count < capacity) {
+        const int bit = pop_bit(left);
+        const int64_t at = (int64_t{64} * column) + bit;
+        kept[count++] = static_cast<int32_t>(first + at);
+        taken |= uint64_t{1} << bit;
+        NF_UNROLL_ON_DEVICES
+        for (int later = column; later < kWords; ++later)
+          gone[later] |= overlaps[(at * kWords) + later];
+      }
+      is_kept[(first / 64) + column] = taken;
     }
-    progress->kept = num_kept;
-  }
-
-  NF_INLINE void test_later(int64_t later) const {
-    const RotatedBox<T> box = boxes[later];
-    const Progress chunk = *progress;
-    bool gone = suppressed[later] != 0;
-    for (int64_t at = chunk.kept_before; at < chunk.kept && !gone; ++at) {
-      gone = boxes[kept[at]].iou(box) > threshold;
-    }
-    suppressed[later] = gone ? 1 : 0;
+    for (int at = 0; at < kChunk; ++at) is_gone[at] = 0;
+    *num_kept = count;
   }
 };
 
@@ -92,29 +132,49 @@ Tensor nms_as(Exec& exec, const TensorView& rows, const int32_t* order, double t
   using Job = Suppression<T>;
   const int64_t count = rows.shape(0);
   const auto boxes = unpack_boxes<T>(exec, rows, order);
-  const auto suppressed = exec.template scratch<uint8_t>(count);
+  const SievedBoxes<T, OverlapFootprints<T>> sieve(exec, 1, count,
+                                                   {boxes.get(), static_cast<T>(threshold)});
+  const auto zeroed = exec.template scratch<int64_t>(Job::kChunk + 1);
   const auto overlaps = exec.template scratch<uint64_t>(Job::kChunk * Job::kWords);
+  const auto is_kept = exec.template scratch<uint64_t>(ceil_div(count, Job::kChunk) * Job::kWords);
   const auto kept = exec.template scratch<int32_t>(count);
-  const auto progress = exec.template scratch<typename Job::Progress>(1);
-  exec.zero(suppressed.get(), count);
-  exec.zero(progress.get(), sizeof(typename Job::Progress));
-  const Job job{boxes.get(),      count,          static_cast<T>(threshold),
-                suppressed.get(), overlaps.get(), kept.get(),
-                progress.get()};
+  exec.zero(zeroed.get(), (Job::kChunk + 1) * sizeof(int64_t));
+  const Job job{.boxes = boxes.get(),
+                .sieve = sieve.view,
+                .spans = sieve.spans.get(),
+                .threshold = static_cast<T>(threshold),
+                .capacity = fixed ? fixed->size() : count,
+                .is_gone = zeroed.get(),
+                .overlaps = overlaps.get(),
+                .is_kept = is_kept.get(),
+                .kept = kept.get(),
+                .num_kept = zeroed.get() + Job::kChunk};
+  if (!Exec::kIsCpu) sieve.add(exec, Range{0, sieve.view.num_words});
   for (int64_t first = 0; first < count; first += Job::kChunk) {
-    const int64_t end = smaller(first + Job::kChunk, count);
+    const int64_t size = smaller(Job::kChunk, count - first);
+    if (Exec::kIsCpu) {
+      if (exec.read(job.num_kept) >= job.capacity) break;
+      sieve.add(exec, {.begin = first / 64, .end = ceil_div(first + size, 64)});
+    }
     exec.for_each(
-        "test_box_pairs", (end - first) * Job::kWords,
-        [=] NF_HD(int64_t item) { job.test_pairs(first, item); }, 200);
+        "test_against_kept", first,
+        [=] NF_HD(int64_t item) {
+          const int64_t own = item % Job::kChunk;
+          if (own < size && !job.is_done() && job.is_suppressed(first + own, item / Job::kChunk)) {
+            Exec::atomic_max(job.is_gone + own, 1);
+          }
+        },
+        50);
+    exec.for_each(
+        "test_box_pairs", size * Job::kWords,
+        [=] NF_HD(int64_t item) { job.test_pairs(first, item); }, 50);
     exec.for_each("settle_boxes", 1, [=] NF_HD(int64_t) { job.settle(first); });
-    exec.for_each(
-        "test_later_boxes", count - end, [=] NF_HD(int64_t i) { job.test_later(end + i); }, 500);
   }
 
-  Tensor out = fixed ? *fixed : exec.context().empty({exec.read(job.progress).kept}, int64);
+  Tensor out = fixed ? *fixed : exec.context().empty({exec.read(job.num_kept)}, int64);
   auto* indices = out.data<int64_t>();
   exec.for_each("kept_boxes", out.size(), [=] NF_HD(int64_t at) {
-    indices[at] = at < job.progress->kept ? order[job.kept[at]] : -1;
+    indices[at] = at < *job.num_kept ? order[job.kept[at]] : -1;
   });
   return out;
 }

@@ -1,15 +1,12 @@
 #pragma once
 
-// Finds the images of points around a query. The tree holds the points wrapped into one cell, and
-// is walked once for each cell that the query's ball touches. It only proposes: every distance
-// comes from the caller's own coordinates, so its bounds are widened by all that rounding can do.
+// The images of points around a query. An index holds the points wrapped into one cell, and only
+// proposes: every distance comes from the caller's own coordinates.
 
 #include <array>
 #include <cstdint>
 
-#include "algorithms/bits.h"
-#include "algorithms/periodic/lattice.h"
-#include "algorithms/search/tree.h"
+#include "algorithms/periodic/wrapping.h"
 
 namespace nearfield {
 
@@ -31,90 +28,106 @@ NF_INLINE bool comes_before(Sort sort, const Image<T, kDim>& a, const Image<T, k
   return false;
 }
 
-/// A position, and its image in the cell at the origin.
+/// Whether a row keeps the image of its own point that has this shift.
+template <class T, class Shift>
+NF_INLINE bool keeps_own_image(const SearchProblem<T>& problem, const Shift& shift) {
+  int32_t leading = 0;
+  for (const int32_t step : shift) leading = leading != 0 ? leading : step;
+  return leading == 0 ? !problem.exclude_self : !problem.half || leading > 0;
+}
+
+/// The distance of a pair by the contract. Sets `zero` to whether its vector is.
 template <class T, int kDim>
-struct Wrapped {
-  using Cell = Lattice<T, kDim>;
+NF_INLINE T image_distance(const SearchProblem<T>& problem, const Lattice<T, kDim>& lattice,
+                           const T* query, const Image<T, kDim>& image, bool& zero) {
+  const auto offset = lattice.offset(image.shift);
+  const T* point = problem.points.row(image.index);
+  T total = 0;
+  zero = true;
+  for (int axis = 0; axis < kDim && axis < problem.points.dim; ++axis) {
+    const T difference = (point[axis] - query[axis]) + offset[axis];
+    total = extend_distance(problem.metric, total, difference);
+    zero = zero && difference == 0;
+  }
+  return total;
+}
 
-  std::array<T, kDim> given{}, inside{};
-  std::array<int32_t, kDim> cell{};
-  T magnitude = 0;  ///< What the rounding errors of `inside` are relative to.
-  bool finite = true;
-  bool usable;
+/// The cells from `low` to `high`, both included.
+template <int kDim>
+struct CellRange {
+  using Cell = std::array<int32_t, kDim>;
 
-  NF_INLINE Wrapped(const Cell& lattice, const Clouds<T>& clouds, int32_t index) {
-    for (int axis = 0; axis < kDim; ++axis) {
-      if (axis < clouds.dim) given[axis] = clouds.row(index)[axis];
-      finite = finite && is_finite(given[axis]);
+  Cell low{}, high{};
+
+  [[nodiscard]] NF_INLINE int64_t count() const {
+    int64_t product = 1;
+    for (int row = 0; row < kDim; ++row) product *= high[row] - low[row] + 1;
+    return product;
+  }
+
+  [[nodiscard]] NF_INLINE bool holds(const Cell& cell) const {
+    bool inside = true;
+    for (int row = 0; row < kDim; ++row) {
+      inside = inside && cell[row] >= low[row] && cell[row] <= high[row];
     }
-    usable = lattice.usable && finite && lattice.find_cell(given, cell);
-    const auto offset = lattice.offset(cell);
-    for (int axis = 0; axis < kDim; ++axis) {
-      inside[axis] = given[axis] - offset[axis];
-      // Along an axis that no shift moves, differences are exact whatever the coordinates.
-      if (lattice.moves(axis)) magnitude += absolute(given[axis]);
+    return inside;
+  }
+
+  NF_INLINE void include(const CellRange& other) {
+    for (int row = 0; row < kDim; ++row) {
+      low[row] = smaller(other.low[row], low[row]);
+      high[row] = larger(other.high[row], high[row]);
     }
-    magnitude += lattice.magnitude(cell);
+  }
+
+  /// Goes on from `low` to the next cell. Returns whether there is one.
+  NF_INLINE bool advance(Cell& cell) const {
+    bool carries = true;
+    for (int row = kDim - 1; row >= 0; --row) {
+      if (!carries) continue;
+      carries = cell[row] == high[row];
+      cell[row] = carries ? low[row] : cell[row] + 1;
+    }
+    return !carries;
   }
 };
 
-/// The largest values over a cloud's points, as the bits of a T so that atomics can find them.
-struct WrapBounds {
-  int64_t magnitude;
-  int64_t stray;     ///< How far outside the cell rounding has left a point, in cells.
-  int64_t occupied;  ///< 1 if there is a usable point.
-};
-
+/// One query in its box.
 template <class T, int kDim>
-struct PeriodicView {
-  TreeView<T> tree;
-  const Site<T>* queries;
-  const Lattice<T, kDim>* lattices;
-  int64_t num_lattices;
-  const WrapBounds* bounds;  ///< For each cloud.
-
-  [[nodiscard]] NF_INLINE const Lattice<T, kDim>& lattice(int64_t cloud) const {
-    return lattices[smaller(cloud, num_lattices - 1)];
-  }
-};
-
-/// The most cells that one query may touch.
-inline constexpr int64_t kMaxImageCells = 1 << 24;
-
-/// The search around one query.
-template <class T, int kDim>
-class ImageWalk {
+class ImageQuery {
  public:
-  using Cell = Lattice<T, kDim>;
   using Shift = std::array<int32_t, kDim>;
 
-  /// From `low` to `high`, both included.
-  struct Cells {
-    Shift low{}, high{};
-
-    [[nodiscard]] NF_INLINE int64_t count() const {
-      int64_t product = 1;
-      for (int row = 0; row < kDim; ++row) product *= high[row] - low[row] + 1;
-      return product;
-    }
+  /// The query as the wrapped points see it when they stand for their images in one cell.
+  struct Moved {
+    std::array<T, kDim> position;
+    Shift shift;
+    T slack;
   };
 
-  NF_HD ImageWalk(const SearchProblem<T>& problem, const PeriodicView<T, kDim>& view, int32_t query)
+  NF_INLINE ImageQuery(const SearchProblem<T>& problem, const Wrapping<T, kDim>& boxes,
+                       int32_t query)
       : probe_(problem.probe({0, 0, 0, query})),
         problem_(&problem),
-        tree_(&view.tree),
+        boxes_(&boxes),
         cloud_(problem.queries.cloud_of(query)),
-        lattice_(&view.lattice(cloud_)),
-        bounds_(view.bounds[cloud_]),
+        lattice_(&boxes.lattice(cloud_)),
         query_(*lattice_, problem.queries, query) {
     narrow(probe_.cutoff.limit, kLargest<int32_t>);
   }
 
   [[nodiscard]] NF_INLINE bool can_match() const {
-    return query_.usable && bounds_.occupied != 0 && probe_.cutoff.limit >= 0;
+    return query_.usable && boxes_->bounds[cloud_].occupied != 0 && probe_.cutoff.limit >= 0;
   }
 
+  [[nodiscard]] NF_INLINE const SearchProblem<T>& problem() const { return *problem_; }
   [[nodiscard]] NF_INLINE const Probe<T>& probe() const { return probe_; }
+  [[nodiscard]] NF_INLINE int64_t cloud() const { return cloud_; }
+  [[nodiscard]] NF_INLINE const Lattice<T, kDim>& lattice() const { return *lattice_; }
+  [[nodiscard]] NF_INLINE const Wrapped<T, kDim>& wrapped() const { return query_; }
+
+  /// More than the length of any vector within the limit.
+  [[nodiscard]] NF_INLINE T reach() const { return reach_; }
 
   /// From now on, only pairs up to this distance, and at it up to this index.
   NF_INLINE void narrow(T limit, int32_t last_tie) {
@@ -122,153 +135,135 @@ class ImageWalk {
     // Below the floor, a square loses its precision or vanishes.
     constexpr T kTiny = 16 * std::numeric_limits<T>::min();
     reach_ = (problem_->metric == Metric::l2 ? std::sqrt(larger(limit, kTiny)) : limit) *
-             (1 + Cell::kRounding);
+             (1 + Lattice<T, kDim>::kRounding);
   }
 
-  /// The cells in reach. Returns whether there are at most `kMaxImageCells`.
-  NF_HD bool find_cells(Cells& cells) const {
-    const T stretch =
-        problem_->metric == Metric::linf ? std::sqrt(static_cast<T>(problem_->points.dim)) : 1;
-    const T reach = (reach_ * stretch * (1 + Cell::kRounding)) + (2 * slack({}));
-    const T stray = from_bits<T>(bounds_.stray);
-    T widest = 0;
-    for (const T per_unit : lattice_->cells_per_unit) widest = larger(reach * per_unit, widest);
-    T count = 1;
-    for (int row = 0; row < kDim; ++row) {
-      if (lattice_->cells_per_unit[row] == 0) continue;
-      const T at = Cell::dot(query_.inside, lattice_->duals[row]);
-      const T margin = (reach * lattice_->cells_per_unit[row]) + stray +
-                       (4 * lattice_->error * (widest + (2 * stray) + absolute(at) + 2));
-      const T low = std::ceil(at - 1 - margin);
-      const T high = std::floor(at + margin);
-      count *= high - low + 1;
-      if (!(count <= kMaxImageCells)) return false;
-      cells.low[row] = static_cast<int32_t>(low);
-      cells.high[row] = static_cast<int32_t>(high);
-    }
-    return true;
-  }
-
-  /// Goes to the next of the cells. Returns whether there is one.
-  NF_INLINE static bool advance(Shift& cell, const Cells& cells) {
-    for (int row = kDim - 1; row >= 0; --row) {
-      if (cell[row]++ < cells.high[row]) return true;
-      cell[row] = cells.low[row];
-    }
-    return false;
-  }
-
-  /// Calls `keep(image)` for the pairs in one cell. With `kNarrowing`, near ones tend to come
-  /// first.
-  template <bool kNarrowing, class Keep>
-  NF_INLINE void visit(const Shift& cell, Keep keep) {
-    // A cell that the ball misses takes little longer than asking.
-    if (++visits_ % 8 == 0) allow_interruption();
-    const Metric metric = problem_->metric;
-    const auto offset = lattice_->offset(cell);
-    const Site<T> moved{query_.inside[0] - offset[0], query_.inside[1] - offset[1],
-                        query_.inside[2] - offset[2], 0};
-    const T widening = slack(cell);
-    const auto in_reach = [&](T distance) {
-      return distance <= distance_term(metric, reach_ + widening);
-    };
-    const auto reaches = [&](const Box<T>& box, Pair<T>& rank) {
-      rank = {box.distance(metric, moved), box.first};
-      return in_reach(rank.distance) && probe_.cutoff.admits(0, box.first);
-    };
-    const auto visit_leaf = [&](Range leaf) {
-      // Marking first lets the lanes of a GPU measure their few candidates together.
-      const Site<T>* sites = tree_->points + leaf.begin;
-      uint64_t near = 0;
-      for (int i = 0; i < leaf.size(); ++i) {
-        const Site<T> site = sites[i];
-        const T distance =
-            distance_of(metric, site.x - moved.x, site.y - moved.y, site.z - moved.z);
-        near |= in_reach(distance) && site.index >= probe_.lowest ? 1U << i : 0;
-      }
-      while (near != 0) {
-        Image<T, kDim> image{0, sites[pop_bit(near)].index, cell};
-        if (measure(image)) keep(image);
-      }
-    };
-    const Range cloud = problem_->points.range_of(cloud_);
-    if constexpr (kNarrowing) {
-      tree_->for_each_leaf_in_order(cloud, Sort::distance, reaches, visit_leaf);
-    } else {
-      Pair<T> unused;
-      tree_->for_each_leaf(
-          cloud, [&](const Box<T>& box) { return reaches(box, unused); }, visit_leaf);
-    }
-  }
-
-  /// Whether the row has the point's image in the cell of this number among those in reach.
-  [[nodiscard]] NF_HD bool keeps(int32_t point, int64_t number) const {
-    Cells cells;
-    if (!can_match() || !find_cells(cells) || number >= cells.count()) return false;
-    Image<T, kDim> image{0, point, cells.low};
-    for (int row = 0; row < kDim; ++row) {
-      const int64_t length = cells.high[row] - cells.low[row] + 1;
-      image.shift[row] += static_cast<int32_t>(number % length);
-      number /= length;
-    }
-    return point >= probe_.lowest && measure(image);
-  }
-
-  /// The distance of a pair by the contract. Sets `zero` to whether its vector is.
-  NF_INLINE T distance(int32_t index, const Shift& shift, bool& zero) const {
-    const auto offset = lattice_->offset(shift);
-    T total = 0;
-    zero = true;
-    for (int axis = 0; axis < kDim && axis < problem_->points.dim; ++axis) {
-      const T difference = (problem_->points.row(index)[axis] - query_.given[axis]) + offset[axis];
-      total = extend_distance(problem_->metric, total, difference);
-      zero = zero && difference == 0;
-    }
-    return total;
-  }
-
-  /// A distance that does not reach far into the next cells.
-  [[nodiscard]] NF_HD T thinnest() const {
+  /// The least thickness of a cell. Infinite if no axis repeats.
+  [[nodiscard]] NF_INLINE T thinnest() const {
     T most = 0;
     for (const T per_unit : lattice_->cells_per_unit) most = larger(per_unit, most);
-    return distance_term(problem_->metric, 1 / most);
+    return most > 0 ? 1 / most : kInfinity<T>;
   }
 
- private:
-  /// More than the two ways of working out a vector in that cell can differ by.
-  [[nodiscard]] NF_INLINE T slack(const Shift& cell) const {
-    return Cell::kRounding *
-           (from_bits<T>(bounds_.magnitude) + query_.magnitude + lattice_->magnitude(cell));
+  /// The cells with images within a length. Returns whether there are at most `kMaxImageCells`.
+  NF_INLINE bool find_cells(T length, CellRange<kDim>& cells) const {
+    const auto spans = boxes_->spans(cloud_, boxes_->widened(cloud_, problem_->metric, length));
+    T count = 1;
+    for (int row = 0; row < kDim; ++row) {
+      if (!lattice_->repeats(row)) continue;
+      const T at = lattice_->dot(query_.inside, lattice_->duals[row]);
+      const T margin = spans[row] + boxes_->bounds[cloud_].stray.value();
+      if (!(margin * lattice_->longest_step <= kMaxImageCells / 2)) return false;
+      cells.low[row] = -round_down(margin + 1 - at);
+      cells.high[row] = round_down(at + margin);
+      count *= static_cast<T>(cells.high[row] - cells.low[row] + 1);
+    }
+    return count <= kMaxImageCells;
+  }
+
+  [[nodiscard]] NF_INLINE Moved moved_to(const Shift& cell) const {
+    Moved moved{.position = {}, .shift = lattice_->shift_to(cell), .slack = 0};
+    const auto offset = lattice_->offset(moved.shift);
+    for (int axis = 0; axis < kDim; ++axis)
+      moved.position[axis] = query_.inside[axis] - offset[axis];
+    moved.slack = boxes_->slack(cloud_, moved.shift);
+    return moved;
+  }
+
+  /// Wrapped points that are farther from the moved query have no image that the row keeps.
+  [[nodiscard]] NF_INLINE T limit_from(const Moved& moved) const {
+    return distance_term(problem_->metric, reach_ + moved.slack);
+  }
+
+  /// Whether the row might keep the image of a wrapped point, or of those in a box.
+  [[nodiscard]] NF_INLINE bool reaches(const Moved& moved, T distance, int32_t first) const {
+    return distance <= limit_from(moved) && probe_.cutoff.admits(0, first);
   }
 
   /// Turns the image's shift between wrapped positions into the caller's, and sets its distance.
   /// Returns whether the row keeps it.
-  NF_INLINE bool measure(Image<T, kDim>& image) const {
-    const Wrapped<T, kDim> point(*lattice_, problem_->points, image.index);
-    int32_t leading = 0;
-    for (int row = kDim - 1; row >= 0; --row) {
-      image.shift[row] += query_.cell[row] - point.cell[row];
-      if (image.shift[row] != 0) leading = image.shift[row];
-    }
-    if (image.index == probe_.site.index &&
-        (leading == 0 ? problem_->exclude_self : problem_->half && leading < 0)) {
+  NF_INLINE bool measure(Image<T, kDim>& image, const Shift& point_shift) const {
+    if (image.index < probe_.lowest ||
+        (image.index == probe_.site.index && !keeps_own_image(*problem_, image.shift))) {
       return false;
     }
+    for (int row = 0; row < kDim; ++row) image.shift[row] += query_.shift[row] - point_shift[row];
     bool zero = false;
-    image.distance = distance(image.index, image.shift, zero);
+    image.distance = image_distance(*problem_, *lattice_, query_.given.data(), image, zero);
     return probe_.cutoff.admits(image.distance, image.index) &&
            !(zero && problem_->exclude_coincident);
   }
 
+  /// Calls `visit(cell)` for the cells in reach. Returns false, and visits none, if there are too
+  /// many.
+  template <class Visit>
+  NF_INLINE bool for_each_cell(Visit visit) const {
+    CellRange<kDim> cells;
+    if (!find_cells(reach_, cells)) return false;
+    Shift cell = cells.low;
+    for (uint32_t visits = 1;; ++visits) {
+      if (visits % 8 == 0) allow_interruption();
+      visit(cell);
+      if (!cells.advance(cell)) return true;
+    }
+  }
+
+  /// Likewise for a search that narrows as it goes: the own cell, and then those in a ball that
+  /// doubles. It may visit some before it finds that there are too many.
+  template <class Visit>
+  NF_INLINE bool for_each_cell_outwards(Visit visit) const {
+    CellRange<kDim> done;
+    CellRange<kDim> cells;
+    uint32_t visits = 0;
+    T length = 0;
+    for (bool is_first = true;; is_first = false) {
+      Shift cell = cells.low;
+      do {
+        if (++visits % 8 == 0) allow_interruption();
+        if (is_first || !done.holds(cell)) visit(cell);
+      } while (cells.advance(cell));
+      if (!is_first && length >= reach_) return true;
+      done = cells;
+      length = smaller(is_first ? thinnest() : 2 * length, reach_);
+      if (!find_cells(length, cells)) return false;
+      cells.include(done);
+    }
+  }
+
+ private:
   Probe<T> probe_;
   const SearchProblem<T>* problem_;
-  const TreeView<T>* tree_;
+  const Wrapping<T, kDim>* boxes_;
   int64_t cloud_;
-  const Cell* lattice_;
-  WrapBounds bounds_;
+  const Lattice<T, kDim>* lattice_;
   Wrapped<T, kDim> query_;
-  T reach_ = 0;  // more than the length of any vector within the limit
-  uint32_t visits_ = 0;
+  T reach_ = 0;
+};
+
+/// Every query with every image of a point in its reach, as AllPairs offers them.
+template <class T, int kDim>
+struct AllImages {
+  SearchProblem<T> problem;
+  Wrapping<T, kDim> boxes;
+  int64_t images;
+
+  [[nodiscard]] NF_HD bool keeps(int32_t query, int32_t point, int64_t number) const {
+    const ImageQuery<T, kDim> own(problem, boxes, query);
+    CellRange<kDim> cells;
+    if (!own.can_match() || !own.probe().cloud().holds(point) ||
+        !own.find_cells(own.reach(), cells) || number >= cells.count()) {
+      return false;
+    }
+    auto cell = cells.low;
+    for (int row = 0; row < kDim; ++row) {
+      const int64_t length = cells.high[row] - cells.low[row] + 1;
+      cell[row] += static_cast<int32_t>(number % length);
+      number /= length;
+    }
+    const Wrapped<T, kDim> other(own.lattice(), problem.points, point);
+    Image<T, kDim> image{0, point, own.lattice().shift_to(cell)};
+    return other.usable && own.measure(image, other.shift);
+  }
 };
 
 }  // namespace nearfield

@@ -4,42 +4,58 @@
 
 #include <cstdint>
 
-#include "algorithms/periodic/images.h"
+#include "algorithms/periodic/image_tree.h"
 #include "algorithms/search/heap.h"
 #include "algorithms/search/select.h"
 
 namespace nearfield {
 
-/// A row of the result, before any root is taken, as heap.h works on it.
+/// As StoredRow, with the shifts.
 template <class T, int kDim>
 struct ImageRow {
   using Item = Image<T, kDim>;
 
-  const ImageWalk<T, kDim>* walk;
+  const SearchProblem<T>* problem;
+  const Lattice<T, kDim>* lattice;
   const Rows<T>* rows;
-  int64_t begin;
-  int64_t dim;
+  Range slots;
+  int32_t query;
+  int32_t index_base;
   Sort order;
 
+  NF_INLINE static ImageRow of(const SearchProblem<T>& problem, const Wrapping<T, kDim>& boxes,
+                               const Rows<T>& rows, const Probe<T>& probe, Range slots) {
+    return {.problem = &problem,
+            .lattice = &boxes.lattice(problem.queries.cloud_of(probe.site.index)),
+            .rows = &rows,
+            .slots = slots,
+            .query = probe.site.index,
+            .index_base = rows.index_base(probe),
+            .order = rows.sort};
+  }
+
   [[nodiscard]] NF_INLINE Item get(int64_t at) const {
-    at += begin;
-    Item image{
-        0, static_cast<int32_t>(rows->indices.get(at)) + rows->index_base(walk->probe()), {}};
+    at += slots.begin;
+    const int64_t dim = problem->points.dim;
+    Item image{0, static_cast<int32_t>(rows->indices.get(at)) + index_base, {}};
     for (int axis = 0; axis < kDim && axis < dim; ++axis) {
       image.shift[axis] = rows->shifts[(at * dim) + axis];
     }
-    image.distance = rows->distances != nullptr ? rows->distances[at] : measure(*walk, image);
+    image.distance = rows->distances != nullptr ? rows->distances[at]
+                                                : measure(*problem, *lattice, query, image);
     return image;
   }
 
-  NF_OUTLINE static T measure(const ImageWalk<T, kDim>& walk, Item image) {
+  NF_OUTLINE static T measure(const SearchProblem<T>& problem, const Lattice<T, kDim>& lattice,
+                              int32_t query, Item image) {
     bool zero = false;
-    return walk.distance(image.index, image.shift, zero);
+    return image_distance(problem, lattice, problem.queries.row(query), image, zero);
   }
 
   NF_INLINE void set(int64_t at, const Item& image) const {
-    at += begin;
-    rows->indices.set(at, image.index - rows->index_base(walk->probe()));
+    at += slots.begin;
+    const int64_t dim = problem->points.dim;
+    rows->indices.set(at, image.index - index_base);
     for (int axis = 0; axis < kDim && axis < dim; ++axis) {
       rows->shifts[(at * dim) + axis] = image.shift[axis];
     }
@@ -50,35 +66,22 @@ struct ImageRow {
     return comes_before(order, a, b);
   }
 
-  /// Sorts if the rows ask for it, and takes the roots.
-  NF_HD void finish(int64_t size) {
-    order = rows->sort;
-    if (order != Sort::none) heap_sort(*this, size);
-    for (int64_t at = begin; at < begin + size && rows->take_root; ++at) {
-      rows->distances[at] = std::sqrt(rows->distances[at]);
-    }
+  /// For a row of kNN that holds `size` pairs.
+  NF_INLINE void pad(int64_t size) const {
+    for (int64_t at = size; at < slots.size(); ++at) set(at, {kInfinity<T>, index_base - 1, {}});
   }
 };
 
-/// Calls `keep(image)` for all pairs in range.
-template <class T, int kDim, class Keep>
-NF_INLINE void for_each_image(ImageWalk<T, kDim>& walk, Keep keep) {
-  typename ImageWalk<T, kDim>::Cells cells;
-  if (!walk.can_match() || !walk.find_cells(cells)) return;
-  auto cell = cells.low;
-  do {
-    walk.template visit<false>(cell, keep);
-  } while (walk.advance(cell, cells));
-}
-
-template <class T, int kDim>
-NF_HD void fill_image_row(const SearchProblem<T>& problem, const PeriodicView<T, kDim>& view,
-                          const Rows<T>& rows, int32_t query) {
+/// `View` is like ImageTreeView.
+template <int kDim, class T, class View>
+NF_HD void fill_image_row(const SearchProblem<T>& problem, const View& view, const Rows<T>& rows,
+                          int32_t query) {
   const int64_t slots = rows.slots(query).size();
   const int64_t found = rows.counts[query];
   if (slots == 0) return;
-  ImageWalk<T, kDim> walk(problem, view, query);
-  ImageRow<T, kDim> row{&walk, &rows, rows.splits[query], problem.points.dim, Sort::distance};
+  const ImageQuery<T, kDim> own(problem, view.boxes, query);
+  auto row = ImageRow<T, kDim>::of(problem, view.boxes, rows, own.probe(), rows.slots(query));
+  row.order = Sort::distance;
 
   // In index order, a row that the capacity cuts is the start of the row that the cap leaves. The
   // last pair under the cap is then found first, by as many rounds as the slots make necessary.
@@ -91,7 +94,7 @@ NF_HD void fill_image_row(const SearchProblem<T>& problem, const PeriodicView<T,
     const int64_t wanted = final_round ? slots : smaller(unranked, slots);
     if (final_round && rows.sort == Sort::index) row.order = Sort::index;
     int64_t size = 0;
-    for_each_image(walk, [&](const Image<T, kDim>& image) {
+    view.for_each_image(own, [&](const Image<T, kDim>& image) {
       if (found > slots) {
         if (comes_before(Sort::distance, last, image) != up_to_last)
           keep_first(row, image, size, wanted);
@@ -103,7 +106,7 @@ NF_HD void fill_image_row(const SearchProblem<T>& problem, const PeriodicView<T,
     last = row.get(0);
     unranked -= wanted;
   }
-  row.finish(slots);
+  finish_row(row, slots);
 }
 
 /// The two passes of a radius search, as PortableRows offers them.
@@ -111,88 +114,70 @@ struct ImageRows {
   static double quickly_counted(const ExecutorBase& /*exec*/) { return 0x1p25; }
 
   template <class Exec, class T, int kDim>
-  static void count(Exec& exec, const SearchProblem<T>& problem, const PeriodicView<T, kDim>& view,
+  static void count(Exec& exec, const SearchProblem<T>& problem, const ImageTreeView<T, kDim>& view,
                     int64_t* counts) {
     exec.for_each(
         "count_images", problem.queries.size,
         [=] NF_HD(int64_t slot) {
           allow_interruption();
-          ImageWalk<T, kDim> walk(problem, view, view.queries[slot].index);
+          const int32_t query = view.query_at(slot);
           int64_t found = 0;
-          for_each_image(walk, [&](const Image<T, kDim>&) { ++found; });
-          counts[view.queries[slot].index] = found;
+          view.for_each_image(ImageQuery<T, kDim>(problem, view.boxes, query),
+                              [&](const Image<T, kDim>&) { ++found; });
+          counts[query] = found;
         },
         3000);
   }
 
   template <class Exec, class T, int kDim>
-  static void fill(Exec& exec, const SearchProblem<T>& problem, const PeriodicView<T, kDim>& view,
+  static void fill(Exec& exec, const SearchProblem<T>& problem, const ImageTreeView<T, kDim>& view,
                    const Rows<T>& rows) {
     exec.for_each(
         "fill_images", problem.queries.size,
         [=] NF_HD(int64_t slot) {
           allow_interruption();
-          fill_image_row(problem, view, rows, view.queries[slot].index);
+          fill_image_row<kDim>(problem, view, rows, view.query_at(slot));
         },
         3000);
   }
 };
 
-/// Collects the k nearest images within the walk's limit, beginning with the query's own cell. With
-/// `settle`, that cell is all unless it fills the row. Returns whether the cells were few enough.
-template <class T, int kDim>
-NF_HD bool collect_nearest(ImageWalk<T, kDim>& walk, const ImageRow<T, kDim>& row, int64_t k,
-                           bool settle, int64_t& size) {
-  typename ImageWalk<T, kDim>::Cells cells;
-  std::array<int32_t, kDim> cell{};
-  size = 0;
-  for (bool own = true;; own = false) {
-    bool is_zero = true;
-    for (const int32_t number : cell) is_zero = is_zero && number == 0;
-    if (own || !is_zero) {
-      walk.template visit<true>(cell, [&](const Image<T, kDim>& image) {
-        if (!keep_first(row, image, size, k)) return;
-        const Image<T, kDim> last = row.get(0);
-        walk.narrow(last.distance, last.index);
-      });
-    }
-    if (!own) {
-      if (!walk.advance(cell, cells)) return true;
-    } else if (settle && size < k) {
-      return true;
-    } else if (walk.find_cells(cells)) {
-      cell = cells.low;
-    } else {
-      return false;
-    }
-  }
-}
-
 /// Returns whether the cells were few enough. If not, the row stays empty.
 template <class T, int kDim>
-NF_HD bool select_image_row(const SearchProblem<T>& problem, const PeriodicView<T, kDim>& view,
+NF_HD bool select_image_row(const SearchProblem<T>& problem, const ImageTreeView<T, kDim>& view,
                             const FixedRows<T>& rows, int32_t query) {
-  ImageWalk<T, kDim> walk(problem, view, query);
-  const Range slots = rows.slots(query);
-  ImageRow<T, kDim> row{&walk, &rows, slots.begin, problem.points.dim, Sort::distance};
-  const T given = walk.probe().cutoff.limit;
+  ImageQuery<T, kDim> own(problem, view.boxes, query);
+  const auto row = ImageRow<T, kDim>::of(problem, view.boxes, rows, own.probe(), rows.slots(query));
   int64_t size = 0;
-  bool few = true;
-  // The own cell mostly holds k points, which bound the rest. If not, the ball grows until it does.
-  T limit = larger(walk.thinnest(), std::numeric_limits<T>::min());
-  for (bool first = true, more = walk.can_match(); more; first = false) {
-    const T tried = first ? given : smaller(limit, given);
-    walk.narrow(tried, kLargest<int32_t>);
-    few = collect_nearest(walk, row, rows.k, first, size);
-    more = first ? size < rows.k || !few : few && size < rows.k && tried < given;
-    if (!first) limit *= distance_term(problem.metric, static_cast<T>(1.5));
-  }
+  const bool few = !own.can_match() || own.for_each_cell_outwards([&](const auto& cell) {
+    view.template visit<true>(own, cell, [&](const Image<T, kDim>& image) {
+      if (!keep_first(row, image, size, rows.k)) return;
+      const Image<T, kDim> last = row.get(0);
+      own.narrow(last.distance, last.index);
+    });
+  });
   if (!few) size = 0;
-  row.finish(size);
-  rows.pad({.begin = slots.begin + size, .end = slots.end});
-  for (int64_t at = (slots.begin + size) * row.dim; at < slots.end * row.dim; ++at)
-    rows.shifts[at] = 0;
+  finish_row(row, size);
+  row.pad(size);
   return few;
+}
+
+/// Fills the rows of a kNN search: those whose flag is set, or all without flags.
+template <class T, int kDim, class Exec>
+void select_image_rows(Exec& exec, const SearchProblem<T>& problem,
+                       const ImageTreeView<T, kDim>& view, const FixedRows<T>& rows,
+                       const uint8_t* by_slot = nullptr) {
+  exec.for_each(
+      "select_images", problem.queries.size,
+      [=] NF_HD(int64_t slot) {
+        if (by_slot != nullptr && by_slot[slot] == 0) return;
+        allow_interruption();
+        const int32_t query = view.query_at(slot);
+        if (!select_image_row(problem, view, rows, query)) {
+          Exec::atomic_max(&view.boxes.findings->too_many_cells, query + 1);
+        }
+      },
+      5000);
 }
 
 }  // namespace nearfield

@@ -2,7 +2,9 @@
 
 // The reducers for values: sums, means, maxima and the most frequent label.
 
+#include <array>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <type_traits>
@@ -45,6 +47,30 @@ struct RealTotal : RowTotal<T, CompensatedSum<T>> {
 
   [[nodiscard]] NF_INLINE T of(int64_t row, int64_t slot, int64_t channel) const {
     return this->at(slot, channel) - base(row, channel);
+  }
+
+  /// With an array for each field, which lets a compiler take a vector of channels at a time.
+  template <size_t kWidth>
+  void add_strip(std::array<CompensatedSum<T>, kWidth>& states, int64_t row, Range slots,
+                 int64_t first, int count) const {
+    std::array<T, kWidth> sums;
+    std::array<T, kWidth> errors;
+    std::array<T, kWidth> bases;
+    for (int i = 0; i < count; ++i) {
+      sums[i] = states[i].sum;
+      errors[i] = states[i].error;
+      bases[i] = base(row, first + i);
+    }
+    for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
+      const T* terms = this->values + (this->rows.item(slot) * this->channels) + first;
+      for (int i = 0; i < count; ++i) {
+        CompensatedSum<T> sum{sums[i], errors[i]};
+        sum.add(terms[i] - bases[i]);
+        sums[i] = sum.sum;
+        errors[i] = sum.error;
+      }
+    }
+    for (int i = 0; i < count; ++i) states[i] = {sums[i], errors[i]};
   }
 
   NF_INLINE void write(int64_t row, int64_t channel, const CompensatedSum<T>& sum) const {

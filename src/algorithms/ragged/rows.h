@@ -7,7 +7,10 @@
 //   of(row, slot, channel)        what one slot adds
 //   merge(state, later)           takes that in, or the state of later slots
 //   write(row, channel, state)
+// For the CPU it may also have add_strip(states, row, slots, first, count), which merges some slots
+// into the states of `count` channels at once.
 
+#include <array>
 #include <cstdint>
 
 #include "algorithms/index_array.h"
@@ -43,48 +46,79 @@ struct RaggedRows {
   }
 };
 
+/// The states of up to `kWidth` channels that follow each other.
+template <class Reducer, int kWidth>
+struct StripStates {
+  union {  // so that only those in use are cleared
+    std::array<typename Reducer::State, kWidth> states;
+  };
+  int64_t first;
+  int count;
+
+  NF_INLINE StripStates(int64_t strip, int64_t num_channels)
+      : first(strip * kWidth),
+        count(kWidth == 1 ? 1 : static_cast<int>(smaller<int64_t>(num_channels - first, kWidth))) {
+    for (int i = 0; i < count; ++i) states[i] = {};
+  }
+
+  NF_INLINE void add(const Reducer& reducer, int64_t row, Range slots) {
+    if constexpr (kWidth > 1 && requires { reducer.add_strip(states, row, slots, first, count); }) {
+      if (count >= 4) return reducer.add_strip(states, row, slots, first, count);
+    }
+    for (int i = 0; i < count; ++i) {
+      auto state = states[i];
+      for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
+        Reducer::merge(state, reducer.of(row, slot, first + i));
+      }
+      states[i] = state;
+    }
+  }
+};
+
 template <class Reducer, class Exec>
 void reduce_each_row(Exec& exec, const RaggedRows& rows, int64_t num_channels,
                      const Reducer& reducer) {
   using State = Reducer::State;
   constexpr int64_t kBlock = 256;
-  const Divisor channels(num_channels);
-  const int64_t num_states = rows.num_slots / kBlock * num_channels;
-  const auto memory = exec.template scratch<State>(num_states);
+  constexpr int kWidth = Exec::kIsCpu ? 256 : 1;
+  using Strip = StripStates<Reducer, kWidth>;
+  const Divisor strips(ceil_div(num_channels, kWidth));
+  const int64_t width = clamped<int64_t>(num_channels, 1, kWidth);
+  const int64_t num_blocks = rows.num_slots / kBlock;
+  const auto memory = exec.template scratch<State>(num_blocks * num_channels);
   State* blocks = memory.get();
   exec.for_each(
-      "reduce_blocks", num_states,
-      [=] NF_HD(int64_t item) {
-        int64_t block = item;
-        const int64_t channel = channels.split(block);
+      "reduce_blocks", num_blocks * strips.value(),
+      [=] NF_HD(int64_t block) {
+        Strip strip(strips.split(block), num_channels);
         const int64_t begin = block * kBlock;
         const int64_t row = split_of(rows.splits, rows.num_rows, begin);
-        State state{};
         if (row < rows.num_rows && rows.slots(row).end >= begin + kBlock) {
-          for (int64_t slot = begin; slot < begin + kBlock; ++slot) {
-            Reducer::merge(state, reducer.of(row, slot, channel));
-          }
+          strip.add(reducer, row, {.begin = begin, .end = begin + kBlock});
         }
-        blocks[item] = state;
+        for (int i = 0; i < strip.count; ++i) {
+          blocks[(block * num_channels) + strip.first + i] = strip.states[i];
+        }
       },
-      200);
+      200 * width);
   exec.for_each(
-      "reduce_rows", rows.num_rows * num_channels,
+      "reduce_rows", rows.num_rows * strips.value(),
       [=] NF_HD(int64_t row) {
-        const int64_t channel = channels.split(row);
+        Strip strip(strips.split(row), num_channels);
         const Range slots = rows.slots(row);
-        State state{};
         for (int64_t slot = slots.begin; slot < slots.end;) {
-          if (slot % kBlock == 0 && slot + kBlock <= slots.end) {
-            Reducer::merge(state, blocks[(slot / kBlock * channels.value()) + channel]);
-            slot += kBlock;
+          const int64_t end = smaller(((slot / kBlock) + 1) * kBlock, slots.end);
+          if (end - slot == kBlock) {
+            const State* block = blocks + (slot / kBlock * num_channels) + strip.first;
+            for (int i = 0; i < strip.count; ++i) Reducer::merge(strip.states[i], block[i]);
           } else {
-            Reducer::merge(state, reducer.of(row, slot++, channel));
+            strip.add(reducer, row, {.begin = slot, .end = end});
           }
+          slot = end;
         }
-        reducer.write(row, channel, state);
+        for (int i = 0; i < strip.count; ++i) reducer.write(row, strip.first + i, strip.states[i]);
       },
-      5 + smaller(kBlock, rows.num_slots / larger<int64_t>(rows.num_rows, 1)));
+      width * (5 + smaller(kBlock, rows.num_slots / larger<int64_t>(rows.num_rows, 1))));
 }
 
 /// The base of reducers that look for the first slot with the highest score. NaN is the highest.

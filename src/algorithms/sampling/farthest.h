@@ -139,7 +139,8 @@ void sample_by_tree(Exec& exec, const SampleProblem<T>& problem) {
   constexpr int64_t kFewPicks = 32;
   const TreeOrder order = problem.row_size > kFewPicks ? TreeOrder::curve : TreeOrder::given;
   const auto built =
-      Tree<T>::of(build_tree_memory(exec, problem.points, order), problem.points.size, Metric::l2);
+      Tree<T>::of(build_tree_memory(exec, problem.points, curves_for(exec, problem.points, order)),
+                  problem.points.size, Metric::l2);
   const TreeView<T> tree = built.view;
   const int64_t num_clouds = problem.points.num_clouds;
   const auto distance_memory = exec.template scratch<T>(problem.points.size);

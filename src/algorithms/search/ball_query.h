@@ -25,15 +25,20 @@ struct ScanBudget {
 struct TreeCosts {
   int64_t per_call;
   int64_t per_point;
-  int64_t per_query;
+  int64_t per_query;  ///< With up to three coordinates.
+
+  /// Each further coordinate about doubles the leaves that a ball touches.
+  [[nodiscard]] int64_t query_in(int64_t dim) const {
+    return per_query << clamped<int64_t>(dim - 3, 0, 16);
+  }
 };
 
 template <class T>
 ScanBudget scan_budget(const SearchProblem<T>& problem, const TreeCosts& costs) {
   const int64_t num_queries = problem.queries.size;
-  const int64_t tree =
-      costs.per_query + ((costs.per_call + (costs.per_point * problem.points.size)) / num_queries);
-  if (problem.points.dim > 8 || problem.points.largest_cloud() <= tree) {
+  const int64_t tree = costs.query_in(problem.points.dim) +
+                       ((costs.per_call + (costs.per_point * problem.points.size)) / num_queries);
+  if (problem.points.largest_cloud() <= tree) {
     return {ScanBudget::kUnlimited};
   }
   return {smaller(tree, ScanBudget::kUnlimited - 1)};

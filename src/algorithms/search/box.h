@@ -54,7 +54,7 @@ struct Box {
   [[nodiscard]] NF_INLINE bool matters(const SearchProblem<T>& problem, const Probe<T>& probe,
                                        T distance) const {
     return probe.cutoff.admits(distance, first) &&
-           !(problem.exclude_coincident && problem.points.dim <= 3 && holds_only(probe.site));
+           !(problem.exclude_coincident && holds_only(probe.site));
   }
 };
 

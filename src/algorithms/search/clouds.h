@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "algorithms/index_array.h"
@@ -38,6 +39,11 @@ struct Clouds {
 
   /// Or more: the splits are on the device.
   [[nodiscard]] int32_t largest_cloud() const { return splits == nullptr ? cloud_size : size; }
+
+  /// Of a cloud's number.
+  [[nodiscard]] int cloud_bits() const {
+    return static_cast<int>(std::bit_width<uint64_t>(larger<int64_t>(num_clouds - 1, 0)));
+  }
 
   [[nodiscard]] NF_INLINE const T* row(int64_t index) const { return coordinates + (index * dim); }
 
@@ -78,6 +84,28 @@ Scratch<Site<T>> gather_sites(Exec& exec, const Clouds<T>& clouds, const int32_t
       },
       5);
   return sites;
+}
+
+/// The coordinates in blocks of `kBlock` points, each [D, kBlock], in the given order or else in
+/// their own. A point that is not finite is all NaN, and so is the rest of the last block.
+template <int kBlock, class T, class Exec>
+Scratch<T> transpose_in_blocks(Exec& exec, const Clouds<T>& clouds,
+                               const int32_t* order = nullptr) {
+  const int64_t count = ceil_div(clouds.size, kBlock) * kBlock;
+  auto memory = exec.template scratch<T>(count * clouds.dim);
+  T* blocks = memory.get();
+  exec.for_each(
+      "transpose_in_blocks", count,
+      [=] NF_HD(int64_t i) {
+        const int32_t index = order != nullptr ? order[i] : static_cast<int32_t>(i);
+        const bool finite = i < clouds.size && is_finite(clouds.site(index).x);
+        T* column = blocks + ((i - (i % kBlock)) * clouds.dim) + (i % kBlock);
+        for (int64_t axis = 0; axis < clouds.dim; ++axis) {
+          column[axis * kBlock] = finite ? clouds.row(index)[axis] : kNaN<T>;
+        }
+      },
+      2 * clouds.dim);
+  return memory;
 }
 
 /// Calls `work(T{})` with the type of the coordinates.

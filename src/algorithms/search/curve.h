@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <limits>
 
 #include "algorithms/curves/cells.h"
 #include "algorithms/scratch.h"
@@ -12,6 +13,22 @@
 #include "algorithms/search/metric.h"
 
 namespace nearfield {
+
+/// Where a curve starts, and a power of two that brings the points around it near 1.
+template <class T>
+struct CurveCentre {
+  Site<T> site;
+  T scale;
+
+  /// `spread` may be zero or not finite.
+  NF_INLINE static CurveCentre of(const Site<T>& site, T spread) {
+    constexpr int kFraction = std::numeric_limits<T>::digits - 1;
+    constexpr int kBias = std::numeric_limits<T>::max_exponent - 1;
+    const int exponent = spread > 0 ? static_cast<int>(bits_of(spread) >> kFraction) : kBias;
+    const auto inverse = static_cast<uint64_t>(larger((2 * kBias) - exponent, 1));
+    return {site, from_bits<T>(inverse << kFraction)};
+  }
+};
 
 /// Orders space by cubic shells around a centre, each twice as wide as the last, and by a Hilbert
 /// curve within each. Unlike a curve through the bounding box, outliers take no resolution from it.
@@ -24,10 +41,10 @@ class CurveKeys {
   NF_INLINE explicit CurveKeys(int bits) : bits_(bits) {}
 
   template <class T>
-  NF_INLINE void set(int i, const Site<T>& site, const Site<T>& centre) {
-    const auto x = static_cast<float>(site.x - centre.x);
-    const auto y = static_cast<float>(site.y - centre.y);
-    const auto z = static_cast<float>(site.z - centre.z);
+  NF_INLINE void set(int i, const Site<T>& site, const CurveCentre<T>& centre) {
+    const auto x = static_cast<float>((site.x - centre.site.x) * centre.scale);
+    const auto y = static_cast<float>((site.y - centre.site.y) * centre.scale);
+    const auto z = static_cast<float>((site.z - centre.site.z) * centre.scale);
     const float norm = larger(larger(absolute(x), absolute(y)), absolute(z));
     // Shell s holds the norms below 2^(s - 63). NaN goes into the last.
     shell_[i] = clamped(static_cast<int>(bits_of(norm) >> 23) - 63, 0, 127);
@@ -58,7 +75,7 @@ class CurveKeys {
 
 /// A place amid most of a cloud: on each axis, the median of a few of its finite points.
 template <class T>
-NF_HD Site<T> rough_centre(const Clouds<T>& clouds, Range cloud) {
+NF_HD CurveCentre<T> rough_centre(const Clouds<T>& clouds, Range cloud) {
   constexpr int kWanted = 7;
   constexpr uint32_t kTries = 64;
   std::array<std::array<T, kWanted>, 3> sorted{};
@@ -77,7 +94,47 @@ NF_HD Site<T> rough_centre(const Clouds<T>& clouds, Range cloud) {
     insert(sorted[2], site.z);
     ++count;
   }
-  return {sorted[0][count / 2], sorted[1][count / 2], sorted[2][count / 2], 0};
+  T spread = 0;
+  for (const auto& values : sorted) {
+    spread = larger(values[3 * count / 4] - values[count / 4], spread);
+  }
+  return CurveCentre<T>::of({sorted[0][count / 2], sorted[1][count / 2], sorted[2][count / 2], 0},
+                            spread);
+}
+
+/// A curve through each cloud.
+template <class T>
+struct Curves {
+  const CurveCentre<T>* centres;
+  int bits;
+
+  [[nodiscard]] NF_INLINE uint64_t key(const Site<T>& site, int64_t cloud) const {
+    CurveKeys<1> curve(bits);
+    curve.set(0, site, centres[cloud]);
+    curve.turn();
+    return curve.key(0);
+  }
+};
+
+/// Owns the memory behind Curves.
+template <class T>
+struct CloudCurves {
+  Scratch<CurveCentre<T>> centres;
+  Curves<T> view;
+};
+
+template <class T, class Exec>
+CloudCurves<T> curves_through(Exec& exec, const Clouds<T>& clouds) {
+  const auto centres = exec.template scratch<CurveCentre<T>>(clouds.num_clouds);
+  CurveCentre<T>* centre = centres.get();
+  exec.for_each(
+      "curve_centres", clouds.num_clouds,
+      [=] NF_HD(int64_t cloud) { centre[cloud] = rough_centre(clouds, clouds.range_of(cloud)); },
+      100);
+  // Enough cells to tell the points of a surface apart. More would only add passes to the sort.
+  const int size_bits = std::bit_width<uint32_t>(clouds.largest_cloud());
+  const int most = (64 - CurveKeys<1>::kShellBits - clouds.cloud_bits()) / 3;
+  return {centres, {centre, smaller(larger((size_bits + 3) / 2, 8), most)}};
 }
 
 /// A cluster that is small and far from the centre falls into one cell, in which points have no
@@ -117,12 +174,15 @@ void order_crowded_cells(Exec& exec, const Clouds<T>& clouds, const uint64_t* ke
         CurveKeys<1> curve(bits);
         const Site<T> site = clouds.site(index[at]);
         const Site<T> centre = clouds.site(index[(begin + end) / 2]);
-        curve.set(0, site, centre);
+        const auto away = [&](const Site<T>& other) {
+          return distance_of(Metric::l1, other.x - centre.x, other.y - centre.y,
+                             other.z - centre.z);
+        };
+        const T spread = larger(away(clouds.site(index[begin])), away(clouds.site(index[end - 1])));
+        curve.set(0, site, CurveCentre<T>::of(centre, spread));
         curve.turn();
         finer[at] = (static_cast<uint64_t>(begin) << curve_bits) | curve.key(0);
-        const bool differs =
-            distance_of(Metric::l1, site.x - centre.x, site.y - centre.y, site.z - centre.z) > 0;
-        if (differs) Exec::atomic_max(largest_crowd, end - begin);
+        if (away(site) > 0) Exec::atomic_max(largest_crowd, end - begin);
       },
       3);
   exec.sort_runs(largest_crowd, finer_keys, order, size, position_bits + curve_bits);
@@ -130,21 +190,11 @@ void order_crowded_cells(Exec& exec, const Clouds<T>& clouds, const uint64_t* ke
 
 /// The points cloud by cloud, and along the curve within each. Equal points keep their order.
 template <class T, class Exec>
-Scratch<int32_t> curve_order(Exec& exec, const Clouds<T>& clouds) {
+Scratch<int32_t> curve_order(Exec& exec, const Clouds<T>& clouds, const Curves<T>& curves) {
   constexpr int kCount = Exec::kSerialItems >= 32 ? 32 : 1;
   using Keys = CurveKeys<kCount>;
-  const auto centres = exec.template scratch<Site<T>>(clouds.num_clouds);
-  Site<T>* centre = centres.get();
-  exec.for_each(
-      "curve_centres", clouds.num_clouds,
-      [=] NF_HD(int64_t cloud) { centre[cloud] = rough_centre(clouds, clouds.range_of(cloud)); },
-      100);
-
-  // Enough cells to tell the points of a surface apart. More would only add passes to the sort.
-  const int size_bits = std::bit_width<uint32_t>(clouds.largest_cloud());
-  const int cloud_bits = std::bit_width<uint64_t>(larger<int64_t>(clouds.num_clouds - 1, 0));
-  const int bits =
-      smaller(larger((size_bits + 3) / 2, 8), (64 - Keys::kShellBits - cloud_bits) / 3);
+  const CurveCentre<T>* centre = curves.centres;
+  const int bits = curves.bits;
   const int curve_bits = Keys::kShellBits + (3 * bits);
   auto keys = exec.template scratch<uint64_t>(clouds.size);
   auto order = exec.template scratch<int32_t>(clouds.size);
@@ -169,7 +219,7 @@ Scratch<int32_t> curve_order(Exec& exec, const Clouds<T>& clouds) {
   if (clouds.splits == nullptr) {
     exec.sort_segments(clouds.cloud_size, keys, order, clouds.size, curve_bits);
   } else {
-    exec.sort_by_key(keys, order, clouds.size, curve_bits + cloud_bits);
+    exec.sort_by_key(keys, order, clouds.size, curve_bits + clouds.cloud_bits());
   }
   order_crowded_cells(exec, clouds, keys.get(), order);
   return order;

@@ -48,8 +48,7 @@ template <class T, class TallyOf>
 NF_INLINE void cut_row(Probe<T>& probe, const Rows<T>& rows, TallyOf tally_of) {
   const int64_t found = rows.counts[probe.site.index];
   const int64_t slots = rows.slots(probe.site.index).size();
-  // In index order, a row that the capacity cuts is the start of the row that the cap leaves.
-  const int64_t nearest = rows.sort == Sort::index ? smaller(found, rows.max_neighbors) : slots;
+  const int64_t nearest = rows.nearest(found, slots);
   const auto last_index = static_cast<uint64_t>(probe.cutoff.end);
 
   const Tally within =

@@ -78,10 +78,48 @@ struct GridHash {
   [[nodiscard]] NF_INLINE uint32_t bucket_of(const Site<T>& site, int64_t cloud) const {
     // Points that match nothing are spread out, so that no bucket fills up with them.
     if (!is_finite(site.x)) return scramble(site.index);
-    const uint32_t sum = cell_of(site.x, cells_per_unit) +
-                         (cell_of(site.y, cells_per_unit) * step_y) +
-                         (cell_of(site.z, cells_per_unit) * step_z) + scramble(cloud);
-    return sum & (num_buckets() - 1);
+    return bucket_at({cell_of(site.x, cells_per_unit), cell_of(site.y, cells_per_unit),
+                      cell_of(site.z, cells_per_unit)},
+                     cloud);
+  }
+
+  /// Cells that are up to two apart on each axis never share one.
+  [[nodiscard]] NF_INLINE uint32_t bucket_at(const std::array<uint32_t, 3>& cell,
+                                             int64_t cloud) const {
+    return (cell[0] + (cell[1] * step_y) + (cell[2] * step_z) + scramble(cloud)) &
+           (num_buckets() - 1);
+  }
+
+  /// At most how far a coordinate is from the cell before its own (side 0) or after it (side 2).
+  [[nodiscard]] NF_INLINE T gap_to_cell(T coordinate, int side) const {
+    const T product = coordinate * cells_per_unit;
+    const T margin = (absolute(product) + 8) * std::numeric_limits<T>::epsilon();
+    const T below = product - std::floor(product);
+    // So near a wall, it may belong to the cell on either side.
+    if (side == 1 || !(below > margin && below < 1 - margin)) return 0;
+    return ((side == 0 ? below : 1 - below) - margin) / cells_per_unit;
+  }
+
+  /// At most the distance from a site to the points in one of the 27 cells around it, which are
+  /// counted run by run.
+  [[nodiscard]] NF_INLINE T distance_to_cell(Metric metric, const Site<T>& site, int cell) const {
+    return distance_of(metric, gap_to_cell(site.x, cell % 3), gap_to_cell(site.y, cell / 3 % 3),
+                       gap_to_cell(site.z, cell / 9));
+  }
+
+  /// The same for all of them.
+  [[nodiscard]] NF_INLINE std::array<T, 27> distances_to_cells(Metric metric,
+                                                               const Site<T>& site) const {
+    const auto gaps = [this](T coordinate) {
+      return std::array<T, 3>{gap_to_cell(coordinate, 0), 0, gap_to_cell(coordinate, 2)};
+    };
+    const std::array sides{gaps(site.x), gaps(site.y), gaps(site.z)};
+    std::array<T, 27> distances{};
+    for (int cell = 0; cell < 27; ++cell) {
+      distances[cell] =
+          distance_of(metric, sides[0][cell % 3], sides[1][cell / 3 % 3], sides[2][cell / 9]);
+    }
+    return distances;
   }
 
   /// Where one of the runs around `bucket` starts.
@@ -91,7 +129,6 @@ struct GridHash {
     return (bucket - 1 + (dy * step_y) + (dz * step_z)) & (num_buckets() - 1);
   }
 
- private:
   [[nodiscard]] NF_INLINE uint32_t scramble(int64_t number) const {
     return (static_cast<uint32_t>(number) * 0x9e3779b9U) >> (32 - bits);
   }
@@ -113,6 +150,12 @@ struct GridView {
     return {.begin = starts[first], .end = starts[first + span + 2]};
   }
 
+  /// The bucket of one of the cells of `distance_to_cell`.
+  [[nodiscard]] NF_INLINE Run cell(uint32_t bucket, int cell) const {
+    const uint32_t own = (hash.run_start(bucket, cell / 3) + (cell % 3)) & (hash.num_buckets() - 1);
+    return {.begin = starts[own], .end = starts[own + 1]};
+  }
+
   [[nodiscard]] NF_INLINE const Site<T>& point(uint32_t position) const {
     return points[smaller(position, position - num_points)];
   }
@@ -127,28 +170,26 @@ struct GridView {
   }
 };
 
+/// What is sorted into buckets. `put(position, index)` stores a point at its place.
 template <class T>
-struct BucketedSites {
-  Scratch<Site<T>> sites;
-  Scratch<uint32_t> buckets;
+struct GridPlaces {
+  Clouds<T> clouds;
+  GridHash<T> hash;
+  Site<T>* sites;
+
+  [[nodiscard]] NF_INLINE uint32_t bucket_of(int32_t index) const {
+    return hash.bucket_of(clouds.site(index), clouds.cloud_of(index));
+  }
+
+  NF_INLINE void put(int64_t position, int32_t index) const {
+    sites[position] = clouds.site(index);
+  }
 };
 
-template <class T, class Exec>
-BucketedSites<T> sort_by_bucket(Exec& exec, const Clouds<T>& clouds, const GridHash<T>& hash) {
-  auto buckets = exec.template scratch<uint32_t>(clouds.size);
-  auto order = exec.template scratch<int32_t>(clouds.size);
-  uint32_t* bucket = buckets.get();
-  int32_t* index = order.get();
-  exec.for_each(
-      "grid_buckets", clouds.size,
-      [=] NF_HD(int64_t i) {
-        index[i] = static_cast<int32_t>(i);
-        bucket[i] = hash.bucket_of(clouds.site(index[i]), clouds.cloud_of(index[i]));
-      },
-      10);
-  exec.sort_by_key(buckets, order, clouds.size, hash.bits);
-  return {.sites = gather_sites(exec, clouds, order.get()), .buckets = buckets};
-}
+struct Buckets {
+  Scratch<uint32_t> sorted;  ///< That of each position.
+  Scratch<uint32_t> starts;  ///< May be null, unless they were asked for.
+};
 
 template <class T, class Exec>
 Scratch<uint32_t> bucket_starts(Exec& exec, const uint32_t* buckets, uint32_t size,
@@ -179,35 +220,62 @@ Scratch<uint32_t> bucket_starts(Exec& exec, const uint32_t* buckets, uint32_t si
   return table;
 }
 
-/// Owns the memory behind a GridView.
-template <class T>
-struct Grid {
-  BucketedSites<T> points;
-  BucketedSites<T> queries;
-  Scratch<uint32_t> starts;
-  GridView<T> view;
+/// `Places` is like GridPlaces. Points keep their order within a bucket.
+template <class Exec, class Places>
+Buckets sort_by_bucket(Exec& exec, const Places& places, bool with_starts) {
+  const int32_t size = places.clouds.size;
+  auto buckets = exec.template scratch<uint32_t>(size);
+  auto order = exec.template scratch<int32_t>(size);
+  uint32_t* bucket = buckets.get();
+  int32_t* index = order.get();
+  exec.for_each(
+      "grid_buckets", size,
+      [=] NF_HD(int64_t i) {
+        index[i] = static_cast<int32_t>(i);
+        bucket[i] = places.bucket_of(index[i]);
+      },
+      10);
+  exec.sort_by_key(buckets, order, size, places.hash.bits);
+  const int32_t* sorted = order.get();
+  exec.for_each("place_sites", size, [=] NF_HD(int64_t i) { places.put(i, sorted[i]); }, 5);
+  return {buckets, with_starts ? bucket_starts(exec, buckets.get(), size, places.hash) : nullptr};
+}
 
-  static Grid of(const SearchProblem<T>& problem, const BucketedSites<T>& points,
-                 const BucketedSites<T>& queries, const Scratch<uint32_t>& starts) {
-    return {.points = points,
-            .queries = queries,
-            .starts = starts,
-            .view = {.hash = GridHash<T>::of(problem),
-                     .points = points.sites.get(),
-                     .num_points = static_cast<uint32_t>(problem.points.size),
-                     .starts = starts.get(),
-                     .queries = queries.sites.get(),
-                     .query_buckets = queries.buckets.get()}};
+/// The way to sort that every back end has.
+struct SortByKey {
+  template <class Exec, class Places>
+  Buckets operator()(Exec& exec, const Places& places, bool with_starts) const {
+    return sort_by_bucket(exec, places, with_starts);
   }
 };
 
-template <class T, class Exec>
-Grid<T> build_grid(Exec& exec, const SearchProblem<T>& problem) {
+/// Owns the memory behind a GridView.
+template <class T>
+struct Grid {
+  Scratch<Site<T>> points, queries;
+  Buckets point_buckets, query_buckets;
+  GridView<T> view;
+};
+
+template <class T, class Exec, class Sorter = SortByKey>
+Grid<T> build_grid(Exec& exec, const SearchProblem<T>& problem, Sorter sort = {}) {
   const auto hash = GridHash<T>::of(problem);
-  const auto points = sort_by_bucket(exec, problem.points, hash);
-  const auto queries = problem.self ? points : sort_by_bucket(exec, problem.queries, hash);
-  return Grid<T>::of(problem, points, queries,
-                     bucket_starts(exec, points.buckets.get(), problem.points.size, hash));
+  Grid<T> grid;
+  grid.queries = grid.points = exec.template scratch<Site<T>>(problem.points.size);
+  grid.query_buckets = grid.point_buckets =
+      sort(exec, GridPlaces<T>{problem.points, hash, grid.points.get()}, true);
+  if (!problem.self) {
+    grid.queries = exec.template scratch<Site<T>>(problem.queries.size);
+    grid.query_buckets =
+        sort(exec, GridPlaces<T>{problem.queries, hash, grid.queries.get()}, false);
+  }
+  grid.view = {.hash = hash,
+               .points = grid.points.get(),
+               .num_points = static_cast<uint32_t>(problem.points.size),
+               .starts = grid.point_buckets.starts.get(),
+               .queries = grid.queries.get(),
+               .query_buckets = grid.query_buckets.sorted.get()};
+  return grid;
 }
 
 }  // namespace nearfield

@@ -3,9 +3,9 @@
 #include <cstdint>
 
 #include "algorithms/search/cutoff.h"
-#include "algorithms/search/heap.h"
 #include "algorithms/search/problem.h"
 #include "algorithms/search/row_order.h"
+#include "algorithms/wide/tree.h"
 
 namespace nearfield {
 
@@ -21,11 +21,18 @@ NF_INLINE void for_each_match(const SearchProblem<T>& problem, const View& index
   });
 }
 
+template <class T, class Keep>
+NF_INLINE void for_each_match(const SearchProblem<T>& problem, const WideView<T>& tree,
+                              int64_t /*slot*/, const Probe<T>& probe, Keep keep) {
+  for_each_match_in_order(problem, tree, probe, Sort::none,
+                          [&](const Pair<T>& pair) { keep(pair.distance, pair.index); });
+}
+
 template <class T, class View>
 NF_HD void fill_row(const SearchProblem<T>& problem, const View& index, const Rows<T>& rows,
                     int64_t slot) {
   Probe<T> probe = problem.probe(index.queries[slot]);
-  const auto row = StoredRow<T>::of(problem, rows, probe);
+  const auto row = StoredRow<T>::of(problem, rows, probe, rows.slots(probe.site.index));
   const int64_t size = row.slots.size();
   if (size == 0) return;
   if (size < rows.counts[row.query]) {
@@ -38,13 +45,9 @@ NF_HD void fill_row(const SearchProblem<T>& problem, const View& index, const Ro
   }
   int64_t filled = 0;
   for_each_match(problem, index, slot, probe, [&](T distance, int32_t point) {
-    if (filled < size) row.set(filled++, {distance, point - row.index_base});
+    if (filled < size) row.set(filled++, {distance, point});
   });
-  if (rows.sort != Sort::none) heap_sort(row, size);
-  if (!rows.take_root) return;
-  for (int64_t at = row.slots.begin; at < row.slots.end; ++at) {
-    rows.distances[at] = std::sqrt(rows.distances[at]);
-  }
+  finish_row(row, size);
 }
 
 /// The two passes of a radius search, with one query per work item, over a grid or a tree. Tuned

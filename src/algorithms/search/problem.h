@@ -40,6 +40,14 @@ struct Probe {
   int32_t lowest;    ///< The first index that it keeps.
   int32_t excluded;  ///< An index, or -1.
 
+  /// Of no query. It keeps nothing.
+  NF_INLINE static Probe idle() {
+    return {.site = {0, 0, 0, -1}, .cutoff = {-1, 0, 0}, .begin = 0, .lowest = 0, .excluded = -1};
+  }
+
+  /// Before any cut.
+  [[nodiscard]] NF_INLINE Range cloud() const { return {.begin = begin, .end = cutoff.end}; }
+
   /// All but `SearchProblem::exclude_coincident`.
   [[nodiscard]] NF_INLINE bool keeps(T distance, int32_t index) const {
     return cutoff.admits(distance, index) && index >= lowest && index != excluded;
@@ -72,6 +80,9 @@ struct SearchProblem {
             .half = args.half,
             .strict = args.strict};
   }
+
+  /// Whether a Site holds only some of the coordinates.
+  [[nodiscard]] bool is_wide() const { return points.dim > 3; }
 
   /// Whether the distance alone decides about a pair, as long as no row is cut.
   [[nodiscard]] bool is_plain() const {
@@ -109,6 +120,17 @@ struct SearchProblem {
     return probe.keeps(distance, point.index) && !(exclude_coincident && coincident);
   }
 
+  /// Whether the probe keeps a point at a known distance.
+  [[nodiscard]] NF_INLINE bool keeps(const Probe<T>& probe, T distance, int32_t index) const {
+    if (!probe.keeps(distance, index)) return false;
+    if (!exclude_coincident || distance != 0) return true;
+    // A square may vanish.
+    for (int64_t axis = 0; axis < points.dim; ++axis) {
+      if (points.row(index)[axis] != queries.row(probe.site.index)[axis]) return true;
+    }
+    return false;
+  }
+
   /// The distance of a pair that is known to match.
   [[nodiscard]] NF_INLINE T distance(int64_t query, int64_t point) const {
     const T* p = points.row(point);
@@ -141,6 +163,12 @@ struct Rows {
 
   [[nodiscard]] NF_INLINE int32_t index_base(const Probe<T>& probe) const {
     return local_indices ? probe.begin : 0;
+  }
+
+  /// How many of the nearest pairs decide a row with `size` slots for `found` pairs. In index
+  /// order, a row that the capacity cuts is the start of the row that the cap leaves.
+  [[nodiscard]] NF_INLINE int64_t nearest(int64_t found, int64_t size) const {
+    return sort == Sort::index ? smaller(found, max_neighbors) : size;
   }
 };
 

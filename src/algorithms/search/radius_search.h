@@ -7,6 +7,7 @@
 #include "algorithms/search/problem.h"
 #include "algorithms/search/size_estimate.h"
 #include "algorithms/search/tree.h"
+#include "algorithms/wide/build.h"
 #include "core/backend.h"
 
 namespace nearfield {
@@ -52,10 +53,11 @@ void fit_to_capacity(Exec& exec, const Neighbors& found) {
   });
 }
 
-/// Counts, lays out and fills the rows, with the passes of `Kernels` over a built index.
-template <class Kernels, class T, class View, class Exec>
+/// Counts, lays out and fills the rows, with the passes of `Kernels` over a built index. `pairs` is
+/// like AllPairs.
+template <class Kernels, class T, class View, class Exec, class Pairs>
 Neighbors search_rows(Exec& exec, const RadiusSearchArgs& args, const SearchProblem<T>& problem,
-                      const View& index) {
+                      const View& index, const Pairs& pairs) {
   const Context& ctx = exec.context();
   const RadiusSearchOptions& options = *args.options;
   const int64_t num_rows = problem.queries.size;
@@ -63,8 +65,7 @@ Neighbors search_rows(Exec& exec, const RadiusSearchArgs& args, const SearchProb
     return args.out != nullptr ? Tensor(args.out->*buffer, nullptr)
                                : ctx.empty(std::move(shape), dtype);
   };
-  const bool may_take_long = args.box || refuse_huge_result(exec, args, AllPairs<T>{problem},
-                                                            Kernels::quickly_counted(exec));
+  const bool may_take_long = refuse_huge_result(exec, args, pairs, Kernels::quickly_counted(exec));
   Neighbors found;
   found.counts = result(&NeighborBuffers::counts, {num_rows}, int64);
   Kernels::count(exec, problem, index, found.counts.data<int64_t>());
@@ -105,10 +106,20 @@ Neighbors search_rows(Exec& exec, const RadiusSearchArgs& args, const SearchProb
   return found;
 }
 
+template <class Kernels, class T, class View, class Exec>
+Neighbors search_rows(Exec& exec, const RadiusSearchArgs& args, const SearchProblem<T>& problem,
+                      const View& index) {
+  return search_rows<Kernels>(exec, args, problem, index, AllPairs<T>{problem});
+}
+
 template <class Exec>
 Neighbors portable_radius_search(const Context& ctx, const RadiusSearchArgs& args) {
   Exec exec(ctx);
   const auto search = [&]<class T>(const SearchProblem<T>& problem) {
+    if (problem.is_wide()) {
+      return search_rows<PortableRows>(exec, args, problem,
+                                       build_wide_tree(exec, problem, args.tree).view);
+    }
     if (suits_grid(args)) {
       return search_rows<PortableRows>(exec, args, problem, build_grid(exec, problem).view);
     }

@@ -4,10 +4,10 @@
 
 #include <cstdint>
 
-#include "algorithms/search/heap.h"
 #include "algorithms/search/problem.h"
 #include "algorithms/search/row_order.h"
 #include "algorithms/search/tree.h"
+#include "algorithms/wide/build.h"
 
 namespace nearfield {
 
@@ -53,80 +53,53 @@ struct FixedRows : Rows<T> {
   }
 };
 
-template <class T>
-NF_HD void select_row(const SearchProblem<T>& problem, const TreeView<T>& tree,
-                      const FixedRows<T>& rows, const Site<T>& query) {
+/// Calls `keep(pair)` for the pairs that the probe keeps, which may narrow meanwhile. Those that
+/// are early in `order` tend to come first.
+template <class T, class Keep>
+NF_INLINE void for_each_match_in_order(const SearchProblem<T>& problem, const TreeView<T>& tree,
+                                       const Probe<T>& probe, Sort order, Keep keep) {
+  if (!is_finite(probe.site.x)) return;
+  const auto reaches = [&](const Box<T>& box, Pair<T>& rank) {
+    rank = {box.distance(problem.metric, probe.site), box.first};
+    return box.matters(problem, probe, rank.distance);
+  };
+  tree.for_each_leaf_in_order(probe.cloud(), order, reaches, [&](Range leaf) {
+    for (int64_t at = leaf.begin; at < leaf.end; ++at) {
+      Pair<T> pair{0, tree.points[at].index};
+      if (problem.matches(probe, tree.points[at], pair.distance)) keep(pair);
+    }
+  });
+}
+
+template <class T, class View>
+NF_HD void select_row(const SearchProblem<T>& problem, const View& tree, const FixedRows<T>& rows,
+                      const Site<T>& query) {
   if (rows.is_finished(query.index)) return;
   allow_interruption();
   Probe<T> probe = problem.probe(query);
-  const StoredRow<T> row{.problem = &problem,
-                         .rows = &rows,
-                         .slots = rows.slots(query.index),
-                         .query = query.index,
-                         .index_base = rows.index_base(probe)};
-  int64_t size = 0;
-  const auto reaches = [&](const Box<T>& box, Pair<T>& rank) {
-    rank = {box.distance(problem.metric, query), box.first};
-    return box.matters(problem, probe, rank.distance);
-  };
-  const auto visit = [&](Range leaf) {
-    for (int64_t at = leaf.begin; at < leaf.end; ++at) {
-      Pair<T> pair{0, tree.points[at].index - row.index_base};
-      if (problem.matches(probe, tree.points[at], pair.distance) &&
-          keep_first(row, pair, size, rows.k)) {
-        const Pair<T> last = row.get(0);
-        probe.cutoff.stop_at(rows.sort, last.distance, last.index + row.index_base);
-      }
-    }
-  };
-  if (is_finite(query.x)) {
-    tree.for_each_leaf_in_order({.begin = probe.begin, .end = probe.cutoff.end}, rows.sort, reaches,
-                                visit);
-  }
-  heap_sort(row, size);
-  for (int64_t i = 0; i < size && rows.take_root; ++i) {
-    const Pair<T> pair = row.get(i);
-    rows.write(row.slots.begin + i, pair.distance, pair.index);
-  }
-  rows.pad({.begin = row.slots.begin + size, .end = row.slots.end});
+  HeapRow<T> row(StoredRow<T>::of(problem, rows, probe, rows.slots(query.index)), true);
+  for_each_match_in_order(problem, tree, probe, rows.sort,
+                          [&](const Pair<T>& pair) { row.add(pair, probe); });
+  rows.pad(row.finish());
 }
 
 /// Fills and pads the rows that are not finished, with one query per work item.
-template <class T, class Exec>
-void select_by_tree(Exec& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
-  const Tree<T> built = build_tree(exec, problem, args.tree);
-  const TreeView<T> tree = built.view;
+template <class T, class View, class Exec>
+void select_rows(Exec& exec, const SelectArgs& args, const SearchProblem<T>& problem,
+                 const View& tree) {
   const auto rows = FixedRows<T>::of(args);
   exec.for_each(
       "select_rows", problem.queries.size,
       [=] NF_HD(int64_t slot) { select_row(problem, tree, rows, tree.queries[slot]); }, 3000);
 }
 
-/// Whether testing all pairs in tiles beats a tree, which only sees three coordinates.
-template <class T>
-bool suits_tiles(const SearchProblem<T>& problem) {
-  const Clouds<T>& points = problem.points;
-  return points.dim > 8 || (points.dim > 3 && points.size / points.num_clouds < (1 << 16));
-}
-
-/// The coordinates in blocks of `kBlock` points, each [D, kBlock]. A point that is not finite is
-/// all NaN, and so is the rest of the last block.
-template <int kBlock, class T, class Exec>
-Scratch<T> transpose_in_blocks(Exec& exec, const Clouds<T>& clouds) {
-  const int64_t count = ceil_div(clouds.size, kBlock) * kBlock;
-  auto memory = exec.template scratch<T>(count * clouds.dim);
-  T* blocks = memory.get();
-  exec.for_each(
-      "transpose_in_blocks", count,
-      [=] NF_HD(int64_t i) {
-        const bool finite = i < clouds.size && is_finite(clouds.site(static_cast<int32_t>(i)).x);
-        T* column = blocks + ((i - (i % kBlock)) * clouds.dim) + (i % kBlock);
-        for (int64_t axis = 0; axis < clouds.dim; ++axis) {
-          column[axis * kBlock] = finite ? clouds.row(i)[axis] : kNaN<T>;
-        }
-      },
-      2 * clouds.dim);
-  return memory;
+template <class T, class Exec>
+void select_by_tree(Exec& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
+  if (problem.is_wide()) {
+    select_rows(exec, args, problem, build_wide_tree(exec, problem, args.tree).view);
+  } else {
+    select_rows(exec, args, problem, build_tree(exec, problem, args.tree).view);
+  }
 }
 
 template <class Exec>
@@ -134,6 +107,17 @@ void portable_knn(const Context& ctx, const SelectArgs& args) {
   Exec exec(ctx);
   with_coordinate_type(args.points,
                        [&]<class T>(T) { select_by_tree(exec, args, SearchProblem<T>::of(args)); });
+}
+
+template <class Exec>
+TreeMemory build_index(const Context& ctx, const CloudsArgs& points) {
+  Exec exec(ctx);
+  exec.stop_sharing();
+  return with_coordinate_type(points, [&]<class T>(T) {
+    const auto clouds = Clouds<T>::of(points);
+    return clouds.dim > 3 ? build_wide_memory(exec, clouds)
+                          : build_tree_memory(exec, clouds, curves_through(exec, clouds));
+  });
 }
 
 }  // namespace nearfield

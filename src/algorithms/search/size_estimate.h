@@ -76,7 +76,9 @@ bool refuse_huge_result(Exec& exec, const RadiusSearchArgs& args, const Candidat
   const auto& points = candidates.problem.points;
   const auto images = static_cast<double>(candidates.images);
   const double num_rows = candidates.problem.queries.size;
-  if (options.capacity || num_rows * points.largest_cloud() * images < quickly_counted)
+  const double num_tests = num_rows * points.largest_cloud() * images;
+  if (options.capacity ||
+      num_tests * static_cast<double>(ceil_div(points.dim, 4)) < quickly_counted)
     return false;
 
   // A cap leaves at least this share of any row.
@@ -94,7 +96,7 @@ bool refuse_huge_result(Exec& exec, const RadiusSearchArgs& args, const Candidat
   } catch (const MemoryError& error) {
     throw MemoryError(text("the result has at least ", num_pairs, " pairs: ", error.what()));
   }
-  return share > 0 || points.dim > 3;
+  return share > 0 || points.dim > 3 || images > 27;
 }
 
 }  // namespace nearfield

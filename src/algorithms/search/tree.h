@@ -1,6 +1,6 @@
 #pragma once
 
-// A tree of boxes over points in curve order, for searches with no single radius. It stores no
+// A tree of boxes over points of up to three coordinates in curve order. It stores no
 // links: node n of level l covers the leaves from n * 4^l on. Its even levels alone make a tree
 // with 16 children to a node, whose boxes are one BoxBlock.
 
@@ -159,15 +159,21 @@ struct TreeView : TreeShape {
 enum class TreeOrder : uint8_t { curve, given };
 
 template <class T, class Exec>
-Scratch<Site<T>> tree_sites(Exec& exec, const Clouds<T>& clouds, TreeOrder order) {
-  const auto sorted = order == TreeOrder::curve ? curve_order(exec, clouds) : nullptr;
+CloudCurves<T> curves_for(Exec& exec, const Clouds<T>& clouds, TreeOrder order) {
+  return order == TreeOrder::curve ? curves_through(exec, clouds) : CloudCurves<T>{};
+}
+
+/// Along the curves, or without them in the given order.
+template <class T, class Exec>
+Scratch<Site<T>> tree_sites(Exec& exec, const Clouds<T>& clouds, const CloudCurves<T>& curves) {
+  const auto sorted = curves.centres ? curve_order(exec, clouds, curves.view) : nullptr;
   return gather_sites(exec, clouds, sorted.get(), kLeafSize);
 }
 
 template <class T, class Exec>
-TreeMemory build_tree_memory(Exec& exec, const Clouds<T>& clouds, TreeOrder order) {
+TreeMemory build_tree_memory(Exec& exec, const Clouds<T>& clouds, const CloudCurves<T>& curves) {
   const TreeShape shape = TreeShape::of(clouds.size);
-  const auto sorted = tree_sites(exec, clouds, order);
+  const auto sorted = tree_sites(exec, clouds, curves);
   const auto blocks = exec.template scratch<BoxBlock<T>>(shape.num_blocks);
   const int64_t num_leaves = ceil_div(clouds.size, kLeafSize);
   const Site<T>* sites = sorted.get();
@@ -207,21 +213,13 @@ TreeMemory build_tree_memory(Exec& exec, const Clouds<T>& clouds, TreeOrder orde
   return {.sites = sorted, .boxes = blocks, .bytes = static_cast<int64_t>(bytes)};
 }
 
-template <class Exec>
-TreeMemory build_index(const Context& ctx, const CloudsArgs& points) {
-  Exec exec(ctx);
-  exec.stop_sharing();
-  return with_coordinate_type(points, [&]<class T>(T) {
-    return build_tree_memory(exec, Clouds<T>::of(points), TreeOrder::curve);
-  });
-}
-
 /// Owns the memory behind a TreeView.
 template <class T>
 struct Tree {
   TreeMemory memory;
   Scratch<Site<T>> queries;
   TreeView<T> view;
+  CloudCurves<T> curves{};  ///< If the queries were sorted along those of the points.
 
   /// Without `queries`, the points are their own.
   static Tree of(const TreeMemory& memory, int64_t num_points, Metric metric,
@@ -240,11 +238,18 @@ Tree<T> build_tree(Exec& exec, const SearchProblem<T>& problem, const TreeMemory
                    TreeOrder order = TreeOrder::curve) {
   // So few queries gain nothing from following each other.
   constexpr int32_t kFewQueries = 256;
+  const bool sorts = order == TreeOrder::curve;
+  const bool sorts_queries =
+      sorts && !problem.self && problem.queries.largest_cloud() > kFewQueries;
+  CloudCurves<T> curves{};
+  if (sorts_queries || (sorts && built == nullptr)) curves = curves_through(exec, problem.points);
   const TreeMemory memory =
-      built != nullptr ? *built : build_tree_memory(exec, problem.points, order);
-  if (problem.queries.largest_cloud() <= kFewQueries) order = TreeOrder::given;
-  return Tree<T>::of(memory, problem.points.size, problem.metric,
-                     problem.self ? nullptr : tree_sites(exec, problem.queries, order));
+      built != nullptr ? *built : build_tree_memory(exec, problem.points, curves);
+  if (!sorts_queries) curves = {};
+  Tree<T> tree = Tree<T>::of(memory, problem.points.size, problem.metric,
+                             problem.self ? nullptr : tree_sites(exec, problem.queries, curves));
+  tree.curves = curves;
+  return tree;
 }
 
 }  // namespace nearfield

@@ -3,6 +3,7 @@
 #include "algorithms/features/geometric_features.h"
 #include "algorithms/periodic/search.h"
 #include "algorithms/search/ball_query.h"
+#include "algorithms/search/pairs_within.h"
 #include "algorithms/search/radius_search.h"
 #include "algorithms/search/select.h"
 #include "core/kernels/search.h"
@@ -17,6 +18,7 @@ SearchKernels portable_search_table() {
           .ball_query = ball_query_by<Exec, PortableBalls>,
           .periodic_radius_search = periodic_radius_search<Exec>,
           .periodic_knn = periodic_knn<Exec>,
+          .pairs_within = pairs_within_by<Exec, ListedRows>,
           .geometric_features = portable_geometric_features<Exec>};
 }
 

@@ -12,14 +12,14 @@ namespace nearfield::voxel {
 struct ListProblem {
   IndexArray indices, kernel_index;
   const int64_t* splits;
-  int64_t num_pairs, rows_per_cloud, points_per_cloud;
+  int64_t num_pairs, rows_per_cloud, points_per_cloud, first_row;
   int cells;
 
   /// Calls `visit(cell, source)` for the pairs that name a point and a cell.
   template <class Visit>
   NF_INLINE void for_each_pair(int64_t row, Visit visit) const {
     const Range pairs = split_range(splits, row, num_pairs);
-    const int64_t first_point = row / rows_per_cloud * points_per_cloud;
+    const int64_t first_point = (first_row + row) / rows_per_cloud * points_per_cloud;
     for (int64_t pair = pairs.begin; pair < pairs.end; ++pair) {
       const int64_t index = indices.get(pair);
       const int64_t cell = kernel_index.get(pair);
@@ -61,6 +61,7 @@ bool tabulate_list(const Context& ctx, const CellList& list, const CellTable& ta
                             .num_pairs = list.indices.size(),
                             .rows_per_cloud = list.rows_per_cloud,
                             .points_per_cloud = list.points_per_cloud,
+                            .first_row = list.first_row,
                             .cells = static_cast<int>(list.kernel.num_cells())};
   const SlotOrder order(list.kernel);
   const int64_t num_rows = list.splits.size() - 1;

@@ -32,6 +32,7 @@ struct Tasks {
 class Executor : public ExecutorBase {
  public:
   static constexpr int64_t kSerialItems = 512;
+  static constexpr bool kIsCpu = true;
 
   explicit Executor(const Context& ctx)
       : ExecutorBase(ctx, kScratchBlockBytes), num_threads_(ctx.num_threads()) {}

@@ -6,7 +6,7 @@
 namespace nearfield::cpu {
 
 OpTable portable_kernels() {
-  OpTable ops = portable_ops<Executor>();
+  OpTable ops = portable_ops<Executor>(portable_search_kernels());
   ops.conv = portable_conv_kernels();
   ops.voxel_conv = portable_voxel_conv_kernels();
   ops.segments = portable_segment_kernels();

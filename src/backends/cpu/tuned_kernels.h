@@ -10,17 +10,14 @@
 #include "backends/cpu/indexing/rows.h"
 #include "backends/cpu/kernel_sets.h"
 #include "backends/cpu/sampling/farthest.h"
-#include "backends/cpu/search/radius_search.h"
-#include "backends/cpu/search/select.h"
+#include "backends/cpu/search/entry.h"
 #include "backends/cpu/voxel_conv/entry.h"
 
 namespace nearfield::cpu::NF_ISA {
 
 inline OpTable tuned_kernels() {
   OpTable ops = portable_kernels();
-  ops.radius_search = radius_search;
-  ops.knn = knn;
-  ops.ball_query = ball_query_by<Executor, SimdBalls>;
+  add_search_kernels(ops);
   ops.geometric_features = features_entry;
   ops.farthest_point_sample = farthest_point_sample;
   ops.continuous_conv = continuous_conv;

@@ -6,6 +6,7 @@ add_library(
   nearfield_cuda MODULE
   ${shared_gpu_sources}
   backend.cpp
+  conv/brain_conv.cu
   conv/continuous_conv.cu
   conv/gradients.cu
   conv/kept_cells.cu

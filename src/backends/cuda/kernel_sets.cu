@@ -30,6 +30,7 @@ std::vector<KernelSet> supported_kernel_sets(int device) {
   OpTable& narrow = add("sm_80");
   narrow.continuous_conv = tuned_continuous_conv<false>;
   narrow.conv.filter_gradient = tuned_filter_gradient<false>;
+  narrow.conv.narrow_conv = tuned_narrow_conv<false>;
   narrow.conv.pair_responses = tuned_pair_responses;
   narrow.voxel_conv = tuned_voxel_conv_table(TensorCores::sm_80);
   if (device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device) < kWideChunkBytes)
@@ -37,6 +38,7 @@ std::vector<KernelSet> supported_kernel_sets(int device) {
   OpTable& wide = add("sm_90");
   wide.continuous_conv = tuned_continuous_conv<true>;
   wide.conv.filter_gradient = tuned_filter_gradient<true>;
+  wide.conv.narrow_conv = tuned_narrow_conv<true>;
   wide.conv.conv_with_filter_gradient = tuned_conv_with_filter_gradient;
   if (device_attribute(cudaDevAttrComputeCapabilityMajor, device) == 9) {
     wide.voxel_conv = tuned_voxel_conv_table(TensorCores::sm_90a);

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 
+#include "algorithms/periodic/cell_list.h"
 #include "backends/gpu/together.h"
 #include "backends/gpu/warp.h"
 
@@ -16,11 +17,8 @@ namespace {
 
 constexpr int kSmallGridThreads = 512;
 
-template <class T>
-struct SmallSort {
-  Clouds<T> clouds;
-  GridHash<T> hash;
-  Site<T>* sites;
+template <class Places>
+struct SmallSort : Places {
   uint32_t* buckets;
   uint32_t* starts;
   uint32_t* block_sizes;  ///< How many points lie in the buckets of each block.
@@ -40,16 +38,15 @@ __device__ uint32_t block_offset(uint32_t value, uint32_t extra) {
   return inclusive - value + warp_sum((lane_id() < warp ? other.x : 0) + other.y);
 }
 
-template <class T>
+template <class Places>
 __global__ void __launch_bounds__(kSmallGridThreads)
-    small_sort_kernel(const __grid_constant__ SmallSort<T> job) {
+    small_sort_kernel(const __grid_constant__ SmallSort<Places> job) {
   const auto everyone = cooperative_groups::this_grid();
   const uint32_t own = (blockIdx.x * kSmallGridThreads) + threadIdx.x;
   const auto index = static_cast<int32_t>(own);
   const bool has_point = index < job.clouds.size;
   const bool has_bucket = own < job.hash.num_buckets();
-  const Site<T> site = has_point ? job.clouds.site(index) : Site<T>{};
-  const uint32_t bucket = has_point ? job.hash.bucket_of(site, job.clouds.cloud_of(index)) : 0;
+  const uint32_t bucket = has_point ? job.bucket_of(index) : 0;
   if (has_bucket) job.starts[own] = 0;
   if (own < gridDim.x) job.block_sizes[own] = 0;
   everyone.sync();
@@ -64,7 +61,7 @@ __global__ void __launch_bounds__(kSmallGridThreads)
   const uint32_t start = block_offset(has_bucket ? job.starts[own] : 0,
                                       threadIdx.x < blockIdx.x ? job.block_sizes[threadIdx.x] : 0);
   if (has_bucket) job.starts[own] = start;
-  if (own < GridHash<T>::kWrappedStarts)
+  if (own < job.hash.kWrappedStarts)
     job.starts[job.hash.num_buckets() + own] = job.clouds.size + start;
   everyone.sync();
 
@@ -77,50 +74,35 @@ __global__ void __launch_bounds__(kSmallGridThreads)
 #pragma unroll 8
   for (uint32_t at = peers.begin; at < peers.end; ++at)
     position += job.unordered[at] < index ? 1 : 0;
-  job.sites[position] = site;
+  job.put(position, index);
   job.buckets[position] = bucket;
-}
-
-template <class T>
-unsigned small_grid_blocks(const Clouds<T>& clouds, const GridHash<T>& hash) {
-  return blocks_for(larger<int64_t>(clouds.size, hash.num_buckets()), kSmallGridThreads);
 }
 
 }  // namespace
 
 /// Gives nothing unless all blocks can run at once. That also bounds the quadratic work within a
 /// crowded bucket.
-template <class T>
-std::optional<Grid<T>> build_small_grid(Executor& exec, const SearchProblem<T>& problem) {
-  const auto hash = GridHash<T>::of(problem);
-  const int most = smaller(exec.processors(), kSmallGridThreads);
-  if (small_grid_blocks(problem.queries, hash) > most) return {};
-  bool launched = true;
-  const auto sort = [&](const Clouds<T>& clouds) {
-    const BucketedSites<T> sorted{exec.scratch<Site<T>>(clouds.size),
-                                  exec.scratch<uint32_t>(clouds.size)};
-    const unsigned blocks = small_grid_blocks(clouds, hash);
-    const auto starts = exec.scratch<uint32_t>(hash.num_buckets() + GridHash<T>::kWrappedStarts);
-    const auto block_sizes = exec.scratch<uint32_t>(blocks);
-    const auto unordered = exec.scratch<int32_t>(clouds.size);
-    const SmallSort<T> job{clouds,
-                           hash,
-                           sorted.sites.get(),
-                           sorted.buckets.get(),
-                           starts.get(),
-                           block_sizes.get(),
-                           unordered.get()};
-    launched = launched && exec.launch_together("small_sort", small_sort_kernel<T>,
-                                                {blocks, kSmallGridThreads}, job);
-    return std::pair(sorted, starts);
-  };
-  const auto [points, starts] = sort(problem.points);
-  const auto queries = problem.self ? points : sort(problem.queries).first;
-  if (!launched) return {};
-  return Grid<T>::of(problem, points, queries, starts);
+template <class Places>
+std::optional<Buckets> sort_few_by_bucket(Executor& exec, const Places& places) {
+  const int32_t size = places.clouds.size;
+  const uint32_t num_buckets = places.hash.num_buckets();
+  const unsigned blocks = blocks_for(larger<int64_t>(size, num_buckets), kSmallGridThreads);
+  if (blocks > smaller(exec.processors(), kSmallGridThreads)) return {};
+  const Buckets buckets{exec.scratch<uint32_t>(size),
+                        exec.scratch<uint32_t>(num_buckets + places.hash.kWrappedStarts)};
+  const auto block_sizes = exec.scratch<uint32_t>(blocks);
+  const auto unordered = exec.scratch<int32_t>(size);
+  const SmallSort<Places> job{places, buckets.sorted.get(), buckets.starts.get(), block_sizes.get(),
+                              unordered.get()};
+  if (!exec.launch_together("small_sort", small_sort_kernel<Places>, {blocks, kSmallGridThreads},
+                            job))
+    return {};
+  return buckets;
 }
 
-template std::optional<Grid<float>> build_small_grid(Executor&, const SearchProblem<float>&);
-template std::optional<Grid<double>> build_small_grid(Executor&, const SearchProblem<double>&);
+template std::optional<Buckets> sort_few_by_bucket(Executor&, const GridPlaces<float>&);
+template std::optional<Buckets> sort_few_by_bucket(Executor&, const GridPlaces<double>&);
+template std::optional<Buckets> sort_few_by_bucket(Executor&, const BinPlaces<float>&);
+template std::optional<Buckets> sort_few_by_bucket(Executor&, const BinPlaces<double>&);
 
 }  // namespace nearfield::gpu

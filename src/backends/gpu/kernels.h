@@ -8,6 +8,7 @@ namespace nearfield::gpu {
 
 /// Tuned entries hand it the cases that they do not cover.
 const OpTable& portable_table();
+SearchKernels portable_search_kernels();
 ConvPasses portable_conv_table();
 VoxelConvOps portable_voxel_conv_table();
 SegmentOps segment_table();
@@ -18,6 +19,15 @@ OpTable shared_table();
 Neighbors tuned_radius_search(const Context& ctx, const RadiusSearchArgs& args);
 void tuned_knn(const Context& ctx, const SelectArgs& args);
 void tuned_ball_query(const Context& ctx, const SelectArgs& args);
+Neighbors tuned_periodic_radius_search(const Context& ctx, const RadiusSearchArgs& args);
+void tuned_periodic_knn(const Context& ctx, const SelectArgs& args);
+Neighbors tuned_pairs_within(const Context& ctx, const PairVectorsArgs& pairs,
+                             const RadiusSearchOptions& options);
+
+// What the first three hand points with more than three coordinates to.
+Neighbors wide_radius_search(const Context& ctx, const RadiusSearchArgs& args);
+void wide_select(const Context& ctx, const SelectArgs& args);
+
 void tuned_farthest_point_sample(const Context& ctx, const SampleArgs& args, const TensorView& out);
 void tuned_curve_order(const Context& ctx, const CurveArgs& args, const TensorView& out);
 

@@ -6,7 +6,7 @@ namespace nearfield::gpu {
 
 const OpTable& portable_table() {
   static const OpTable table = [] {
-    OpTable ops = portable_ops<Executor>();
+    OpTable ops = portable_ops<Executor>(portable_search_kernels());
     ops.conv = portable_conv_table();
     ops.voxel_conv = portable_voxel_conv_table();
     ops.segments = segment_table();
@@ -20,6 +20,9 @@ OpTable shared_table() {
   ops.radius_search = tuned_radius_search;
   ops.knn = tuned_knn;
   ops.ball_query = tuned_ball_query;
+  ops.periodic_radius_search = tuned_periodic_radius_search;
+  ops.periodic_knn = tuned_periodic_knn;
+  ops.pairs_within = tuned_pairs_within;
   ops.farthest_point_sample = tuned_farthest_point_sample;
   ops.curve_order = tuned_curve_order;
   ops.nonzero = tuned_nonzero;

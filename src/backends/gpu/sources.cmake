@@ -2,8 +2,13 @@
 set(shared_gpu_sources
     portable.cpp
     segments.cpp
+    search/pairs_within.cpp
+    search/periodic_search.cpp
+    search/periodic_select.cpp
+    search/portable_search.cpp
     search/radius_search.cpp
     search/select.cpp
+    search/wide_search.cpp
     conv/portable_passes.cpp
     curves.cpp
     indexing/nonzero.cpp

@@ -20,8 +20,20 @@ inline constexpr bool kBlocksCanWait = true;
 inline constexpr bool kBlocksCanWait = false;
 #endif
 
-template <class T>
-std::optional<Grid<T>> build_small_grid(Executor& exec, const SearchProblem<T>& problem);
+/// As `sort_by_bucket`, with the starts.
+template <class Places>
+std::optional<Buckets> sort_few_by_bucket(Executor& exec, const Places& places);
+
+/// As SortByKey.
+struct QuickestSort {
+  template <class Places>
+  Buckets operator()(Executor& exec, const Places& places, bool with_starts) const {
+    if constexpr (kBlocksCanWait) {
+      if (const auto sorted = sort_few_by_bucket(exec, places)) return *sorted;
+    }
+    return sort_by_bucket(exec, places, with_starts);
+  }
+};
 
 /// Returns whether it ran.
 template <class T>

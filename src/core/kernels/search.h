@@ -18,6 +18,9 @@ struct SearchKernels {
   Neighbors (*periodic_radius_search)(const Context&, const RadiusSearchArgs&);
   void (*periodic_knn)(const Context&, const SelectArgs&);
 
+  /// Of the options it heeds the radius, which is a number, and those for the form of the result.
+  Neighbors (*pairs_within)(const Context&, const PairVectorsArgs&, const RadiusSearchOptions&);
+
   void (*geometric_features)(const Context&, const FeatureArgs&);
 };
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/backend.h"
+#include "ops/conv/narrow.h"
 #include "ops/conv/packed.h"
 #include "ops/conv/tabulated.h"
 #include "ops/prepare.h"
@@ -60,9 +61,7 @@ std::vector<Slot> wanted_slots(const Checker& check, const ConvCall& call,
 ConvArgs adjoint(const Context& ctx, PackedConv& packed, const Tensor& out_gradient) {
   ConvArgs args = packed.folded(GroupedBy::input);
   args.features = out_gradient;
-  const TensorView swapped = swap_channels(args.filters);
-  args.filters = ctx.empty(swapped.shape(), swapped.dtype());
-  deliver(ctx, swapped, args.filters);
+  args.filters = swapped_copy(ctx, args.filters);
   return args;
 }
 
@@ -151,8 +150,7 @@ ConvGradients backward(const Context& ctx, const ConvCall& call, const TensorVie
   return check.run([&] {
     PackedConv packed(check, call, std::ranges::any_of(slots, &Slot::comes_from_pairs));
     ConvGradients results;
-    ConvGradients sums;
-    std::vector<std::pair<Tensor, Tensor>> conversions;
+    ConvGradients left;
     for (const Slot& slot : slots) {
       const Tensor result = slot.buffer() != nullptr
                                 ? Tensor(*slot.buffer(), nullptr)
@@ -160,20 +158,25 @@ ConvGradients backward(const Context& ctx, const ConvCall& call, const TensorVie
       results.*slot.field = result;
       if (packed.trivial()) {
         ops_for(ctx).conv.zero(ctx, result);
-      } else if (slot.on_table != nullptr &&
-                 slot.on_table(ctx, call, packed, out_gradient, result)) {
-        continue;
-      } else if (result.dtype() == packed.dtype()) {
-        sums.*slot.field = result;
-      } else {
-        conversions.emplace_back(ctx.empty(result.shape(), packed.dtype()), result);
-        sums.*slot.field = conversions.back().first;
+      } else if (slot.on_table == nullptr ||
+                 !slot.on_table(ctx, call, packed, out_gradient, result)) {
+        left.*slot.field = result;
       }
     }
-    if (std::ranges::any_of(slots,
-                            [&](const Slot& slot) { return (sums.*slot.field).has_value(); })) {
-      compute(ctx, packed, prepare(ctx, out_gradient, packed.dtype()), sums);
+    if ((left.features || left.filters) &&
+        narrow_gradients(ctx, call, packed, out_gradient, left.features, left.filters)) {
+      left.features = left.filters = std::nullopt;
     }
+    bool has_sums = false;
+    std::vector<std::pair<Tensor, Tensor>> conversions;
+    for (const Slot& slot : slots) {
+      std::optional<Tensor>& sums = left.*slot.field;
+      has_sums = has_sums || sums;
+      if (!sums || sums->dtype() == packed.dtype()) continue;
+      conversions.emplace_back(ctx.empty(sums->shape(), packed.dtype()), *sums);
+      sums = conversions.back().first;
+    }
+    if (has_sums) compute(ctx, packed, prepare(ctx, out_gradient, packed.dtype()), left);
     for (const auto& [source, target] : conversions) deliver(ctx, source, target);
     return results;
   });

@@ -1,4 +1,5 @@
 #include "core/backend.h"
+#include "ops/conv/narrow.h"
 #include "ops/conv/packed.h"
 #include "ops/conv/tabulated.h"
 
@@ -19,7 +20,8 @@ Tensor convolve(const Context& ctx, const ConvCall& call, const TensorView* give
       ops_for(ctx).conv.zero(ctx, out);
       return out;
     }
-    if (convolve_on_table(ctx, call, packed, out)) return out;
+    if (convolve_on_table(ctx, call, packed, out) || convolve_narrow(ctx, call, packed, out))
+      return out;
     const Tensor sums = packed.dtype() == dtype ? out : ctx.empty(shape, packed.dtype());
     // Kernels can normalise their own rows, but not their inputs.
     ops_for(ctx).continuous_conv(

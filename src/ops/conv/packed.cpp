@@ -144,11 +144,16 @@ const ConvArgs& PackedConv::pairs(GroupedBy list) {
 }
 
 ConvArgs PackedConv::folded(GroupedBy list) {
-  ConvArgs result = args(list);
+  args(list);
+  return folded_pairs(list);
+}
+
+ConvArgs PackedConv::folded_pairs(GroupedBy list) {
+  ConvArgs result = pairs(list);
   if (!result.options->normalize) return result;
   if (!normalized_importance_) {
     const Context& ctx = check_->context();
-    const ConvArgs& centred = args(centres());
+    const ConvArgs& centred = pairs(centres());
     normalized_importance_ = ctx.empty({centred.splits.size() - 1}, dtype());
     ops_for(ctx).conv.normalized_importance(ctx, centred, *normalized_importance_);
   }
@@ -169,6 +174,13 @@ TensorView swap_channels(const TensorView& tensor) {
   std::iter_swap(shape.end() - 1, shape.end() - 2);
   std::iter_swap(strides.end() - 1, strides.end() - 2);
   return {tensor.data(), shape, strides, tensor.dtype(), tensor.device()};
+}
+
+Tensor swapped_copy(const Context& ctx, const TensorView& tensor) {
+  const TensorView swapped = swap_channels(tensor);
+  Tensor result = ctx.empty(swapped.shape(), swapped.dtype());
+  deliver(ctx, swapped, result);
+  return result;
 }
 
 void deliver(const Context& ctx, const TensorView& source, const TensorView& target) {

@@ -42,6 +42,7 @@ class PackedConv {
 
   /// The arguments without `normalize`, whose effect is folded into the importance of the centres.
   ConvArgs folded(GroupedBy list);
+  ConvArgs folded_pairs(GroupedBy list);
 
   /// The slot in the caller's list of each pair, or nothing for the caller's list itself.
   std::optional<Tensor> order(GroupedBy list);
@@ -62,6 +63,9 @@ class PackedConv {
 
 /// A view of `tensor` with its last two axes exchanged.
 TensorView swap_channels(const TensorView& tensor);
+
+/// The same in row-major memory of its own.
+Tensor swapped_copy(const Context& ctx, const TensorView& tensor);
 
 /// Writes `source` to the row-major `target`, which may have any floating-point dtype.
 void deliver(const Context& ctx, const TensorView& source, const TensorView& target);

@@ -1,7 +1,7 @@
 #pragma once
 
-// Sparse convolutions on the kernels of voxel_conv. Each function returns false, and writes
-// nothing, if the call or its list does not allow that.
+// Sparse convolutions on the kernels of voxel_conv. Each function returns false if the call or its
+// list does not allow that. It may have written a part of the result by then.
 
 #include "ops/conv/packed.h"
 

@@ -26,6 +26,12 @@ registry::Members<Call> distance_members() {
           NF_ARG(periodic)};
 }
 
+/// They come last, where stored programs may lack them.
+template <class Call>
+registry::Members<Call> added_members() {
+  return {NF_ARG(periodic_by_cloud, .kind = Kind::flag_rows, .presence = Presence::added)};
+}
+
 template <class Call>
 registry::Members<Call> search_members() {
   return {

@@ -17,8 +17,7 @@ KnnResult search_nearest(const Context& ctx, SearchRequest request, const KnnBuf
   request.radius_name = "max_radius";
   request.radius = options.max_radius;
   if (options.max_radius.index() == 0) request.radius = std::numeric_limits<double>::infinity();
-  request.box = options.box;
-  request.periodic = options.periodic;
+  request.take_box(options);
   const CheckedSearch search(check, std::move(request));
   check.at_least("k", options.k, 1);
   const Shape shape = search.row_shape({options.k});
@@ -114,7 +113,8 @@ void describe_ops() {
       registry::join<Call>({{NF_ARG(points), NF_ARG(queries), NF_ARG(k),
                              NF_ARG(max_radius, .presence = Presence::optional)},
                             distance_members<Call>(),
-                            search_members<Call>()}),
+                            search_members<Call>(),
+                            added_members<Call>()}),
       {"distances?", "indices", "shifts?"}, [](const Context& ctx, const Call& call) {
         KnnResult found = call.search(
             [&](const auto& index, const auto&... sets) { return index.knn(ctx, sets..., call); },

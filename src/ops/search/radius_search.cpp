@@ -32,8 +32,7 @@ Neighbors search_radius(const Context& ctx, SearchRequest request, const Neighbo
   request.take(options);
   request.radius = options.radius;
   request.half = options.half;
-  request.box = options.box;
-  request.periodic = options.periodic;
+  request.take_box(options);
   const CheckedSearch search(check, std::move(request));
   if (options.max_neighbors) check.at_least("max_neighbors", *options.max_neighbors, 0);
   if (options.capacity) check.at_least("capacity", *options.capacity, 0);
@@ -86,7 +85,8 @@ void describe_ops() {
                                                       {"distance", Sort::distance}}),
                              NF_ARG(capacity), NF_ARG(half), NF_ARG(strict)},
                             distance_members<Call>(),
-                            search_members<Call>()}),
+                            search_members<Call>(),
+                            added_members<Call>()}),
       {"distances?", "indices", "shifts?", "splits", "counts", "overflow"},
       [](const Context& ctx, const Call& call) {
         Neighbors found = call.search(

@@ -30,6 +30,11 @@ uint32_t periodic_axes(const std::vector<bool>& flags, int64_t dim) {
   return axes;
 }
 
+/// For an argument that may stay on the CPU.
+Context home_of(const Checker& check, const TensorView& tensor) {
+  return tensor.device() == Device::cpu() ? Context::cpu() : check.context();
+}
+
 /// Lengths below this power of two have a finite distance in `dtype`, with `spare_bits` to spare.
 int finite_exponent(DType dtype, Metric metric, int spare_bits = 0) {
   const int bits = dtype == float64 ? std::numeric_limits<double>::max_exponent
@@ -91,7 +96,16 @@ void CheckedSearch::check_radius() {
   }
 }
 
-void CheckedSearch::check_periodic_axes() const {
+void CheckedSearch::check_periodic_axes() {
+  if (const TensorView* flags = tensor_in(request_.periodic_by_cloud)) {
+    if (!request_.box) check_->fail("periodic axes need a box, got none");
+    const Context home = home_of(*check_, *flags);
+    const Checker at_home(check_->op(), home);
+    at_home.shape("periodic", *flags, {dims_.num_clouds(), dims_.dim});
+    if (flags->dtype() != boolean) {
+      check_->fail<TypeError>("periodic must be bool, got ", flags->dtype());
+    }
+  }
   const int64_t count = std::ssize(request_.periodic);
   if (count > 1 && count != dim()) {
     check_->fail("periodic must be one flag or one for each of ", dim(), " axes, got ", count);
@@ -130,7 +144,8 @@ OutputChecks CheckedSearch::output_checks() const {
            {request_.radius_name, tensor_in(request_.radius)},
            {"point_splits", tensor_in(request_.point_splits)},
            {"query_splits", tensor_in(request_.query_splits)},
-           {"box", tensor_in(request_.box)}}};
+           {"box", tensor_in(request_.box)},
+           {"periodic", tensor_in(request_.periodic_by_cloud)}}};
 }
 
 void CheckedSearch::pack(SearchArgs& args) const {
@@ -157,6 +172,9 @@ void CheckedSearch::pack(SearchArgs& args) const {
     args.box = {.vectors = pack_box(ctx, *request_.box, distance_dtype()),
                 .periodic_axes = periodic_axes(request_.periodic, dim()),
                 .checked_by = request_.check ? check_->op() : nullptr};
+    if (const TensorView* flags = tensor_in(request_.periodic_by_cloud)) {
+      args.box->periodic_by_cloud = pack_box(ctx, *flags, boolean);
+    }
   }
   args.metric = request_.metric;
   args.exclude_self = request_.exclude_self;
@@ -171,7 +189,7 @@ void CheckedSearch::pack(SearchArgs& args) const {
 }
 
 void check_box(const Checker& check, const TensorView& box, BatchDims& dims) {
-  const Context home = box.device() == Device::cpu() ? Context::cpu() : check.context();
+  const Context home = home_of(check, box);
   const Checker at_home(check.op(), home);
   at_home.floating("box", box);
   if (box.ndim() <= 1) {

@@ -36,7 +36,7 @@ struct SearchRequest {
   const char* queries_name = "queries";
   const char* radius_name = "radius";
   std::variant<std::monostate, double, TensorView> radius{};
-  std::optional<TensorView> point_splits{}, query_splits{}, box{};
+  std::optional<TensorView> point_splits{}, query_splits{}, box{}, periodic_by_cloud{};
   std::vector<bool> periodic{};
   DType index_dtype = int64;
   Metric metric = Metric::l2;
@@ -55,6 +55,14 @@ struct SearchRequest {
     exclude_self = options.exclude_self;
     exclude_coincident = options.exclude_coincident;
     check = options.check;
+  }
+
+  /// Takes those of a search that may have a box.
+  template <class Options>
+  void take_box(const Options& options) {
+    box = options.box;
+    periodic = options.periodic;
+    periodic_by_cloud = options.periodic_by_cloud;
   }
 };
 
@@ -80,7 +88,7 @@ class CheckedSearch {
  private:
   void check_options() const;
   void check_radius();
-  void check_periodic_axes() const;
+  void check_periodic_axes();
   void check_distances_are_finite(const SearchArgs& args) const;
 
   const Checker* check_;

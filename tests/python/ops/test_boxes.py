@@ -59,6 +59,37 @@ def test_nms_equals_the_greedy_choice(any_device, rng, count, columns, threshold
     assert_equal(any_device.get(nf.nms(*arrays, threshold, capacity=20)), padded)
 
 
+@pytest.mark.parametrize("capacity", [0, 511, 900])
+def test_nms_stops_at_its_capacity(any_device, rng, capacity):
+    boxes, scores = random_boxes(rng, 1700, spread=70), rng.random(1700)
+    boxes[::97, 2] *= 30
+    boxes[5::131, 0] = np.nan
+    expected = reference.nms(nf.box_iou(boxes, boxes), scores, 0.1)[:capacity]
+    found = nf.nms(any_device.put(boxes), any_device.put(scores), 0.1, capacity=capacity)
+    assert_equal(any_device.get(found), expected)
+
+
+def test_below_zero_every_box_suppresses_every_other(any_device, rng):
+    boxes, scores = random_boxes(rng, 600, spread=900), np.arange(600.0)
+    assert any_device.get(nf.nms(any_device.put(boxes), any_device.put(scores), -1)).tolist() == [
+        599
+    ]
+
+
+def test_many_boxes_spread_over_a_scene(any_device, rng):
+    points = rng.random((2, 3000, 3)) * [30, 30, 3]
+    boxes = random_boxes(rng, 300, 7, spread=[30, 30, 2], dtype=np.float64).reshape(2, 150, 7)
+    boxes[:, 3, :2], boxes[:, 70, 3:5], points[:, 9] = 1e30, 25, np.nan
+    arrays = any_device.put(points), any_device.put(boxes)
+    found = map(any_device.get, (*nf.points_in_boxes(*arrays, 9), nf.containing_box(*arrays)))
+    for cloud, own, indices, counts, lowest in zip(points, boxes, *found, strict=True):
+        assert_equal(np.c_[indices, counts], np.c_[reference.points_in_boxes(cloud, own, 9)])
+        expected = np.full(3000, -1)
+        for number in reversed(range(150)):
+            expected[reference.contents(cloud, own[number])[0]] = number
+        assert_equal(lowest, expected)
+
+
 @pytest.mark.parametrize("size", [0, 64, 300])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_points_in_boxes_and_their_features(any_device, rng, size, dtype):

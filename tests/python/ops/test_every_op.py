@@ -31,7 +31,8 @@ def searches(points, splits, **_):
     nearest = nf.knn(points, points, k=3)
     balls = nf.ball_query(points, points, radius=0.2, nsample=4)
     vectors = nf.pair_vectors(points, points, nearest)
-    return [found.indices, found.splits, nearest.indices, nearest.distances, balls, vectors]
+    near = nf.pairs_within(points, points, found, radius=0.1).indices
+    return [found.indices, found.splits, nearest.indices, nearest.distances, balls, vectors, near]
 
 
 def sampling(points, **_):

@@ -14,7 +14,7 @@ template <class T>
 void sample_by_lists(Executor& exec, const SampleProblem<T>& problem, TreeOrder order,
                      int64_t largest, const Tasks& tasks) {
   using List = ClaimList<T>;
-  const auto sites = tree_sites(exec, problem.points, order);
+  const auto sites = tree_sites(exec, problem.points, curves_for(exec, problem.points, order));
   const int64_t num_leaves = List::num_leaves(largest);
   const int64_t num_groups = List::num_groups(largest);
   const auto leaves = exec.scratch<typename List::Leaf>(num_leaves * tasks.num_workers);
@@ -33,7 +33,8 @@ template <class T>
 void sample_by_trees(Executor& exec, const SampleProblem<T>& problem, TreeOrder order,
                      int64_t largest, const Tasks& tasks) {
   const auto tree =
-      Tree<T>::of(build_tree_memory(exec, problem.points, order), problem.points.size, Metric::l2);
+      Tree<T>::of(build_tree_memory(exec, problem.points, curves_for(exec, problem.points, order)),
+                  problem.points.size, Metric::l2);
   const int64_t share = SimdClaimTree<T>::num_blocks(largest);
   const auto memory = exec.scratch<typename SimdClaimTree<T>::Block>(share * tasks.num_workers);
   tasks.run([&](int64_t begin, int64_t end, int worker) {

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
-#include <numeric>
 #include <type_traits>
 
 #include "algorithms/search/problem.h"
@@ -136,13 +136,50 @@ struct GroupFiller {
 
   /// For a row to be cut or sorted whose candidates take several blocks.
   void fill_alone(int64_t slot, const Probe<T>& probe) const {
-    if (rows.slots(probe.site.index).size() == 0) return;
+    const int64_t size = rows.slots(probe.site.index).size();
+    if (size == 0) return;
+    if constexpr (std::is_same_v<View, GridView<T>>) {
+      const int64_t count = rows.counts[probe.site.index];
+      const int64_t nearest = rows.nearest(count, size);
+      if (4 * nearest < count) return write_whole_row(probe, find_nearest(slot, probe, nearest));
+    }
     int64_t found = 0;
     gather(problem, index, Group<T>{.first_slot = slot, .size = 1, .probes = &probe}, block,
            [&](const Candidates<T>& candidates, bool /*complete*/) {
              found = smaller(found + match(candidates, probe, pairs.from(found)), longest_row);
            });
     write_whole_row(probe, found);
+  }
+
+  /// Goes through the cells around a query from the nearest, until the rest lie beyond the `wanted`
+  /// nearest pairs. Returns how many pairs it leaves, which include those.
+  int64_t find_nearest(int64_t slot, Probe<T> probe, int64_t wanted) const {
+    uint32_t left = 0;
+    for (int cell = 3 * index.hash.first_run; cell < 3 * index.hash.end_run; ++cell)
+      left |= 1U << cell;
+    const auto distances = index.hash.distances_to_cells(problem.metric, probe.site);
+    int64_t found = 0;
+    const auto consume = [&](const Candidates<T>& candidates, bool /*complete*/) {
+      found += match(candidates, probe, pairs.from(found));
+      if (found < 2 * wanted) return;
+      PairSorter<T, Sort::distance>(pairs, spare).sort({.end = found}, wanted);
+      found = wanted;
+      probe.cutoff.limit = pairs.distance[wanted - 1];
+    };
+    while (left != 0) {
+      int best = std::countr_zero(left);
+      for (uint32_t others = left; others != 0; others &= others - 1) {
+        const int other = std::countr_zero(others);
+        if (distances[other] < distances[best]) best = other;
+      }
+      if (distances[best] > probe.cutoff.limit) break;
+      left ^= 1U << best;
+      const Run run = index.cell(index.query_buckets[slot], best);
+      Gatherer<T, decltype(consume)> gatherer(index.points, problem.points.size, block, consume);
+      gatherer(run.begin, run.end);
+      gatherer.finish();
+    }
+    return found;
   }
 };
 
@@ -171,9 +208,9 @@ struct SimdRows {
   static void fill(Executor& exec, const SearchProblem<T>& problem, const View& index,
                    const Rows<T>& rows) {
     const bool arranges = rows.may_cut || rows.sort != Sort::none;
-    const int64_t longest_row = arranges ? longest(rows, problem.queries.size) : 0;
-    const GroupLoop<T> loop(exec, problem, longest_row);
-    const int64_t stride = ((ceil_div(longest_row, kLanes<T>) + 2) * kLanes<T>)+loop.block_room();
+    const int64_t longest = arranges ? longest_row(rows, problem.queries.size) : 0;
+    const GroupLoop<T> loop(exec, problem, longest);
+    const int64_t stride = ((ceil_div(longest, kLanes<T>) + 2) * kLanes<T>)+loop.block_room();
     const int64_t share = stride * (arranges ? 2 : 1);
     const auto distances = exec.scratch<T>(share * loop.num_workers());
     const auto indices = exec.scratch<LaneInt<T>>(share * loop.num_workers());
@@ -189,15 +226,9 @@ struct SimdRows {
                                         .block = block,
                                         .pairs = pairs,
                                         .spare = pairs.from(share - stride),
-                                        .longest_row = longest_row};
+                                        .longest_row = longest};
       filler.fill(group);
     });
-  }
-
- private:
-  template <class T>
-  static int64_t longest(const Rows<T>& rows, int64_t num_rows) {
-    return std::reduce(rows.counts, rows.counts + num_rows, int64_t{0}, std::ranges::max);
   }
 };
 

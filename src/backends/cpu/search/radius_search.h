@@ -2,9 +2,9 @@
 
 #include "algorithms/search/radius_search.h"
 #include "backends/cpu/executor.h"
-#include "backends/cpu/kernel_sets.h"
 #include "backends/cpu/search/all_pairs.h"
 #include "backends/cpu/search/passes.h"
+#include "backends/cpu/search/wide_rows.h"
 
 namespace nearfield::cpu::NF_ISA {
 
@@ -12,6 +12,10 @@ template <class T>
 Neighbors radius_search_of(const Context& ctx, const RadiusSearchArgs& args) {
   Executor exec(ctx);
   const auto problem = SearchProblem<T>::of(args);
+  if (problem.is_wide()) {
+    return search_rows<WideRows>(exec, args, problem,
+                                 build_wide_tree(exec, problem, args.tree).view);
+  }
   // Putting a site into an index takes about as long as testing a dozen vectors of pairs.
   if (args.tree == nullptr && has_few_pairs(problem, 12 * kLanes<T>)) {
     const auto points = gather_sites(exec, problem.points);
@@ -26,7 +30,6 @@ Neighbors radius_search_of(const Context& ctx, const RadiusSearchArgs& args) {
 
 inline Neighbors radius_search(const Context& ctx, const RadiusSearchArgs& args) {
   const Tensor& points = args.points.points;
-  if (points.shape(-1) > 3) return portable_kernels().radius_search(ctx, args);
   return points.dtype() == float32 ? radius_search_of<float>(ctx, args)
                                    : radius_search_of<double>(ctx, args);
 }

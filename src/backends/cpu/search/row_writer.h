@@ -2,9 +2,11 @@
 
 // From the matches of a query to its row of the result.
 
+#include <algorithm>
 #include <cstdint>
+#include <numeric>
 
-#include "algorithms/search/problem.h"
+#include "algorithms/search/select.h"
 #include "backends/cpu/search/candidates.h"
 #include "backends/cpu/search/sort_pairs.h"
 
@@ -30,6 +32,20 @@ NF_INLINE void write_indices(Out* to, const Index* from, int64_t size, int32_t b
   }
 }
 
+/// With their roots taken, if the result has distances. It reads up to a vector past them.
+template <class T>
+NF_INLINE void write_distances(const Rows<T>& rows, Range slots, const T* distances) {
+  if (rows.distances == nullptr) return;
+  const int64_t size = slots.size();
+  T* to = rows.distances + slots.begin;
+  const bool take_root = rows.take_root;
+  for (int64_t at = 0; at < size; at += kLanes<T>) {
+    Vec<T> distance = load(distances + at);
+    if (take_root) distance = square_root(distance);
+    store_first(to + at, distance, static_cast<int>(smaller<int64_t>(size - at, kLanes<T>)));
+  }
+}
+
 /// Writes the first pairs to `slots` of the result. It reads up to two vectors past them.
 template <class T>
 NF_INLINE void write_pairs(const Rows<T>& rows, Range slots, PairArrays<T> pairs, int32_t base) {
@@ -39,14 +55,7 @@ NF_INLINE void write_pairs(const Rows<T>& rows, Range slots, PairArrays<T> pairs
   } else {
     write_indices(static_cast<int32_t*>(rows.indices.data) + slots.begin, pairs.index, size, base);
   }
-  if (rows.distances == nullptr) return;
-  T* to = rows.distances + slots.begin;
-  const bool take_root = rows.take_root;
-  for (int64_t at = 0; at < size; at += kLanes<T>) {
-    Vec<T> distance = load(pairs.distance + at);
-    if (take_root) distance = square_root(distance);
-    store_first(to + at, distance, static_cast<int>(smaller<int64_t>(size - at, kLanes<T>)));
-  }
+  write_distances(rows, slots, pairs.distance);
 }
 
 /// Brings the `kept` pairs that stay in a row of `found` to its front, in the order asked for. A
@@ -74,6 +83,21 @@ NF_INLINE void prefetch_row(const Rows<T>& rows, int32_t query) {
            slots.size() * index_bytes, kEnoughForHardware);
   if (rows.distances == nullptr) return;
   prefetch(rows.distances + slots.begin, slots.size() * sizeof(T), kEnoughForHardware);
+}
+
+template <class T>
+NF_INLINE void prefetch_fixed_row(const FixedRows<T>& rows, int32_t query) {
+  constexpr int64_t kEnough = 4 * kCacheLine;
+  const int64_t index_bytes = rows.k * (rows.indices.wide ? 8 : 4);
+  prefetch(static_cast<const char*>(rows.indices.data) + (query * index_bytes), index_bytes,
+           kEnough);
+  if (rows.distances != nullptr)
+    prefetch(rows.distances + (query * rows.k), rows.k * sizeof(T), kEnough);
+}
+
+template <class T>
+int64_t longest_row(const Rows<T>& rows, int64_t num_rows) {
+  return std::reduce(rows.counts, rows.counts + num_rows, int64_t{0}, std::ranges::max);
 }
 
 }  // namespace nearfield::cpu::NF_ISA

@@ -4,25 +4,23 @@
 
 #include "algorithms/search/ball_query.h"
 #include "backends/cpu/executor.h"
-#include "backends/cpu/kernel_sets.h"
 #include "backends/cpu/search/sieve.h"
 #include "backends/cpu/search/tiles.h"
 #include "backends/cpu/search/tree_select.h"
+#include "backends/cpu/search/wide_rows.h"
 
 namespace nearfield::cpu::NF_ISA {
 
+template <class T>
+void simd_select(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
+  problem.is_wide() ? select_in_wide_tree(exec, args, problem)
+                    : simd_select_by_tree(exec, args, problem);
+}
+
 inline void knn(const Context& ctx, const SelectArgs& args) {
   Executor exec(ctx);
-  with_coordinate_type(args.points, [&]<class T>(T) {
-    const auto problem = SearchProblem<T>::of(args);
-    if (problem.points.dim <= 3) {
-      simd_select_by_tree(exec, args, problem);
-    } else if (suits_tiles(problem)) {
-      select_by_tiles(exec, args, problem);
-    } else {
-      portable_kernels().knn(ctx, args);
-    }
-  });
+  with_coordinate_type(args.points,
+                       [&]<class T>(T) { simd_select(exec, args, SearchProblem<T>::of(args)); });
 }
 
 struct SimdBalls {
@@ -44,8 +42,7 @@ struct SimdBalls {
   static void select(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
     const int64_t* scanned = data_or_null<int64_t>(args.counts);
     if (std::count(scanned, scanned + problem.queries.size, FixedRows<T>::kUnfinished) == 0) return;
-    problem.points.dim <= 3 ? simd_select_by_tree(exec, args, problem)
-                            : portable_kernels().knn(exec.context(), args);
+    simd_select(exec, args, problem);
   }
 };
 

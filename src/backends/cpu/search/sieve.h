@@ -34,7 +34,7 @@ class Sieve {
         blocks_(exec.scratch<Block>(ceil_div(problem.points.size, kBlockSize))) {
     const Clouds<T>& points = problem.points;
     for (int64_t cloud = 0; cloud < points.num_clouds; ++cloud) {
-      origins_.get()[cloud] = rough_centre(points, points.range_of(cloud));
+      origins_.get()[cloud] = rough_centre(points, points.range_of(cloud)).site;
     }
     exec.for_blocks(ceil_div(points.size, kBlockSize), 8, [&](int64_t begin, int64_t end, int) {
       for (int64_t block = begin; block < end; ++block) fill(block);

@@ -1,16 +1,16 @@
 #pragma once
 
-// Brute force in any dimension, over points that are transposed in blocks: kNN with many
-// coordinates, and the scan of a ball query.
+// Distances in any dimension to points that are transposed in blocks, and the scan of a ball query.
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
-#include <numeric>
+#include <type_traits>
 
 #include "algorithms/search/ball_query.h"
-#include "backends/cpu/search/selector.h"
+#include "backends/cpu/executor.h"
+#include "backends/cpu/simd/simd.h"
 
 NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
@@ -73,76 +73,6 @@ LaneMask without_coincident(const SearchProblem<T>& problem, const Probe<T>& pro
       lanes ^= 1U << lane;
   }
   return lanes;
-}
-
-inline constexpr int kTileQueries = kVectorRegisters / 4;
-
-template <class T>
-using KnnTile = DistanceTile<T, kTileQueries, 2>;
-
-/// The rows of up to `kTileQueries` queries that follow each other.
-template <class T, Metric kMetric>
-void select_in_tiles(const SearchProblem<T>& problem, const T* blocks, Range group,
-                     std::array<Selector<T>, kTileQueries>& selectors) {
-  using Index = LaneInt<T>;
-  std::array<Probe<T>, kTileQueries> probes;
-  std::array<const T*, kTileQueries> queries;
-  for (int q = 0; q < kTileQueries; ++q) {
-    const auto query = static_cast<int32_t>(smaller(group.begin + q, group.end - 1));
-    probes[q] = problem.probe(problem.queries.site(query));
-    if (!is_finite(probes[q].site.x)) probes[q].cutoff.limit = -1;
-    queries[q] = problem.queries.row(query);
-    selectors[q].start(probes[q].cutoff, true);
-  }
-  std::array<Index, kLanes<T>> lanes;
-  std::iota(lanes.begin(), lanes.end(), 0);
-
-  constexpr int kBlock = KnnTile<T>::kBlock;
-  const int64_t dim = problem.points.dim;
-  for (int64_t first = int64_t{probes.front().begin} / kBlock * kBlock;
-       first < probes.back().cutoff.end; first += kBlock) {
-    KnnTile<T> tile;
-    tile.template compute<kMetric>(blocks + (first * dim), queries, dim);
-    const auto distances = tile.distances;
-    for (int q = 0; q < kTileQueries; ++q) {
-      Selector<T>& selector = selectors[q];
-      for (int v = 0; v < 2; ++v) {
-        const Vec<Index> index = load(lanes.data()) + static_cast<Index>(first + (v * kLanes<T>));
-        const Vec<Index> outside = (index - probes[q].begin) | (probes[q].cutoff.end - 1 - index);
-        LaneMask kept =
-            at_most(distances[q][v], broadcast(selector.cutoff().limit)) & ~mask_of(outside);
-        if (problem.exclude_coincident)
-          kept = without_coincident(problem, probes[q], index[0], kept);
-        selector.add(distances[q][v], index, kept);
-      }
-      if (selector.is_full()) selector.cut();
-    }
-  }
-  for (int q = 0; q < group.size(); ++q) {
-    selectors[q].cut();
-    selectors[q].write(probes[q]);
-  }
-}
-
-template <class T>
-void select_by_tiles(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
-  const auto blocks = transpose_in_blocks<KnnTile<T>::kBlock>(exec, problem.points);
-  const auto rows = FixedRows<T>::of(args);
-  const Tasks tasks = exec.plan(problem.queries.size, int64_t{4} * kTileQueries);
-  const typename Selector<T>::Buffers buffers(exec, problem, rows,
-                                              tasks.num_workers * kTileQueries);
-  tasks.run([&](int64_t begin, int64_t end, int worker) {
-    std::array<Selector<T>, kTileQueries> selectors;
-    for (int q = 0; q < kTileQueries; ++q)
-      selectors[q] = buffers.get(rows, (worker * kTileQueries) + q);
-    for (; begin < end; begin += kTileQueries) {
-      allow_interruption();
-      const Range group{.begin = begin, .end = smaller(begin + kTileQueries, end)};
-      with_metric(problem.metric, [&](auto metric) {
-        select_in_tiles<T, metric()>(problem, blocks.get(), group, selectors);
-      });
-    }
-  });
 }
 
 template <class T>

@@ -211,17 +211,6 @@ class TreeSelector {
   bool has_result_ = false;
 };
 
-/// Rows lie in the caller's order, which may be random.
-template <class T>
-NF_INLINE void prefetch_fixed_row(const FixedRows<T>& rows, int32_t query) {
-  constexpr int64_t kEnough = 4 * kCacheLine;
-  const int64_t index_bytes = rows.k * (rows.indices.wide ? 8 : 4);
-  prefetch(static_cast<const char*>(rows.indices.data) + (query * index_bytes), index_bytes,
-           kEnough);
-  if (rows.distances != nullptr)
-    prefetch(rows.distances + (query * rows.k), rows.k * sizeof(T), kEnough);
-}
-
 template <class T, bool kPlain>
 void select_slots(const SearchProblem<T>& problem, const TreeView<T>& tree,
                   const FixedRows<T>& rows, const Selector<T>& selector, Range slots) {

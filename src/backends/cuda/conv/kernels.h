@@ -21,6 +21,9 @@ bool tuned_conv_with_filter_gradient(const Context& ctx, const ConvArgs& args,
                                      const TensorView& out, const TensorView& out_gradient,
                                      const TensorView& filter_gradient);
 
+template <bool kWideChunks>
+void tuned_narrow_conv(const Context& ctx, const ConvArgs& args, const NarrowConvResults& results);
+
 void tuned_pair_responses(const Context& ctx, const ConvArgs& args, const TensorView& out_gradient,
                           const TensorView& out);
 

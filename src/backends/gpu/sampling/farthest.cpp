@@ -26,7 +26,7 @@ bool sample_small(Executor& exec, const SampleProblem<T>& problem, int64_t large
 
 template <class T>
 void sample_in_rounds(Executor& exec, const SampleProblem<T>& problem, int64_t largest) {
-  const auto sites = tree_sites(exec, problem.points, TreeOrder::curve);
+  const auto sites = tree_sites(exec, problem.points, curves_through(exec, problem.points));
   const int64_t num_chunks =
       RoundMemory<T>::first_chunk(problem.points.size, problem.points.num_clouds);
   const auto distances = exec.scratch<LaneDistances<T>>(num_chunks * kWarpSize);

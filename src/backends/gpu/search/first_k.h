@@ -8,57 +8,9 @@
 #include <type_traits>
 
 #include "algorithms/search/select.h"
-#include "backends/gpu/warp.h"
+#include "backends/gpu/search/pair_keys.h"
 
 namespace nearfield::gpu {
-
-/// A pair as a number that sorts like it. `none` comes after all pairs, and has the index -1.
-template <class T, Sort kOrder, bool kAsDouble>
-struct PairKey {
-  using Bits = std::conditional_t<kOrder == Sort::index, uint32_t, uint64_t>;
-  /// Doubles without a sign sort like their bits, and compare in one instruction instead of two.
-  using Type = std::conditional_t<kAsDouble, double, Bits>;
-
-  NF_DEVICE static Type of(T distance, int32_t index) {
-    return bits_as<Type>(
-        static_cast<Bits>((bits_of(distance) << 32) | static_cast<uint32_t>(index)));
-  }
-
-  NF_DEVICE static Type none() { return kLargest<Type>; }
-  NF_DEVICE static Type choose(bool first, Type a, Type b) { return first ? a : b; }
-
-  NF_DEVICE static Pair<T> pair(Type key) {
-    const uint64_t bits = bits_as<Bits>(key);
-    return {from_bits<T>(bits >> 32), static_cast<int32_t>(bits)};
-  }
-};
-
-template <>
-struct PairKey<double, Sort::distance, false> {
-  struct alignas(16) Type {
-    uint64_t distance;
-    uint32_t index;
-
-    NF_DEVICE bool operator<(const Type& other) const {
-      return is_below(distance, index, other.distance, other.index);
-    }
-  };
-
-  NF_DEVICE static Type of(double distance, int32_t index) {
-    return {bits_of(distance), static_cast<uint32_t>(index)};
-  }
-
-  NF_DEVICE static Type none() { return {kLargest<uint64_t>, kLargest<uint32_t>}; }
-
-  /// Member by member, or the compiler would choose between addresses.
-  NF_DEVICE static Type choose(bool first, Type a, Type b) {
-    return {first ? a.distance : b.distance, first ? a.index : b.index};
-  }
-
-  NF_DEVICE static Pair<double> pair(const Type& key) {
-    return {from_bits<double>(key.distance), static_cast<int32_t>(key.index)};
-  }
-};
 
 /// The columns of the rows that one pass fills.
 struct Columns {
@@ -66,12 +18,31 @@ struct Columns {
   int32_t count;
 };
 
-/// `kSlots` is a power of two, from 8 and from the number of columns on. `kLater` is for the passes
-/// after the first.
-template <class T, Sort kOrder, int kSlots, bool kLater, bool kAsDouble = false>
+/// More would cost more in occupancy than they save in passes.
+inline constexpr int kMostSlots = 32;
+
+/// Calls `launch(slots, later, columns)` for each pass, with `kSlots` to `kMost` slots.
+template <int kSlots, int kMost = kMostSlots, class Launch>
+void in_passes(int64_t k, Launch launch) {
+  if constexpr (kSlots < kMost) {
+    if (k > kSlots) return in_passes<kSlots == 1 ? 8 : 2 * kSlots, kMost>(k, launch);
+  }
+  constexpr std::integral_constant<int, kSlots> kCount;
+  for (int32_t first = 0; first < k; first += kSlots) {
+    const Columns columns{first, static_cast<int32_t>(smaller<int64_t>(k - first, kSlots))};
+    if (first == 0) {
+      launch(kCount, std::false_type{}, columns);
+    } else if constexpr (kSlots == kMost) {
+      launch(kCount, std::true_type{}, columns);
+    }
+  }
+}
+
+/// `Keys` is one of pair_keys.h. `kSlots` is a power of two, from 8 and from the number of columns
+/// on. `kLater` is for the passes after the first.
+template <class Keys, int kSlots, bool kLater>
 class FirstK {
-  using Keys = PairKey<T, kOrder, kAsDouble>;
-  using Key = typename Keys::Type;
+  using Key = Keys::Key;
   static constexpr int kStride = kWarpSize + 1;
 
  public:
@@ -82,36 +53,41 @@ class FirstK {
     Key queues[2 * kBatch * kStride];
   };
 
-  /// Makes the probe keep nothing if its row has ended already.
-  NF_DEVICE FirstK(Shared& shared, const SearchProblem<T>& problem, const FixedRows<T>& rows,
-                   Columns columns, Probe<T>& probe)
+  /// `taken` is the last key of the earlier passes. No key with the index `excluded` is kept.
+  NF_DEVICE FirstK(Shared& shared, Columns columns, Key taken, int32_t excluded)
       : queue_(shared.queues + lane_id()),
+        taken_(taken),
         first_column_(kLater ? columns.first : 0),
-        spare_(kSlots - columns.count) {
-    if (kLater && probe.cutoff.limit >= 0) {
-      const int64_t last = rows.indices.get((probe.site.index * rows.k) + first_column_ - 1);
-      const auto index = static_cast<int32_t>(last + rows.index_base(probe));
-      if (last < 0) probe.cutoff.limit = -1;
-      if (last >= 0) taken_ = Keys::of(problem.distance(probe.site.index, index), index);
-    }
+        spare_(kSlots - columns.count),
+        excluded_(excluded) {
     // Filling the spare slots with the lowest key leaves the k-th pair in the last register.
 #pragma unroll
-    for (int i = 0; i < kSlots; ++i) kept_[i] = i < spare_ ? Key{} : Keys::none();
+    for (int i = 0; i < kSlots; ++i) kept_[i] = Keys::choose(i < spare_, Key{}, Keys::none());
   }
 
-  NF_DEVICE void offer(bool hit, T distance, int32_t index) {
-    if (!hit || (kLater && !(taken_ < Keys::of(distance, index)))) return;
-    queue_[queued_] = Keys::of(distance, index);
+  NF_DEVICE void offer(bool hit, Key key) {
+    if (!hit || (kLater && !(taken_ < key))) return;
+    queue_[queued_] = key;
     queued_ += kStride;
   }
 
-  /// Merges until there is room for a batch, or with `all` until nothing waits. Tightens the probe.
-  NF_DEVICE void settle(Probe<T>& probe, bool all) {
-    while (warp_any(queued_ > (all ? 0 : kBatch * kStride))) merge(probe);
+  /// Merges until there is room for a batch, or with `all` until nothing waits. Returns whether it
+  /// had to.
+  template <class T>
+  NF_DEVICE bool settle(Cutoff<T>& cutoff, bool all) {
+    bool merged = false;
+    for (; warp_any(queued_ > (all ? 0 : kBatch * kStride)); merged = true) {
+      merge();
+      const Pair<T> last = Keys::pair(kept_[kSlots - 1]);
+      if (last.index >= 0) cutoff.stop_at(Keys::kOrder, last.distance, last.index);
+    }
+    return merged;
   }
 
-  /// After settling all. Lanes without a query pass -1.
-  NF_DEVICE void write(const FixedRows<T>& rows, int32_t query, int32_t index_base) const {
+  /// After settling all. Calls `put(lane, column, key)` in all lanes at once, so that neighbouring
+  /// ones have the same row. A negative column is none.
+  template <class Put>
+  NF_DEVICE void write(Put put) const {
     constexpr int kPiece = kSlots < 2 * kBatch ? kSlots : 2 * kBatch;
     const Key* all_queues = queue_ - lane_id();
 #pragma unroll
@@ -124,13 +100,7 @@ class FirstK {
       const int column = first + slot - spare_;
 #pragma unroll 2
       for (int lane = lane_id() / kPiece; lane < kWarpSize; lane += kWarpSize / kPiece) {
-        const int32_t row = shuffle(query, lane);
-        const int32_t base = shuffle(index_base, lane);
-        if (row < 0 || column < 0) continue;
-        const Pair<T> pair = Keys::pair(all_queues[(slot * kStride) + lane]);
-        const bool used = pair.index >= 0;
-        rows.write((row * rows.k) + first_column_ + column, used ? pair.distance : kInfinity<T>,
-                   used ? pair.index - base : -1);
+        put(lane, column < 0 ? -1 : first_column_ + column, all_queues[(slot * kStride) + lane]);
       }
     }
   }
@@ -143,13 +113,13 @@ class FirstK {
     low = first;
   }
 
-  NF_DEVICE void merge(Probe<T>& probe) {
+  NF_DEVICE void merge() {
     Key batch[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       const int at = queued_ - ((i + 1) * kStride);
       batch[i] = at >= 0 ? queue_[at] : Keys::none();
-      if (Keys::pair(batch[i]).index == probe.excluded) batch[i] = Keys::none();
+      if (Keys::pair(batch[i]).index == excluded_) batch[i] = Keys::none();
     }
     queued_ = larger(queued_ - (kBatch * kStride), 0);
 
@@ -169,16 +139,76 @@ class FirstK {
         if ((i & gap) == 0) order(kept_[i], kept_[i + gap]);
       }
     }
-    const Pair<T> last = Keys::pair(kept_[kSlots - 1]);
-    if (last.index >= 0) probe.cutoff.stop_at(kOrder, last.distance, last.index);
   }
 
   Key kept_[kSlots];
   Key* queue_;
   int queued_ = 0;  // times `kStride`
-  Key taken_{};     // the last of the earlier passes
+  Key taken_;
   int first_column_;
   int spare_;
+  int32_t excluded_;
 };
+
+/// The nearest pair alone needs no queue.
+template <class Keys>
+class FirstK<Keys, 1, false> {
+  using Key = Keys::Key;
+
+ public:
+  static constexpr int kBatch = 16;
+  struct Shared {};
+
+  NF_DEVICE FirstK(Shared& /*shared*/, Columns /*columns*/, Key /*taken*/, int32_t excluded)
+      : excluded_(excluded) {}
+
+  NF_DEVICE void offer(bool hit, Key key) {
+    best_ = Keys::choose(hit && key < best_ && Keys::pair(key).index != excluded_, key, best_);
+  }
+
+  template <class T>
+  NF_DEVICE bool settle(Cutoff<T>& cutoff, bool /*all*/) {
+    const Pair<T> best = Keys::pair(best_);
+    if (best.index >= 0) cutoff.stop_at(Keys::kOrder, best.distance, best.index);
+    return true;
+  }
+
+  template <class Put>
+  NF_DEVICE void write(Put put) const {
+    put(lane_id(), 0, best_);
+  }
+
+ private:
+  Key best_ = Keys::none();
+  int32_t excluded_;
+};
+
+/// For a search without a box: the last key of the earlier passes. Makes the probe keep nothing if
+/// its row has ended already.
+template <class Keys, bool kLater, class T>
+NF_DEVICE typename Keys::Key last_taken(const SearchProblem<T>& problem, const FixedRows<T>& rows,
+                                        Columns columns, Probe<T>& probe) {
+  if (!kLater || probe.cutoff.limit < 0) return {};
+  const int64_t last = rows.indices.get((probe.site.index * rows.k) + columns.first - 1);
+  const auto index = static_cast<int32_t>(last + rows.index_base(probe));
+  if (last >= 0) return Keys::of(problem.distance(probe.site.index, index), index);
+  probe.cutoff.limit = -1;
+  return {};
+}
+
+/// Likewise writes the lists. Lanes without a query pass -1.
+template <class Keys, class Lists, class T>
+NF_DEVICE void write_lists(const Lists& lists, const FixedRows<T>& rows, int32_t query,
+                           int32_t index_base) {
+  lists.write([&](int lane, int column, const typename Keys::Key& key) {
+    const int32_t row = shuffle(query, lane);
+    const int32_t base = shuffle(index_base, lane);
+    if (row < 0 || column < 0) return;
+    const Pair<T> pair = Keys::pair(key);
+    const bool used = pair.index >= 0;
+    rows.write((row * rows.k) + column, used ? pair.distance : kInfinity<T>,
+               used ? pair.index - base : -1);
+  });
+}
 
 }  // namespace nearfield::gpu

@@ -59,4 +59,36 @@ NF_DEVICE void visit_candidates(const SearchProblem<T>& /*problem*/, const GridV
   }
 }
 
+/// The points of one bucket.
+template <class T>
+struct BucketCandidates {
+  const Site<T>* points;
+  uint32_t count;
+
+  [[nodiscard]] NF_DEVICE uint32_t size() const { return count; }
+
+  [[nodiscard]] NF_DEVICE Site<T> operator[](uint32_t at) const {
+    return at < count ? points[at] : Site<T>{kNaN<T>, kNaN<T>, kNaN<T>, 0};
+  }
+};
+
+/// See long_rows.h. It goes cell by cell, and ends at the first that lies beyond the probe's limit.
+template <class T, class Visit>
+NF_DEVICE void visit_nearest_first(const SearchProblem<T>& problem, const GridView<T>& grid,
+                                   int64_t slot, const Probe<T>& probe, Visit visit) {
+  const int cell = lane_id();
+  const bool is_cell = cell >= 3 * grid.hash.first_run && cell < 3 * grid.hash.end_run;
+  const Run run = is_cell ? grid.cell(grid.query_buckets[slot], cell) : Run{0, 0};
+  const T distance = grid.hash.distance_to_cell(problem.metric, probe.site, cell);
+  for (bool left = run.end > run.begin;;) {
+    left = left && distance <= probe.cutoff.limit;
+    const T least = warp_min(left ? distance : kInfinity<T>);
+    const int next = lowest_bit(ballot(left && distance == least));
+    if (next < 0) return;
+    left = left && cell != next;
+    visit(BucketCandidates<T>{grid.points + shuffle(run.begin, next),
+                              shuffle(run.end - run.begin, next)});
+  }
+}
+
 }  // namespace nearfield::gpu

@@ -20,15 +20,17 @@ class PacketWalk {
   };
 
   /// A lane without a query has a negative limit. It begins with `num_seeds` leaves around the two
-  /// from `home` on, which is where the queries lie if they are the points.
+  /// from `home` on. With `skips_coincident`, it leaves out boxes that hold only the query's place.
   NF_DEVICE PacketWalk(const SearchProblem<T>& problem, const TreeView<T>& tree, Shared& shared,
-                       Sort order, const Probe<T>& probe, int32_t home, int num_seeds)
+                       Sort order, const Probe<T>& probe, int32_t home, int num_seeds,
+                       bool skips_coincident)
       : problem_(problem),
         tree_(tree),
         ranks_(&shared.ranks[0][lane_id()]),
         order_(order),
         home_(home),
         num_seeds_(num_seeds),
+        skips_coincident_(skips_coincident),
         level_(tree.wide_top() + 2) {
     if (probe.cutoff.limit >= 0 && probe.begin < probe.cutoff.end) {
       queries_ = Box<T>::of(probe.site);
@@ -74,10 +76,11 @@ class PacketWalk {
       const auto child = static_cast<int>(best % 16);
       const int32_t node = (16 * block_) + child;
       const Box<T> box = tree_.block(level_, block_).get(child);
-      if (tree_.metric == Metric::l2 && !problem_.exclude_coincident) {
+      if (tree_.metric == Metric::l2 && !skips_coincident_) {
         wanted = probe.cutoff.admits(box.distance(Metric::l2, probe.site), box.first);
       } else {
-        wanted = box.matters(problem_, probe, box.distance(tree_.metric, probe.site));
+        wanted = probe.cutoff.admits(box.distance(tree_.metric, probe.site), box.first) &&
+                 !(skips_coincident_ && box.holds_only(probe.site));
       }
       if (problem_.points.num_clouds > 1) wanted = wanted && covers(level_, node, first_, last_);
       if (!warp_any(wanted)) continue;
@@ -134,6 +137,7 @@ class PacketWalk {
   int num_seeds_;
   int seeds_done_ = 0;
   bool begun_ = false;
+  bool skips_coincident_;
   int level_;
   int32_t block_ = 0;
 };

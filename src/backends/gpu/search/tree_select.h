@@ -6,7 +6,9 @@
 
 #include "backends/gpu/search/first_k.h"
 #include "backends/gpu/search/packet_walk.h"
-#include "backends/gpu/search/sort_rows.h"
+#include "backends/gpu/search/packets.h"
+#include "backends/gpu/search/query_blocks.h"
+#include "backends/gpu/search/sort_hits.h"
 
 namespace nearfield::gpu {
 
@@ -16,8 +18,7 @@ inline constexpr int kSelectWarps = 2;
 template <class T>
 NF_DEVICE Probe<T> probe_at(const SearchProblem<T>& problem, const TreeView<T>& tree,
                             const FixedRows<T>& rows, int64_t slot, bool present) {
-  Probe<T> probe{
-      .site = {0, 0, 0, -1}, .cutoff = {-1, 0, 0}, .begin = 0, .lowest = 0, .excluded = -1};
+  Probe<T> probe = Probe<T>::idle();
   if (present && !rows.is_finished(tree.queries[slot].index))
     probe = problem.probe(tree.queries[slot]);
   if (!is_finite(probe.site.x)) probe.cutoff.limit = -1;
@@ -28,27 +29,26 @@ template <class T, Sort kOrder, int kSlots, bool kLater, bool kAsDouble>
 NF_DEVICE void select_packets_kernel(
     Block<kSelectWarps * kWarpSize, kAsDouble && kSlots == 16 ? 14 : 0> block,
     const SearchProblem<T>& problem, const TreeView<T>& tree, const FixedRows<T>& rows,
-    Columns columns, int queries_per_warp) {
-  using Lists = FirstK<T, kOrder, kSlots, kLater, kAsDouble>;
+    Columns columns, const Packets<T>& packets) {
+  using Keys = PairKeys<T, kOrder, kAsDouble>;
+  using Lists = FirstK<Keys, kSlots, kLater>;
   NF_SHARED(all_queues, typename Lists::Shared[kSelectWarps]);
   NF_SHARED(all_ranks, typename PacketWalk<T>::Shared[kSelectWarps]);
   NF_SHARED(all_leaves, Site<T>[kSelectWarps][kLeafSize]);
   const int warp = warp_id();
   const int lane = lane_id();
-  const int64_t first_slot = (int64_t{block.x} * kSelectWarps + warp) * queries_per_warp;
-  Probe<T> probe = probe_at(problem, tree, rows, first_slot + lane,
-                            lane < queries_per_warp && first_slot + lane < problem.queries.size);
+  const int64_t packet = (int64_t{block.x} * kSelectWarps) + warp;
+  const int64_t slot = (packet * packets.size) + lane;
+  Probe<T> probe =
+      probe_at(problem, tree, rows, slot, lane < packets.size && slot < problem.queries.size);
   if (!warp_any(probe.site.index >= 0)) return;
 
-  Lists lists(all_queues[warp], problem, rows, columns, probe);
-  const int num_seeds = problem.self && kOrder == Sort::distance
-                            ? 2 + (2 * larger((columns.first + kSlots) / 16, 1))
-                            : 0;
-  PacketWalk<T> walk(problem, tree, all_ranks[warp], kOrder, probe,
-                     static_cast<int32_t>(first_slot / kLeafSize), num_seeds);
+  Lists lists(all_queues[warp], columns, last_taken<Keys, kLater>(problem, rows, columns, probe),
+              probe.excluded);
+  PacketWalk<T> walk(problem, tree, all_ranks[warp], kOrder, probe, packets.home(packet),
+                     packets.num_seeds(columns.first + kSlots), problem.exclude_coincident);
   Site<T>* points = all_leaves[warp];
-  const bool plain =
-      problem.metric == Metric::l2 && !problem.exclude_coincident && problem.points.dim <= 3;
+  const bool plain = problem.metric == Metric::l2 && !problem.exclude_coincident;
 
   for (int32_t leaf = 0; leaf >= 0;) {
     bool wanted = false;
@@ -69,21 +69,21 @@ NF_DEVICE void select_packets_kernel(
                                          point.z - probe.site.z);
           lists.offer(
               distance <= limit && (kOrder == Sort::distance || point.index < probe.cutoff.end),
-              distance, point.index);
+              Keys::of(distance, point.index));
         }
       } else if (wanted) {
 #pragma unroll 1
         for (int i = 0; i < Lists::kBatch; ++i) {
           T distance;
           const bool hit = problem.matches(probe, points[first + i], distance);
-          lists.offer(hit, distance, points[first + i].index);
+          lists.offer(hit, Keys::of(distance, points[first + i].index));
         }
       }
       sync_warp();
-      lists.settle(probe, first > 0 && (leaf < 0 || walk.ends_seeds()));
+      lists.settle(probe.cutoff, first > 0 && (leaf < 0 || walk.ends_seeds()));
     }
   }
-  lists.write(rows, probe.site.index, rows.index_base(probe));
+  write_lists<Keys>(lists, rows, probe.site.index, rows.index_base(probe));
 }
 
 /// The pairs that a warp's buffer holds for rows of `k`.
@@ -95,14 +95,14 @@ NF_INLINE int64_t long_row_room(int64_t k) { return (2 * k) + kLeafSize; }
 template <class T>
 NF_DEVICE void select_long_rows_kernel(Block<kWarpSize> block, const SearchProblem<T>& problem,
                                        const TreeView<T>& tree, const FixedRows<T>& rows,
-                                       int64_t first_slot, int64_t k, Pair<T>* buffers) {
+                                       int64_t first_slot, int64_t k, Packed<Pair<T>>* buffers) {
   NF_SHARED(ranks, typename PacketWalk<T>::Shared);
-  Pair<T>* pairs =
-      buffers != nullptr ? buffers + (block.x * long_row_room(k)) : dynamic_shared<Pair<T>>();
+  Packed<Pair<T>>* pairs = buffers != nullptr ? buffers + (block.x * long_row_room(k))
+                                              : dynamic_shared<Packed<Pair<T>>>();
   const int lane = lane_id();
   Probe<T> probe = probe_at(problem, tree, rows, first_slot + block.x, true);
   if (probe.site.index < 0) return;
-  PacketWalk<T> walk(problem, tree, ranks, rows.sort, probe, 0, 0);
+  PacketWalk<T> walk(problem, tree, ranks, rows.sort, probe, 0, 0, problem.exclude_coincident);
   int64_t size = 0;
   int64_t full_at = k;
   for (int32_t leaf = 0; leaf >= 0;) {
@@ -116,17 +116,18 @@ NF_DEVICE void select_long_rows_kernel(Block<kWarpSize> block, const SearchProbl
       hit = problem.matches(probe, point, pair.distance);
     }
     const unsigned lanes = ballot(hit);
-    if (hit) pairs[size + count_ones(lanes & lower_lanes())] = pair;
+    if (hit) pairs[size + count_ones(lanes & lower_lanes())] = {pair};
     size += count_ones(lanes);
     if (leaf >= 0 && size < full_at) continue;
     sync_warp();
-    bitonic_sort<kWarpSize>(SharedRow<T>{pairs}, static_cast<uint32_t>(size), rows.sort);
+    bitonic_sort<kWarpSize>(SharedRow<Pair<T>>{pairs}, static_cast<uint32_t>(size), rows.sort);
     size = smaller(size, k);
     full_at = larger((2 * k) - kLeafSize, k + 1);
     if (size == k) probe.cutoff.stop_at(rows.sort, pairs[k - 1].distance, pairs[k - 1].index);
   }
   for (int64_t i = lane; i < rows.k; i += kWarpSize) {
-    const Pair<T> pair = i < size ? pairs[i] : Pair<T>{kInfinity<T>, rows.index_base(probe) - 1};
+    const Pair<T> pair =
+        i < size ? Pair<T>{pairs[i]} : Pair<T>{kInfinity<T>, rows.index_base(probe) - 1};
     rows.write((probe.site.index * rows.k) + i, pair.distance, pair.index - rows.index_base(probe));
   }
 }

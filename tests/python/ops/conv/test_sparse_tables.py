@@ -45,6 +45,33 @@ def test_results_and_gradients_equal_the_formula(device, rng, repeats, op, size,
     conv_cases.assert_all_close(conv_cases.evaluate(device, op, inputs | options), expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_a_large_kernel_with_few_pairs_is_taken_in_pieces(device, rng, dtype):
+    rows, cells = 2600, 15**3
+    picks = rng.permuted(np.tile(np.arange(cells), (3, 1)), axis=1)[:, :rows] // 3 * 3
+    inputs = {
+        "features": rng.standard_normal((2 * rows, 2)).astype(dtype),
+        "filters": rng.standard_normal((15, 15, 15, 2, 3)).astype(dtype),
+        "indices": rng.permutation(3 * rows) % (2 * rows),
+        "splits": np.arange(rows + 1) * 3,
+        "kernel_index": (picks.T + np.arange(3)).ravel(),
+    }
+    gradient = np.float64(conv_cases.out_gradient_for(inputs))
+    features = np.float64(inputs["features"])[inputs["indices"]]
+    filters = np.float64(inputs["filters"]).reshape(cells, 2, 3)[inputs["kernel_index"]]
+    of_pairs = np.repeat(gradient, 3, axis=0)
+    expected = {
+        "out": np.einsum("pi,pio->po", features, filters).reshape(rows, 3, 3).sum(1),
+        "features": np.zeros((2 * rows, 2)),
+        "filters": np.zeros((15, 15, 15, 2, 3)),
+    }
+    np.add.at(expected["features"], inputs["indices"], np.einsum("po,pio->pi", of_pairs, filters))
+    outer = features[:, :, None] * of_pairs[:, None]
+    np.add.at(expected["filters"].reshape(cells, 2, 3), inputs["kernel_index"], outer)
+    found = conv_cases.evaluate(device, "sparse_conv", inputs)
+    conv_cases.assert_all_close(found, expected, 2**-10 if dtype == np.float16 else 1e-5)
+
+
 @pytest.mark.parametrize("filters_dtype", [np.float16, np.float32])
 def test_float16_features_take_filters_of_either_width(device, rng, filters_dtype):
     inputs = inputs_of(rng, None, np.float16)

@@ -56,6 +56,19 @@ def test_any_mix_of_options_on_a_deep_tree(device, seed):
         check_some_rows(device, rng, points.reshape(-1, points.shape[-1]), options["k"])
 
 
+@pytest.mark.parametrize("k", [1, 5, 16, 40])
+@pytest.mark.parametrize("kind", SKEWED)
+def test_many_separate_queries(device, rng, kind, k):
+    points, queries = skewed(rng, kind, 9000), 1.5 * skewed(rng, "uniform", 20_000)
+    splits = {"point_splits": [0, 0, 5003, 9000], "query_splits": [0, 10, 9000, 20_000]}
+    found = nf.knn(device.put(points), device.put(queries), k=k, **splits)
+    rows = np.r_[0, 10, rng.integers(10, 9000, 19), 9000, rng.integers(9000, 20_000, 19)]
+    splits["query_splits"] = [0, 1, 21, 41]
+    indices, distances = search_reference.knn(points, queries[rows], k=k, **splits)
+    assert_equal(device.get(found.indices)[rows], indices)
+    assert_equal(device.get(found.distances)[rows], distances)
+
+
 @pytest.mark.parametrize("dim", [3, 10])
 @pytest.mark.parametrize("k", [33, 64, 100, 300])
 def test_long_rows_among_ties(device, rng, k, dim):

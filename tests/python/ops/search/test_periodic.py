@@ -4,26 +4,12 @@ import numpy as np
 import pytest
 import reference
 import search_reference
-from checks import assert_equal
+from checks import assert_equal, image_rows
 from clouds import METRICS, cloud, picker
 from hypothesis import given
 from hypothesis import strategies as st
 
 import nearfield as nf
-
-
-def pairs_of(device, found):
-    """Each row's (distance, index, *shift)."""
-    indices, distances, shifts = map(device.get, (found.indices, found.distances, found.shifts))
-    shifts = shifts.reshape(indices.size, shifts.shape[-1])
-    pairs = list(
-        zip(distances.ravel().tolist(), indices.ravel().tolist(), *shifts.T.tolist(), strict=True)
-    )
-    if isinstance(found, nf.Neighbors):
-        splits = device.get(found.splits)
-    else:
-        splits = range(0, indices.size + 1, indices.shape[-1])
-    return [[p for p in pairs[begin:end] if p[1] >= 0] for begin, end in itertools.pairwise(splits)]
 
 
 def random_case(rng):
@@ -56,7 +42,7 @@ def test_radius_search_equals_trying_every_image(device, seed):
         *arrays, box=device.put(box), squared=True, max_neighbors=cap, sort=sort, **options
     )
     order = (lambda pair: pair[1:]) if sort == "index" else None
-    assert pairs_of(device, found) == [sorted(row[:cap], key=order) for row in rows]
+    assert image_rows(device, found) == [sorted(row[:cap], key=order) for row in rows]
     assert device.get(found.counts).tolist() == [len(row) for row in rows]
 
     vectors = device.get(nf.pair_vectors(*arrays, found, box=box))
@@ -72,7 +58,7 @@ def test_knn_equals_trying_every_image(device, seed):
         points, queries, box, radius=radius or 5.0, cells=8 if len(box) < 3 else 5, **options
     )
     arrays = device.put(points), device.put(queries)
-    found = pairs_of(
+    found = image_rows(
         device, nf.knn(*arrays, k=k, max_radius=radius, box=box, squared=True, **options)
     )
     # Beyond this, the reference has not tried every image.
@@ -85,10 +71,10 @@ def test_knn_equals_trying_every_image(device, seed):
 def test_one_point_has_32_images(device):
     point = device.put(np.float32([[0.3, 0.5, 0.9]]))
     found = nf.radius_search(point, radius=2.1, box=[1, 1, 1], exclude_self=True, sort="distance")
-    (row,) = pairs_of(device, found)
+    (row,) = image_rows(device, found)
     assert len(row) == 32
     assert row[:2] == [(1, 0, -1, 0, 0), (1, 0, 0, -1, 0)]
-    assert pairs_of(device, nf.knn(point, k=32, box=[1, 1, 1], exclude_self=True)) == [row]
+    assert image_rows(device, nf.knn(point, k=32, box=[1, 1, 1], exclude_self=True)) == [row]
     assert nf.radius_search(point, radius=2.1, box=[1, 1, 1], half=True).indices.shape == (17,)
 
 
@@ -117,14 +103,14 @@ def test_each_cloud_has_its_own_box(device, rng, dense):
         for b in range(2)
         for row in search_reference.images(points[b], None, boxes[b], radius=0.7, cells=3)
     ]
-    assert pairs_of(device, found) == expected
+    assert image_rows(device, found) == expected
     vectors = device.get(nf.pair_vectors(given, None, found, box=boxes))
     assert_equal(reference.distances_to(0, vectors, "l2"), device.get(found.distances))
 
 
 def test_points_far_outside_the_box(device):
     points = device.put(np.float32([[0.25], [5000.5], [-70_000]]))
-    rows = pairs_of(device, nf.knn(points, k=2, box=[1], exclude_self=True))
+    rows = image_rows(device, nf.knn(points, k=2, box=[1], exclude_self=True))
     assert rows[0] == [(0.25, 1, -5000), (0.25, 2, 70_000)]
 
 

@@ -66,6 +66,23 @@ def test_long_rows(device, rng, sort, max_neighbors, return_distances):
     assert found.counts.max() > 5000
 
 
+@settings(max_examples=40)
+@given(seed=st.integers(0, 2**32))
+def test_rows_of_every_length_are_cut_and_sorted(device, seed):
+    rng = np.random.default_rng(seed)
+    pick = picker(rng)
+    dim, dtype, kind = pick(2, 3, 3), pick("f4", "f8"), pick("uniform", "lattice", "clustered")
+    points, queries = (cloud(rng, (size, dim), kind, dtype) for size in (6000, 120))
+    options = {
+        "radius": pick(0.1, 0.125, 0.2, 0.3, 0.5, rng.random(120) / 2),
+        "metric": pick("l2", *METRICS),
+        "max_neighbors": pick(None, 1, 32, 100, 300, 500),
+        "capacity": pick(None, None, 3001),
+        "sort": pick(None, "index", "distance"),
+    }
+    check_search(device, points, queries, **options)
+
+
 @pytest.mark.parametrize("per_query", [False, True])
 @pytest.mark.parametrize(("dtype", "scale", "shift"), EXTREME_SCALES)
 def test_extreme_scales(device, rng, dtype, scale, shift, per_query):

@@ -1,0 +1,13 @@
+#ifdef __x86_64__
+
+#define NF_COMPILE_AVX512
+#include "backends/cpu/search/entry.h"
+#include "backends/cpu/search/kernels.h"
+
+namespace nearfield::cpu::avx512 {
+
+void add_search_kernels(SearchKernels& ops) { add_searches(ops); }
+
+}  // namespace nearfield::cpu::avx512
+
+#endif

@@ -1,0 +1,79 @@
+#include "algorithms/periodic/search.h"
+#include "backends/gpu/kernels.h"
+#include "backends/gpu/search/image_matcher.h"
+#include "backends/gpu/search/warp_rows.h"
+#include "backends/gpu/together.h"
+
+namespace nearfield::gpu {
+namespace {
+
+constexpr int kPlanThreads = 512;
+
+/// All steps of `plan_bins`.
+template <class T>
+NF_DEVICE void plan_bins_kernel(Block<kPlanThreads> /*block*/, const BinPlan<T>& plan,
+                                int64_t zeroed_words) {
+  const auto for_each = [](int64_t count, auto body) {
+    for (int64_t i = thread_id(); i < count; i += kPlanThreads) body(i);
+    sync_block();
+  };
+  for_each(zeroed_words,
+           [&](int64_t i) { reinterpret_cast<int64_t*>(plan.boxes.findings)[i] = 0; });
+  for_each(plan.boxes.num_lattices,
+           [&](int64_t i) { plan.boxes.template find_lattice<Executor>(i); });
+  for_each(plan.num_positions(), [&](int64_t i) { plan.template survey<Executor>(i); });
+  for_each(plan.problem.points.num_clouds,
+           [&](int64_t i) { plan.template find_bins<Executor>(i); });
+}
+
+/// For few atoms, the host takes longer to queue the steps than one block to run them all.
+template <class T>
+void plan_bins_quickly(Executor& exec, const BinPlan<T>& plan) {
+  const int64_t num_clouds = plan.problem.points.num_clouds;
+  if (larger(plan.num_positions(), num_clouds) > 4 * kPlanThreads) return plan_bins(exec, plan);
+  exec.launch("plan_bins", kernel<plan_bins_kernel<T>>(), {1, kPlanThreads}, plan,
+              plan.boxes.zeroed_bytes(num_clouds) / int64_t{sizeof(int64_t)});
+}
+
+template <class T>
+struct ImageMatchers {
+  static constexpr int kFewestQueries = 2;
+  static constexpr int kMostQueries = kWarpSize;
+
+  static ImageMatcher<T, false> general(const SearchProblem<T>& problem) {
+    return {problem.metric, problem.exclude_coincident};
+  }
+
+  template <class Work>
+  static void with(const SearchProblem<T>& problem, Work work) {
+    if (problem.metric != Metric::l2 || problem.exclude_coincident) {
+      work(general(problem));
+    } else {
+      work(ImageMatcher<T, true>{});
+    }
+  }
+};
+
+template <class T>
+Neighbors search(const Context& ctx, const RadiusSearchArgs& args) {
+  Executor exec(ctx);
+  const auto problem = SearchProblem<T>::of(args);
+  // As for the grid, with the shifts, and the lattices and their bins.
+  const int64_t num_sites =
+      int64_t{problem.points.size} + (problem.self ? 0 : problem.queries.size);
+  constexpr int64_t kCloudBytes = sizeof(Lattice<T, 3>) + sizeof(Bins<T>) + sizeof(WrapBounds<T>);
+  exec.reserve((num_sites * int64_t{(2 * sizeof(Site<T>)) + 28}) +
+               (problem.points.num_clouds * kCloudBytes) + (48 << 10));
+  const CellListIndex<T> list(exec, args, problem, plan_bins_quickly<T>, QuickestSort{});
+  return search_image_rows<WarpRows<ImageMatchers<T>>, 3>(exec, args, problem, list);
+}
+
+}  // namespace
+
+Neighbors tuned_periodic_radius_search(const Context& ctx, const RadiusSearchArgs& args) {
+  if (!suits_cell_list(args)) return portable_table().periodic_radius_search(ctx, args);
+  return args.points.points.dtype() == float32 ? search<float>(ctx, args)
+                                               : search<double>(ctx, args);
+}
+
+}  // namespace nearfield::gpu
