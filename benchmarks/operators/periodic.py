@@ -84,7 +84,7 @@ def _vesin(systems: Systems, device: Device, our_pairs: int, repeat: int | None)
     inputs = [*zip(map(device.put, parts), map(device.put, np.float64(systems.boxes)), strict=True)]
 
     def timed(algorithm: str) -> Baseline:
-        search = vesin.NeighborList(CUTOFF, full_list=True, algorithm=algorithm, n_threads=1)
+        search = vesin.NeighborList(cutoff=CUTOFF, full_list=True, algorithm=algorithm, n_threads=1)
 
         def call() -> list[Any]:
             return [search.compute(*both, True, "PS", copy=len(inputs) > 1) for both in inputs]
