@@ -15,6 +15,8 @@ from benchmarks.cliffs import awkward, sweep
 from benchmarks.cliffs.job import Call
 from benchmarks.timing import time_call
 
+_RETRIES = 2
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cliffs", description=__doc__)
@@ -46,13 +48,20 @@ def main() -> int:
 
     for name, make_job, values in sweep.series(options.device):
         if is_wanted(name):
-            steps, last = [], math.nan
+            steps: list[str] = []
+            last, last_work = None, math.nan
             for value in values:
                 torch.manual_seed(0)
                 with options.device:
                     job = make_job(value)
                 ms = milliseconds(job.call)
-                ratio, last = ms / job.work / last, ms / job.work
+                # A busy moment makes a step too, so one only counts if it is there each time.
+                ratio = ms / job.work / last_work
+                for _ in range(_RETRIES):
+                    if last is not None and ratio > 2:
+                        ms = min(ms, milliseconds(job.call))
+                        ratio = ms / job.work / (milliseconds(last.call) / last.work)
+                last, last_work = job, ms / job.work
                 steps.append(f"{value}: {ms:.3g}" + (f" ({ratio:.1f})" if ratio > 1.5 else ""))
                 cliffs += [f"{name}, at {value}"] if ratio > 2 else []
             print(f"{name} in ms: {', '.join(steps)}", flush=True)

@@ -87,7 +87,7 @@ def _large_kernel() -> Case:
     lists = [(pairs.query_indices()[slots], pairs.indices[slots]) for slots in by_cell]
 
     def cell_by_cell() -> None:
-        out = torch.zeros(50_000, 64)
+        out = torch.zeros_like(features)
         for (rows, indices), matrix in zip(lists, weights, strict=True):
             out.index_add_(0, rows, features[indices] @ matrix)
 

@@ -61,7 +61,8 @@ class Setting:
 
 
 def _knn(setting: Setting) -> Job:
-    call = partial(nf.knn, **setting.arguments(), k=setting.k)
+    # A point's nearest would be itself, which takes no search.
+    call = partial(nf.knn, **setting.arguments(), k=setting.k, exclude_self=True)
     return Job(call, setting.work(setting.size * setting.k))
 
 

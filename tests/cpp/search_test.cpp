@@ -47,6 +47,22 @@ TEST_P(RadiusSearch, ReadsTheCallersStridedMemory) {
   EXPECT_EQ(get<int64_t>(query_indices(context(), found)), (std::vector<int64_t>{0, 0, -1}));
 }
 
+TEST_P(RadiusSearch, AListInABoxCanBeNarrowed) {
+  const Tensor points = put<float>({0.125, 0.5, 0.875}, {3, 1});
+  const Tensor box = put<float>({1}, {1});
+  const Neighbors wide =
+      radius_search(context(), points, {.radius = 0.4, .sort = Sort::index, .box = box});
+  PairsWithinOptions options;
+  options.box = box;
+  options.radius = 0.25;
+
+  const Neighbors found = pairs_within(context(), points, points, wide, options);
+
+  EXPECT_EQ(get<int64_t>(wide.counts), (std::vector<int64_t>{3, 3, 3}));
+  EXPECT_EQ(get<int64_t>(found.indices), (std::vector<int64_t>{0, 2, 1, 0, 2}));
+  EXPECT_EQ(get<int32_t>(found.shifts.value_or(Tensor())), (std::vector<int32_t>{0, -1, 0, 1, 0}));
+}
+
 TEST_P(RadiusSearch, NamesWhatIsWrong) {
   const Tensor points = put(uniform(6, 1), {2, 3});
   EXPECT_THROW(radius_search(context(), points, {}), ValueError);

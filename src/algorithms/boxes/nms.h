@@ -50,9 +50,10 @@ struct OverlapFootprints {
   }
 };
 
-template <class T>
+template <class T, bool kOnCpu>
 struct Suppression {
-  static constexpr int64_t kChunk = 512;
+  /// A GPU queues three launches for each, even if the capacity is reached by then.
+  static constexpr int64_t kChunk = kOnCpu ? 512 : 1024;
   static constexpr int64_t kWords = kChunk / 64;
 
   const RotatedBox<T>* boxes;  ///< By falling score.
@@ -129,7 +130,7 @@ struct Suppression {
 template <class T, class Exec>
 Tensor nms_as(Exec& exec, const TensorView& rows, const int32_t* order, double threshold,
               const std::optional<Tensor>& fixed) {
-  using Job = Suppression<T>;
+  using Job = Suppression<T, Exec::kIsCpu>;
   const int64_t count = rows.shape(0);
   const auto boxes = unpack_boxes<T>(exec, rows, order);
   const SievedBoxes<T, OverlapFootprints<T>> sieve(exec, 1, count,

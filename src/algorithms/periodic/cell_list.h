@@ -16,6 +16,25 @@ namespace nearfield {
 using Bin = std::array<uint32_t, 3>;
 using Shift3 = std::array<int32_t, 3>;
 
+/// A search that narrows as it goes takes the bins around a query in rounds: its own, those
+/// straight along an axis, and the rest. Each round leaves out what is beyond reach by then.
+struct BinRound {
+  static constexpr int kCount = 3;
+
+  int number;
+  CellRange<3> in_reach;  ///< In bins from the query's.
+
+  NF_INLINE bool operator()(const Shift3& away) const {
+    int axes = 0;
+    for (const int32_t steps : away) axes += steps != 0 ? 1 : 0;
+    return smaller(axes, kCount - 1) == number && in_reach.holds(away);
+  }
+};
+
+struct AllBins {
+  NF_INLINE bool operator()(const Shift3& /*away*/) const { return true; }
+};
+
 /// The bins of one cloud.
 template <class T>
 struct Bins {
@@ -35,8 +54,11 @@ struct Bins {
   int32_t num_cells;           ///< That those lie in, or more. Negative if there are too many.
 
   /// `radius` is that of `axis_reach`.
-  NF_HD static Bins of(const Wrapping<T, 3>& boxes, int64_t cloud, Metric metric, T radius) {
+  NF_HD static Bins of(const Wrapping<T, 3>& boxes, int64_t cloud, Metric metric, T radius,
+                       int64_t num_points) {
     constexpr T kMostBins = 1 << 20;
+    // With fewer, going through more bins takes longer than testing more points.
+    constexpr int64_t kManyPoints = 128;
     Bins bins{};
     const Lattice<T, 3>& lattice = boxes.lattice(cloud);
     if (boxes.bounds[cloud].occupied == 0) return bins;
@@ -51,7 +73,8 @@ struct Bins {
         if (!(span * lattice.longest_step <= kMaxImageCells / 2)) return crowded();
         const T fit = smaller((1 - lattice.kRounding) / span, kMostBins);
         // A cell with room for one bin gets two or three, which reach less far into the next.
-        const int32_t count = fit < 1 ? 1 : round_down(fit < 2 ? 2 * fit : fit);
+        const int32_t count =
+            fit < 1 ? 1 : round_down(fit < 2 && num_points >= kManyPoints ? 2 * fit : fit);
         bins.axes[row] = lattice.duals[row];
         bins.counts[row] = count;
         bins.spans[row] = round_down(span * static_cast<T>(count)) + 1;
@@ -90,15 +113,15 @@ struct Bins {
     return {static_cast<uint32_t>(bin - (cell * count)), cell};
   }
 
-  /// One of the bins around another, by its number, and the cell that it stands for.
-  NF_INLINE void find_near(const Bin& bin, uint32_t number, Bin& near, Shift3& cell) const {
+  /// Where one of the bins around another lies, by its number.
+  [[nodiscard]] NF_INLINE Shift3 away_of(uint32_t number) const {
+    Shift3 away{};
     for (int row = 0; row < 3; ++row) {
       const auto width = static_cast<uint32_t>((2 * spans[row]) + 1);
-      const Step found = step(row, bin[row], static_cast<int32_t>(number % width) - spans[row]);
-      near[row] = found.bin;
-      cell[row] = found.cell;
+      away[row] = static_cast<int32_t>(number % width) - spans[row];
       number /= width;
     }
+    return away;
   }
 
  private:
@@ -149,7 +172,7 @@ struct Bins {
   }
 };
 
-/// Goes through the bins around one, in the order of `find_near`.
+/// Goes through the bins around one, in the order of `away_of`.
 template <class T>
 class NearBins {
  public:
@@ -159,11 +182,20 @@ class NearBins {
   }
 
   [[nodiscard]] NF_INLINE bool has_more() const { return left_ > 0; }
+  [[nodiscard]] NF_INLINE const Shift3& away() const { return away_; }
   [[nodiscard]] NF_INLINE const Bin& bin() const { return bin_; }
   [[nodiscard]] NF_INLINE const Shift3& cell() const { return cell_; }
 
-  NF_INLINE void advance() {
-    --left_;
+  /// How many bins from this one on follow each other on the first axis, in one cell.
+  [[nodiscard]] NF_INLINE uint32_t in_line() const {
+    const auto left = static_cast<uint32_t>(bins_->spans[0] - away_[0] + 1);
+    return bins_->counts[0] == 0 ? left : smaller(left, bins_->counts[0] - bin_[0]);
+  }
+
+  /// By at most those `in_line`.
+  NF_INLINE void advance(uint32_t count = 1) {
+    left_ -= static_cast<int32_t>(count);
+    away_[0] += static_cast<int32_t>(count) - 1;
     for (int row = 0; row < 3; ++row) {
       const bool carries = away_[row] == bins_->spans[row];
       move(row, carries ? -away_[row] : away_[row] + 1);
@@ -192,6 +224,7 @@ struct BinPlan {
   Wrapping<T, 3> boxes;
   Bins<T>* bins;
   T radius;
+  int32_t most_cells;  ///< A cloud whose queries reach into more gets no bins.
 
   /// Of the points, and the queries after them.
   [[nodiscard]] NF_INLINE int64_t num_positions() const {
@@ -208,7 +241,9 @@ struct BinPlan {
 
   template <class Exec>
   NF_INLINE void find_bins(int64_t cloud) const {
-    const Bins<T> found = bins[cloud] = Bins<T>::of(boxes, cloud, problem.metric, radius);
+    const Bins<T> found =
+        Bins<T>::of(boxes, cloud, problem.metric, radius, problem.points.range_of(cloud).size());
+    bins[cloud] = found.num_cells <= most_cells ? found : Bins<T>{};
     const Range queries = problem.queries.range_of(cloud);
     if (queries.size() == 0) return;
     if (found.num_cells < 0) Exec::atomic_max(&boxes.findings->too_many_cells, queries.end);
@@ -289,6 +324,33 @@ struct CellListView {
     return {static_cast<int32_t>(cloud), bins[cloud].bin_of(own.inside), own.shift};
   }
 
+  /// For a query that lies in a bin.
+  [[nodiscard]] NF_INLINE BinRound round(const SearchProblem<T>& problem, const Probe<T>& probe,
+                                         int number) const {
+    constexpr T kRounding = Lattice<T, 3>::kRounding;
+    const Site<T>& query = probe.site;
+    const int64_t cloud = problem.queries.cloud_of(query.index);
+    const Bins<T>& own = bins[cloud];
+    const Wrapped<T, 3> wrapped(boxes.lattice(cloud), {query.x, query.y, query.z});
+    const Bin bin = own.bin_of(wrapped.inside);
+    const T reach = reach_of<T, 3>(problem.metric, probe.cutoff.limit);
+    const auto spans = boxes.spans(cloud, boxes.widened(cloud, problem.metric, reach));
+    BinRound found{number, {{-1, -1, -1}, {1, 1, 1}}};
+    for (int row = 0; row < 3; ++row) {
+      if (own.counts[row] == 0) continue;
+      const T at = Lattice<T, 3>::dot(wrapped.inside, own.axes[row]);
+      const T span =
+          (spans[row] * (1 + kRounding)) + (2 * (boxes.bounds[cloud].stray.value() + kRounding));
+      const auto away = [&](T place) {
+        return round_down(clamped(place * static_cast<T>(own.counts[row]), T{-0x1p30}, T{0x1p30})) -
+               static_cast<int32_t>(bin[row]);
+      };
+      found.in_reach.low[row] = away(at - span);
+      found.in_reach.high[row] = away(at + span);
+    }
+    return found;
+  }
+
   [[nodiscard]] NF_INLINE Run run(const Bin& bin, int64_t cloud) const {
     const uint32_t bucket = hash.bucket_at(bin, cloud);
     return {.begin = starts[bucket], .end = starts[bucket + 1]};
@@ -334,14 +396,14 @@ struct CellListIndex {
   /// `plan(exec, steps)` is like `plan_bins`, and `sort` like SortByKey.
   template <class Exec, class Plan, class Sorter>
   CellListIndex(Exec& exec, const SearchArgs& args, const SearchProblem<T>& problem, Plan plan,
-                Sorter sort)
+                Sorter sort, int32_t most_cells = kMaxImageCells)
       : boxes(exec, args.box.value_or(BoxArgs{}), problem.points.num_clouds),
         bins(exec.template scratch<Bins<T>>(problem.points.num_clouds)),
         points(exec.template scratch<Site<T>>(problem.points.size + kSpare)),
         shifts(exec.template scratch<Site<T>>(problem.points.size + kSpare)),
         queries(problem.self ? points : exec.template scratch<Site<T>>(problem.queries.size)) {
-    plan(exec,
-         BinPlan<T>{problem, boxes.view(), bins.get(), axis_reach(problem.metric, problem.radius)});
+    plan(exec, BinPlan<T>{problem, boxes.view(), bins.get(),
+                          axis_reach(problem.metric, problem.radius), most_cells});
     const auto hash = GridHash<T>::of(problem);
     const auto places = [&](const Clouds<T>& clouds, Site<T>* sites, Site<T>* their_shifts) {
       return BinPlaces<T>{clouds, hash, boxes.view(), bins.get(), sites, their_shifts};

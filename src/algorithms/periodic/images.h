@@ -52,6 +52,15 @@ NF_INLINE T image_distance(const SearchProblem<T>& problem, const Lattice<T, kDi
   return total;
 }
 
+/// More than the length of any vector within a limit.
+template <class T, int kDim>
+NF_INLINE T reach_of(Metric metric, T limit) {
+  // Below the floor, a square loses its precision or vanishes.
+  constexpr T kTiny = 16 * std::numeric_limits<T>::min();
+  return (metric == Metric::l2 ? std::sqrt(larger(limit, kTiny)) : limit) *
+         (1 + Lattice<T, kDim>::kRounding);
+}
+
 /// The cells from `low` to `high`, both included.
 template <int kDim>
 struct CellRange {
@@ -126,16 +135,13 @@ class ImageQuery {
   [[nodiscard]] NF_INLINE const Lattice<T, kDim>& lattice() const { return *lattice_; }
   [[nodiscard]] NF_INLINE const Wrapped<T, kDim>& wrapped() const { return query_; }
 
-  /// More than the length of any vector within the limit.
+  /// The `reach_of` its limit.
   [[nodiscard]] NF_INLINE T reach() const { return reach_; }
 
   /// From now on, only pairs up to this distance, and at it up to this index.
   NF_INLINE void narrow(T limit, int32_t last_tie) {
     probe_.cutoff.stop_at(Sort::distance, limit, last_tie);
-    // Below the floor, a square loses its precision or vanishes.
-    constexpr T kTiny = 16 * std::numeric_limits<T>::min();
-    reach_ = (problem_->metric == Metric::l2 ? std::sqrt(larger(limit, kTiny)) : limit) *
-             (1 + Lattice<T, kDim>::kRounding);
+    reach_ = reach_of<T, kDim>(problem_->metric, limit);
   }
 
   /// The least thickness of a cell. Infinite if no axis repeats.
@@ -177,7 +183,7 @@ class ImageQuery {
 
   /// Whether the row might keep the image of a wrapped point, or of those in a box.
   [[nodiscard]] NF_INLINE bool reaches(const Moved& moved, T distance, int32_t first) const {
-    return distance <= limit_from(moved) && probe_.cutoff.admits(0, first);
+    return distance <= (probe_.cutoff.admits(0, first) ? limit_from(moved) : -1);
   }
 
   /// Turns the image's shift between wrapped positions into the caller's, and sets its distance.

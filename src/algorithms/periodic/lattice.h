@@ -114,9 +114,19 @@ struct Lattice {
   [[nodiscard]] NF_INLINE bool moves(int axis) const { return ((moved_axes >> axis) & 1U) != 0; }
 
   [[nodiscard]] NF_INLINE Vector offset(const Shift& shift) const {
-    Vector sum;
-    for (int axis = 0; axis < kDim; ++axis) {
-      sum[axis] = shift_offset<T>(shift.data(), kDim, [&](int row) { return vectors[row][axis]; });
+    Vector sum{};
+    if constexpr (kDim <= 3) {
+      for (int axis = 0; axis < kDim; ++axis) {
+        sum[axis] =
+            shift_offset<T>(shift.data(), kDim, [&](int row) { return vectors[row][axis]; });
+      }
+    } else {
+      // Most steps are zero, and change no sum.
+      for (int row = 0; row < kDim; ++row) {
+        if (shift[row] == 0) continue;
+        for (int axis = 0; axis < kDim; ++axis)
+          sum[axis] += static_cast<T>(shift[row]) * vectors[row][axis];
+      }
     }
     return sum;
   }

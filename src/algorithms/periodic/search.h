@@ -18,7 +18,7 @@ Neighbors search_image_rows(Exec& exec, const RadiusSearchArgs& args,
   return search_rows<Kernels>(exec, args, problem, index.view, pairs);
 }
 
-template <int kDim, class T, class Exec>
+template <int kDim, class Kernels = ImageRows, class T, class Exec>
 Neighbors search_images(Exec& exec, const RadiusSearchArgs& args, const SearchProblem<T>& problem) {
   const ImageTree<T, kDim> index(exec, args, problem);
   const Wrapping<T, kDim> boxes = index.boxes.view();
@@ -35,7 +35,7 @@ Neighbors search_images(Exec& exec, const RadiusSearchArgs& args, const SearchPr
         }
       },
       50);
-  return search_image_rows<ImageRows, kDim>(exec, args, problem, index);
+  return search_image_rows<Kernels, kDim>(exec, args, problem, index);
 }
 
 /// Waits for a kNN search if its box is to be checked.

@@ -85,6 +85,10 @@ struct BoxFindings {
   /// One more than the number of some box, point or query that is at fault, or zero.
   int64_t singular, far_point, far_query, too_many_cells;
   int64_t most_cells;  ///< In the reach of one query of a radius search, or more.
+
+  [[nodiscard]] NF_INLINE bool has_fault() const {
+    return (singular | far_point | far_query | too_many_cells) != 0;
+  }
 };
 
 /// The boxes as kernels see them.
@@ -194,9 +198,7 @@ class Boxes {
   BoxFindings report(Exec& exec) const {
     if (!is_checked()) return {};
     const BoxFindings found = exec.read(view_.findings);
-    if ((found.singular | found.far_point | found.far_query | found.too_many_cells) != 0) {
-      refuse(found);
-    }
+    if (found.has_fault()) refuse(found);
     return found;
   }
 

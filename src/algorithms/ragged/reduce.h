@@ -49,6 +49,17 @@ struct RealTotal : RowTotal<T, CompensatedSum<T>> {
     return this->at(slot, channel) - base(row, channel);
   }
 
+  /// Inlined, GCC would merge the loops of two slots, and then use no vectors.
+  __attribute__((noinline)) static void add_terms(const T* terms, const T* bases, int count,
+                                                  T* __restrict sums, T* __restrict errors) {
+    for (int i = 0; i < count; ++i) {
+      CompensatedSum<T> sum{sums[i], errors[i]};
+      sum.add(terms[i] - bases[i]);
+      sums[i] = sum.sum;
+      errors[i] = sum.error;
+    }
+  }
+
   /// With an array for each field, which lets a compiler take a vector of channels at a time.
   template <size_t kWidth>
   void add_strip(std::array<CompensatedSum<T>, kWidth>& states, int64_t row, Range slots,
@@ -62,13 +73,8 @@ struct RealTotal : RowTotal<T, CompensatedSum<T>> {
       bases[i] = base(row, first + i);
     }
     for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
-      const T* terms = this->values + (this->rows.item(slot) * this->channels) + first;
-      for (int i = 0; i < count; ++i) {
-        CompensatedSum<T> sum{sums[i], errors[i]};
-        sum.add(terms[i] - bases[i]);
-        sums[i] = sum.sum;
-        errors[i] = sum.error;
-      }
+      add_terms(this->values + (this->rows.item(slot) * this->channels) + first, bases.data(),
+                count, sums.data(), errors.data());
     }
     for (int i = 0; i < count; ++i) states[i] = {sums[i], errors[i]};
   }

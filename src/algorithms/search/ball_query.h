@@ -25,19 +25,14 @@ struct ScanBudget {
 struct TreeCosts {
   int64_t per_call;
   int64_t per_point;
-  int64_t per_query;  ///< With up to three coordinates.
-
-  /// Each further coordinate about doubles the leaves that a ball touches.
-  [[nodiscard]] int64_t query_in(int64_t dim) const {
-    return per_query << clamped<int64_t>(dim - 3, 0, 16);
-  }
+  int64_t per_query;
 };
 
 template <class T>
 ScanBudget scan_budget(const SearchProblem<T>& problem, const TreeCosts& costs) {
   const int64_t num_queries = problem.queries.size;
-  const int64_t tree = costs.query_in(problem.points.dim) +
-                       ((costs.per_call + (costs.per_point * problem.points.size)) / num_queries);
+  const int64_t tree =
+      costs.per_query + ((costs.per_call + (costs.per_point * problem.points.size)) / num_queries);
   if (problem.points.largest_cloud() <= tree) {
     return {ScanBudget::kUnlimited};
   }
@@ -68,10 +63,26 @@ void scan_balls(Exec& exec, const SearchProblem<T>& problem, const FixedRows<T>&
       2000);
 }
 
+/// Pads every `step`-th slot of a row with `found` pairs, from the `first` unused one on.
+template <class T>
+NF_INLINE void pad_ball(const SearchProblem<T>& problem, const FixedRows<T>& rows, int64_t query,
+                        int64_t found, int first = 0, int step = 1) {
+  const Range slots = rows.slots(query);
+  int64_t filler = -1;
+  if (rows.pads_with_first && found > 0) {
+    filler = rows.indices.get(slots.begin);
+  } else if (rows.pads_with_first) {
+    const Range cloud =
+        problem.points.range_of(problem.queries.cloud_of(static_cast<int32_t>(query)));
+    if (cloud.size() > 0) filler = rows.local_indices ? 0 : cloud.begin;
+  }
+  for (int64_t at = slots.begin + found + first; at < slots.end; at += step)
+    rows.indices.set(at, filler);
+}
+
 /// Counts the rows that the tree has filled, and pads all.
 template <class T, class Exec>
-void pad_balls(Exec& exec, const SearchProblem<T>& problem, const FixedRows<T>& rows,
-               bool with_first) {
+void pad_balls(Exec& exec, const SearchProblem<T>& problem, const FixedRows<T>& rows) {
   exec.for_each(
       "pad_balls", problem.queries.size,
       [=] NF_HD(int64_t query) {
@@ -80,16 +91,7 @@ void pad_balls(Exec& exec, const SearchProblem<T>& problem, const FixedRows<T>& 
           const auto unused = [&](int64_t at) { return rows.indices.get(at) < 0; };
           rows.scanned[query] = first_where(slots.begin, slots.end, unused) - slots.begin;
         }
-        const int64_t found = rows.scanned[query];
-        int64_t filler = -1;
-        if (with_first && found > 0) {
-          filler = rows.indices.get(slots.begin);
-        } else if (with_first) {
-          const Range cloud =
-              problem.points.range_of(problem.queries.cloud_of(static_cast<int32_t>(query)));
-          if (cloud.size() > 0) filler = rows.local_indices ? 0 : cloud.begin;
-        }
-        for (int64_t at = slots.begin + found; at < slots.end; ++at) rows.indices.set(at, filler);
+        pad_ball(problem, rows, query, rows.scanned[query]);
       },
       20);
 }
@@ -104,7 +106,7 @@ void ball_query_by(const Context& ctx, const SelectArgs& args) {
     const ScanBudget budget = scan_budget(problem, Kernels::kTreeCosts);
     Kernels::scan(exec, problem, rows, budget);
     if (budget.points != ScanBudget::kUnlimited) Kernels::select(exec, args, problem);
-    pad_balls(exec, problem, rows, args.pad_with_first);
+    pad_balls(exec, problem, rows);
   });
 }
 

@@ -53,31 +53,35 @@ void fit_to_capacity(Exec& exec, const Neighbors& found) {
   });
 }
 
-/// Counts, lays out and fills the rows, with the passes of `Kernels` over a built index. `pairs` is
-/// like AllPairs.
-template <class Kernels, class T, class View, class Exec, class Pairs>
-Neighbors search_rows(Exec& exec, const RadiusSearchArgs& args, const SearchProblem<T>& problem,
-                      const View& index, const Pairs& pairs) {
+/// The caller's buffer, if there are any.
+inline Tensor result_part(const Context& ctx, const RadiusSearchArgs& args,
+                          TensorView NeighborBuffers::* buffer, Shape shape, DType dtype) {
+  return args.out != nullptr ? Tensor(args.out->*buffer, nullptr)
+                             : ctx.empty(std::move(shape), dtype);
+}
+
+/// Gives the counts, and room for the splits and the overflow.
+template <class Kernels, class T, class View, class Exec>
+Neighbors count_pairs(Exec& exec, const RadiusSearchArgs& args, const SearchProblem<T>& problem,
+                      const View& index) {
+  const Context& ctx = exec.context();
+  const int64_t num_rows = problem.queries.size;
+  Neighbors found;
+  found.counts = result_part(ctx, args, &NeighborBuffers::counts, {num_rows}, int64);
+  Kernels::count(exec, problem, index, found.counts.data<int64_t>());
+  found.splits = result_part(ctx, args, &NeighborBuffers::splits, {num_rows + 1}, int64);
+  found.overflow = result_part(ctx, args, &NeighborBuffers::overflow, {}, int64);
+  return found;
+}
+
+/// Completes a result whose rows are laid out.
+template <class Kernels, class T, class View, class Exec>
+Neighbors fill_pairs(Exec& exec, const RadiusSearchArgs& args, const SearchProblem<T>& problem,
+                     const View& index, Neighbors found, int64_t num_pairs) {
   const Context& ctx = exec.context();
   const RadiusSearchOptions& options = *args.options;
-  const int64_t num_rows = problem.queries.size;
-  const auto result = [&](TensorView NeighborBuffers::* buffer, Shape shape, DType dtype) {
-    return args.out != nullptr ? Tensor(args.out->*buffer, nullptr)
-                               : ctx.empty(std::move(shape), dtype);
-  };
-  const bool may_take_long = refuse_huge_result(exec, args, pairs, Kernels::quickly_counted(exec));
-  Neighbors found;
-  found.counts = result(&NeighborBuffers::counts, {num_rows}, int64);
-  Kernels::count(exec, problem, index, found.counts.data<int64_t>());
-  found.splits = result(&NeighborBuffers::splits, {num_rows + 1}, int64);
-  lay_out_rows(exec, found, options.max_neighbors);
-  found.overflow = result(&NeighborBuffers::overflow, {}, int64);
-  if (!options.capacity) exec.zero(found.overflow.data(), found.overflow.nbytes());
-
-  const int64_t* splits = found.splits.data<int64_t>();
-  if (may_take_long && !options.capacity) wait_unless_interrupted(ctx);
-  const int64_t num_pairs = options.capacity ? *options.capacity : exec.read(splits + num_rows);
-  found.indices = result(&NeighborBuffers::indices, {num_pairs}, options.index_dtype);
+  found.indices =
+      result_part(ctx, args, &NeighborBuffers::indices, {num_pairs}, options.index_dtype);
   if (args.out != nullptr && args.out->distances) {
     found.distances = Tensor(*args.out->distances, nullptr);
   } else if (options.return_distances) {
@@ -93,7 +97,7 @@ Neighbors search_rows(Exec& exec, const RadiusSearchArgs& args, const SearchProb
 
   const Rows<T> rows{
       .counts = found.counts.data<int64_t>(),
-      .splits = splits,
+      .splits = found.splits.data<int64_t>(),
       .indices = IndexArray::of(found.indices),
       .distances = data_or_null<T>(found.distances),
       .shifts = data_or_null<int32_t>(found.shifts),
@@ -104,6 +108,32 @@ Neighbors search_rows(Exec& exec, const RadiusSearchArgs& args, const SearchProb
       .local_indices = args.local_indices};
   Kernels::fill(exec, problem, index, rows);
   return found;
+}
+
+/// Lays out the rows, and returns the length of the result.
+template <class Kernels, class Exec>
+int64_t size_result(Exec& exec, const RadiusSearchOptions& options, const Neighbors& found,
+                    bool may_take_long) {
+  if constexpr (requires { &Kernels::lay_out_and_read; }) {
+    if (!options.capacity && !may_take_long)
+      return Kernels::lay_out_and_read(exec, found, options.max_neighbors);
+  }
+  lay_out_rows(exec, found, options.max_neighbors);
+  if (options.capacity) return *options.capacity;
+  exec.zero(found.overflow.data(), found.overflow.nbytes());
+  if (may_take_long) wait_unless_interrupted(exec.context());
+  return exec.read(found.splits.data<int64_t>() + found.counts.size());
+}
+
+/// Counts, lays out and fills the rows, with the passes of `Kernels` over a built index. `pairs` is
+/// like AllPairs.
+template <class Kernels, class T, class View, class Exec, class Pairs>
+Neighbors search_rows(Exec& exec, const RadiusSearchArgs& args, const SearchProblem<T>& problem,
+                      const View& index, const Pairs& pairs) {
+  const bool may_take_long = refuse_huge_result(exec, args, pairs, Kernels::quickly_counted(exec));
+  Neighbors found = count_pairs<Kernels>(exec, args, problem, index);
+  const int64_t num_pairs = size_result<Kernels>(exec, *args.options, found, may_take_long);
+  return fill_pairs<Kernels>(exec, args, problem, index, std::move(found), num_pairs);
 }
 
 template <class Kernels, class T, class View, class Exec>

@@ -19,6 +19,7 @@ struct FixedRows : Rows<T> {
   int64_t k;
   /// In a ball query: how many pairs a scan has put in each row, or `kUnfinished`.
   int64_t* scanned;
+  bool pads_with_first;
 
   static FixedRows of(const SelectArgs& args) {
     FixedRows rows{};
@@ -30,6 +31,7 @@ struct FixedRows : Rows<T> {
     rows.local_indices = args.local_indices;
     rows.k = args.k;
     rows.scanned = data_or_null<int64_t>(args.counts);
+    rows.pads_with_first = args.pad_with_first;
     return rows;
   }
 

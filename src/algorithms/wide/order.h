@@ -1,7 +1,7 @@
 #pragma once
 
 // The order of a k-d tree: each part of a cloud is sorted along the axis that it spreads most on,
-// and then halved. Parts end where the nodes of tree.h do.
+// and then halved or quartered. Parts end where the nodes of tree.h do.
 
 #include <bit>
 #include <cstdint>
@@ -108,23 +108,28 @@ void sort_parts(Exec& exec, const CloudParts<T>& parts, Scratch<uint32_t>& keys,
   exec.sort_by_key(keys, order, clouds.size, part_bits + bits);
 }
 
-/// The index at each position, up to a whole leaf. Unless it `splits`, that is the position.
+/// The index at each position, where leaves have 2^`leaf_bits` of them.
+template <class T, class Exec>
+Scratch<int32_t> kd_order(Exec& exec, const Clouds<T>& clouds, int leaf_bits) {
+  auto keys = exec.template scratch<uint32_t>(clouds.size);
+  auto order = exec.template scratch<int32_t>(clouds.size);
+  int32_t* index = order.get();
+  exec.for_each("number_points", clouds.size,
+                [=] NF_HD(int64_t i) { index[i] = static_cast<int32_t>(i); });
+  const auto top =
+      static_cast<int>(std::bit_width<uint32_t>(larger(clouds.largest_cloud(), 1) - 1));
+  // A sort along one axis can serve two halvings. The last ones decide the leaves' shapes.
+  for (int bits = top; bits > leaf_bits; bits -= bits > kWideBits + 4 ? 2 : 1) {
+    // At first a part is a whole cloud, wherever that begins.
+    sort_parts(exec, CloudParts<T>{clouds, bits == top ? 31 : bits}, keys, order);
+  }
+  return order;
+}
+
+/// Up to a whole leaf of tree.h. Unless it `splits`, the index is the position.
 template <class T, class Exec>
 Scratch<int32_t> wide_order(Exec& exec, const Clouds<T>& clouds, bool splits) {
-  Scratch<int32_t> sorted;
-  if (splits) {
-    auto keys = exec.template scratch<uint32_t>(clouds.size);
-    sorted = exec.template scratch<int32_t>(clouds.size);
-    int32_t* index = sorted.get();
-    exec.for_each("number_points", clouds.size,
-                  [=] NF_HD(int64_t i) { index[i] = static_cast<int32_t>(i); });
-    const auto top =
-        static_cast<int>(std::bit_width<uint32_t>(larger(clouds.largest_cloud(), 1) - 1));
-    for (int bits = top; bits > kWideBits; --bits) {
-      // At first a part is a whole cloud, wherever that begins.
-      sort_parts(exec, CloudParts<T>{clouds, bits == top ? 31 : bits}, keys, sorted);
-    }
-  }
+  const auto sorted = splits ? kd_order(exec, clouds, kWideBits) : nullptr;
   const int64_t count = ceil_div(clouds.size, kWide) * kWide;
   auto order = exec.template scratch<int32_t>(count);
   int32_t* padded = order.get();

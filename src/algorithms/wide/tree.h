@@ -135,9 +135,11 @@ struct WideView : WideShape {
           reaches(distance_to(node.level, node.number, query), *first(node.level, node.number))) {
         const Distances distances = child_distances(node, query);
         const Range own = node.level == 0 ? cloud : nodes_over(cloud, node.level - 1);
-        for (uint64_t left = bits_among(own, node.number); left != 0;) {
+        uint32_t within = 0;
+        NF_KEEP_LOOP
+        for (int i = 0; i < kWide; ++i) within |= (reaches(distances[i], 0) ? 1U : 0U) << i;
+        for (uint64_t left = within & bits_among(own, node.number); left != 0;) {
           const int child = pop_bit(left);
-          if (!reaches(distances[child], 0)) continue;
           if (node.level == 0) {
             const int32_t index = order[(int64_t{node.number} * kWide) + child];
             if (reaches(distances[child], index)) visit(distances[child], index);

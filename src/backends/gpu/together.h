@@ -11,9 +11,6 @@
 
 namespace nearfield::gpu {
 
-template <class T>
-struct RoundMemory;
-
 #ifdef __CUDACC__
 inline constexpr bool kBlocksCanWait = true;
 #else
@@ -35,9 +32,17 @@ struct QuickestSort {
   }
 };
 
+template <class T>
+Grid<T> build_grid_quickly(Executor& exec, const SearchProblem<T>& problem) {
+  // The sites, and the keys, order and table with their second copies.
+  const int64_t num_sites =
+      int64_t{problem.points.size} + (problem.self ? 0 : problem.queries.size);
+  exec.reserve((num_sites * int64_t{sizeof(Site<T>) + 28}) + (32 << 10));
+  return build_grid(exec, problem, QuickestSort{});
+}
+
 /// Returns whether it ran.
 template <class T>
-bool sample_in_teams(Executor& exec, const SampleProblem<T>& problem, const RoundMemory<T>& memory,
-                     int64_t largest);
+bool sample_in_waves(Executor& exec, const SampleProblem<T>& problem);
 
 }  // namespace nearfield::gpu

@@ -65,6 +65,14 @@ NF_DEVICE T warp_max(T value) {
   }
 }
 
+/// The largest of distances, where -1 stands for none.
+template <class T>
+NF_DEVICE T warp_farthest(T distance) {
+  // As signed integers, distances sort like their values, with -1 first.
+  using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+  return bits_as<T>(warp_max(bits_as<Bits>(distance)));
+}
+
 template <class T, class Whole = WholeWarp>
 NF_DEVICE T warp_min(T value) {
   if constexpr (Whole::kReduces && std::is_integral_v<T> && sizeof(T) == 4) {

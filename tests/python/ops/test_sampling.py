@@ -78,6 +78,19 @@ def test_large_clouds_beside_small_ones(device, rng):
     check_ragged(device, rng, cloud(rng, (splits[-1], 3), "holed", np.float32), splits, 700)
 
 
+@pytest.mark.parametrize(("size", "dtype"), [(150_000, "f8"), (300_000, "f4"), (700_000, "f4")])
+def test_clouds_that_fill_a_gpu(device, rng, size, dtype):
+    points, splits = cloud(rng, (size, 3), "clustered", dtype), [0, 5000, size]
+    picks = sample(device, points, 80, point_splits=splits)
+    for row, (begin, end) in zip(picks, itertools.pairwise(splits), strict=True):
+        assert_equal(row, search_reference.farthest_point_sample(points[begin:end], 80, 0) + begin)
+
+
+@pytest.mark.parametrize("m", [1, 64, 65])
+def test_few_picks_of_a_large_cloud(device, rng, m):
+    check(device, cloud(rng, (30_000, 3), "holed", np.float32), m, 7)
+
+
 def test_all_of_a_large_cloud(device, rng):
     points = cloud(rng, (8300, 2), "holed", np.float32).round(2)
     points[0] = np.nan

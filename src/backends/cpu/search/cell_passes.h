@@ -80,7 +80,7 @@ class CellFiller {
   void fill(const BinGroup<T>& group) {
     std::array<int64_t, kMaxGroup> next;
     for (int i = 0; i < group.size; ++i) next[i] = rows_->splits[group.probes[i].site.index];
-    const bool took_all = block_.gather(group.cloud, group.bin, [&](bool complete) {
+    const bool took_all = block_.gather(group.cloud, group.bin, AllBins{}, [&](bool complete) {
       for (int i = 0; i < group.size; ++i) {
         if (i + 1 < group.size) look_ahead(group.probes[i + 1].site.index);
         const Probe<T>& probe = group.probes[i];
@@ -93,14 +93,27 @@ class CellFiller {
       }
     });
     for (int i = 0; i < group.size && !took_all; ++i) {
-      if (!needs_whole_row(group.probes[i])) continue;
-      block_.gather(group.cloud, group.bin,
-                    [&](bool) { collect(group.probes[i], group.shifts[i]); });
-      write_whole_row(group.probes[i]);
+      if (needs_whole_row(group.probes[i])) fill_alone(group, i);
     }
   }
 
  private:
+  /// For a row to be cut or sorted whose candidates take several blocks.
+  void fill_alone(const BinGroup<T>& group, int member) {
+    Probe<T> probe = group.probes[member];
+    const int32_t query = probe.site.index;
+    const int64_t nearest = rows_->nearest(rows_->counts[query], rows_->slots(query).size());
+    if (rows_->slots(query).size() == 0) return;
+    for (int number = 0; number < BinRound::kCount; ++number) {
+      block_.gather(group.cloud, group.bin, list_->round(*problem_, probe, number),
+                    [&](bool) { collect(probe, group.shifts[member]); });
+      if (buffer_.size() <= nearest) continue;
+      buffer_.keep_first(Sort::distance, nearest);
+      probe.cutoff.limit = buffer_.back().distance;
+    }
+    write_whole_row(probe);
+  }
+
   NF_INLINE void look_ahead(int32_t query) const {
     prefetch_row(*rows_, query);
     const Range slots = rows_->slots(query);
@@ -208,7 +221,7 @@ class CellRows {
     const auto count_group = [&](const BinGroup<T>& group) {
       std::array<int64_t, kMaxGroup> found;
       std::fill_n(found.begin(), group.size, 0);
-      block.gather(group.cloud, group.bin, [&](bool) {
+      block.gather(group.cloud, group.bin, AllBins{}, [&](bool) {
         for (int i = 0; i < group.size; ++i)
           found[i] += block.template match<false>(group.probes[i], group.shifts[i]);
       });

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <type_traits>
 
 #include "algorithms/periodic/cell_list.h"
 #include "backends/cpu/search/candidates.h"
@@ -30,17 +31,25 @@ class ImageBlock {
         hits_{memory + (11 * kStride), reinterpret_cast<Index*>(memory + (12 * kStride))} {}
 
   /// Calls `consume(complete)` whenever the block is full, and at the end. `complete` tells that
-  /// this block is the only one.
-  template <class Consume>
-  NF_INLINE bool gather(int32_t cloud, const Bin& bin, Consume consume) {
+  /// this block is the only one. `wanted` is like AllBins.
+  template <class Wanted, class Consume>
+  NF_INLINE bool gather(int32_t cloud, const Bin& bin, const Wanted& wanted, Consume consume) {
     lattice_ = &list_->boxes.lattice(cloud);
     sites_.size = 0;
     bool complete = true;
     const Bins<T>& bins = list_->bins[cloud];
-    for (NearBins<T> near(bins, bin); near.has_more(); near.advance()) {
-      const Run run = list_->run(near.bin(), cloud);
+    for (NearBins<T> near(bins, bin); near.has_more();) {
+      const Shift3 cell = near.cell();
+      const uint32_t bucket = list_->hash.bucket_at(near.bin(), cloud);
+      // The buckets of bins along the first axis follow each other.
+      const uint32_t length = std::is_same_v<Wanted, AllBins>
+                                  ? smaller(near.in_line(), list_->hash.num_buckets() - bucket)
+                                  : 1;
+      const Run run{list_->starts[bucket],
+                    list_->starts[bucket + (wanted(near.away()) ? length : 0)]};
+      near.advance(length);
       if (run.begin == run.end) continue;
-      const Shift3 shift = lattice_->shift_to(near.cell());
+      const Shift3 shift = lattice_->shift_to(cell);
       for (uint32_t at = run.begin; at < run.end; at += kLanes<T>) {
         if (sites_.size >= kCapacity) {
           allow_interruption();

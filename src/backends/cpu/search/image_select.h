@@ -39,8 +39,11 @@ class ImageSelector {
       query.narrow(whole ? given : guess_, kLargest<int32_t>);
       full_at_ = whole ? rows_->k : room_for(rows_->k);
       buffer_.clear();
+      int cells = 0;
       few = query.for_each_cell_outwards([&](const Shift3& cell) {
         descend(query, query.moved_to(cell), view_->tree.wide_top(), 0);
+        // In a thin box, the guess's margin would reach into many more cells.
+        if (++cells == kFewCells && buffer_.size() >= rows_->k) cut(query);
       });
       if (whole || (few && buffer_.size() >= rows_->k)) break;
       guess_ *= 2;
@@ -59,6 +62,7 @@ class ImageSelector {
   using Query = ImageQuery<T, 3>;
   using Shift3 = Query::Shift;
   static constexpr int kTries = 2;
+  static constexpr int kFewCells = 9;
 
   void cut(Query& query) {
     buffer_.keep_first(Sort::distance, rows_->k);

@@ -6,31 +6,55 @@
 #include "backends/cpu/search/image_select.h"
 #include "backends/cpu/search/radius_search.h"
 #include "backends/cpu/search/select.h"
+#include "backends/cpu/vector_executor.h"
 
 namespace nearfield::cpu::NF_ISA {
 
+/// The portable passes, compiled for this instruction set.
+struct VectorImageRows : ImageRows {
+  template <class... Arguments>
+  static void count(Executor& exec, const Arguments&... arguments) {
+    VectorExecutor vectors(exec.context());
+    ImageRows::count(vectors, arguments...);
+  }
+
+  template <class... Arguments>
+  static void fill(Executor& exec, const Arguments&... arguments) {
+    VectorExecutor vectors(exec.context());
+    ImageRows::fill(vectors, arguments...);
+  }
+};
+
 inline Neighbors search_in_box(const Context& ctx, const RadiusSearchArgs& args) {
-  if (!suits_cell_list(args)) return portable_search_kernels().periodic_radius_search(ctx, args);
   Executor exec(ctx);
   return with_coordinate_type(args.points, [&]<class T>(T) {
     const auto problem = SearchProblem<T>::of(args);
+    if (problem.is_wide()) return search_images<kMaxBoxDim, VectorImageRows>(exec, args, problem);
+    if (!suits_cell_list(args)) return portable_search_kernels().periodic_radius_search(ctx, args);
     const CellListIndex<T> list(exec, args, problem, plan_bins<T, Executor>, SortByKey{});
     return search_image_rows<CellRows, 3>(exec, args, problem, list);
   });
 }
 
-inline void knn_in_box(const Context& ctx, const SelectArgs& args) {
-  if (args.points.points.shape(-1) > 3) {
-    portable_search_kernels().periodic_knn(ctx, args);
-    return;
+template <int kDim, class T>
+void select_in_box(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
+  const ImageTree<T, kDim> index(exec, args, problem);
+  index.boxes.report(exec);
+  if constexpr (kDim == 3) {
+    simd_select_images(exec, problem, index.view, FixedRows<T>::of(args));
+  } else {
+    VectorExecutor vectors(exec.context());
+    select_image_rows(vectors, problem, index.view, FixedRows<T>::of(args));
   }
+  index.boxes.report(exec);
+}
+
+inline void knn_in_box(const Context& ctx, const SelectArgs& args) {
   Executor exec(ctx);
   with_coordinate_type(args.points, [&]<class T>(T) {
     const auto problem = SearchProblem<T>::of(args);
-    const ImageTree<T, 3> index(exec, args, problem);
-    index.boxes.report(exec);
-    simd_select_images(exec, problem, index.view, FixedRows<T>::of(args));
-    index.boxes.report(exec);
+    problem.is_wide() ? select_in_box<kMaxBoxDim>(exec, args, problem)
+                      : select_in_box<3>(exec, args, problem);
   });
 }
 

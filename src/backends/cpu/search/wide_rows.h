@@ -49,6 +49,27 @@ class WideGroup {
 
   [[nodiscard]] const SearchProblem<T>& problem() const { return *problem_; }
 
+  /// A bit for each point that a probe with no cut keeps.
+  [[nodiscard]] NF_INLINE uint32_t kept(const Probe<T>& probe, const Leaf& leaf) const {
+    uint32_t allowed = 0;
+    NF_UNROLL
+    for (int at = 0; at < kWide; at += kLanes<int32_t>) {
+      const Vec<int32_t> index = load(leaf.indices + at);
+      allowed |= mask_of((index >= probe.lowest) & (index != probe.excluded)) << at;
+    }
+    return allowed & distinct(probe, leaf);
+  }
+
+  /// Those in `near`, without the coincident ones if they are excluded.
+  [[nodiscard]] NF_INLINE uint32_t distinct(const Probe<T>& probe, const Leaf& leaf) const {
+    uint32_t near = leaf.near;
+    for (uint32_t left = problem_->exclude_coincident ? near : 0; left != 0; left &= left - 1) {
+      const int at = std::countr_zero(left);
+      if (!problem_->keeps(probe, leaf.distances[at], leaf.indices[at])) near ^= 1U << at;
+    }
+    return near;
+  }
+
   /// Calls `keep(pair)` for those that the probe keeps.
   template <class Keep>
   NF_INLINE void for_each_pair(const Probe<T>& probe, const Leaf& leaf, Keep keep) const {
@@ -96,17 +117,7 @@ class WideCounter final : public WideGroup<T> {
   void begin(int q, Probe<T>& /*probe*/) override { found_[q] = 0; }
 
   void add(int q, Probe<T>& probe, const WideGroup<T>::Leaf& leaf) override {
-    if (this->problem().exclude_coincident) {
-      this->for_each_pair(probe, leaf, [&](const Pair<T>&) { ++found_[q]; });
-      return;
-    }
-    uint32_t kept = 0;
-    NF_UNROLL
-    for (int at = 0; at < kWide; at += kLanes<int32_t>) {
-      const Vec<int32_t> index = load(leaf.indices + at);
-      kept |= mask_of((index >= probe.lowest) & (index != probe.excluded)) << at;
-    }
-    found_[q] += std::popcount(kept & leaf.near);
+    found_[q] += std::popcount(this->kept(probe, leaf));
   }
 
   void end(int q, const Probe<T>& probe) override { counts_[probe.site.index] = found_[q]; }
@@ -124,16 +135,40 @@ class WideFiller final : public WideGroup<T> {
  private:
   void begin(int q, Probe<T>& probe) override {
     own_[q] = begin_row(this->problem(), *rows_, probe);
+    const Range slots = rows_->slots(probe.site.index);
+    const bool is_direct =
+        rows_->sort == Sort::none && slots.size() == rows_->counts[probe.site.index];
+    prefetch_row(*rows_, probe.site.index);
+    next_[q] = is_direct ? slots.begin : -1;
   }
 
   void add(int q, Probe<T>& probe, const WideGroup<T>::Leaf& leaf) override {
-    this->for_each_pair(probe, leaf, [&](const Pair<T>& pair) { own_[q].add(pair, probe); });
+    if (next_[q] < 0) {
+      this->for_each_pair(probe, leaf, [&](const Pair<T>& pair) { own_[q].add(pair, probe); });
+      return;
+    }
+    const uint32_t kept = this->kept(probe, leaf);
+    int size = 0;
+    NF_UNROLL
+    for (int at = 0; at < kWide; at += kLanes<T>) {
+      const LaneMask lanes = (kept >> at) & ((1U << kLanes<T>)-1);
+      store_selected(&distances_[size], load(leaf.distances + at), lanes);
+      store_selected(&indices_[size], load_as<LaneInt<T>>(leaf.indices + at), lanes);
+      size += count_lanes(lanes);
+    }
+    write_pairs(*rows_, {.begin = next_[q], .end = next_[q] + size},
+                {distances_.data(), indices_.data()}, rows_->index_base(probe));
+    next_[q] += size;
   }
 
   void end(int q, const Probe<T>& /*probe*/) override { own_[q].finish(); }
 
   const Rows<T>* rows_;
   std::array<HeapRow<T>, kWideGroup> own_{};
+  std::array<int64_t, kWideGroup>
+      next_{};  // slot of a row that takes its pairs as they come, or -1
+  std::array<T, kWide + (2 * kLanes<T>)> distances_{};
+  std::array<LaneInt<T>, kWide + (2 * kLanes<T>)> indices_{};
 };
 
 template <class T>
@@ -150,16 +185,12 @@ class WideSelector final : public WideGroup<T> {
 
   void begin(int q, Probe<T>& probe) override {
     if (rows_->is_finished(probe.site.index)) probe.cutoff.limit = -1;
+    prefetch_fixed_row(*rows_, probe.site.index);
     selectors_[q].start(probe.cutoff, true);
   }
 
   void add(int q, Probe<T>& probe, const WideGroup<T>::Leaf& leaf) override {
-    uint32_t near = leaf.near;
-    for (uint32_t left = this->problem().exclude_coincident ? near : 0; left != 0;
-         left &= left - 1) {
-      const int at = std::countr_zero(left);
-      if (!this->problem().keeps(probe, leaf.distances[at], leaf.indices[at])) near ^= 1U << at;
-    }
+    const uint32_t near = this->distinct(probe, leaf);
     Selector<T>& selector = selectors_[q];
     NF_UNROLL
     for (int at = 0; at < kWide; at += kLanes<T>) {

@@ -30,7 +30,6 @@ class WideWalk {
   WideWalk(const SearchProblem<T>& problem, const WideView<T>& tree, const Probe<T>* probes,
            int size, Sort order, Visit visit)
       : tree_(&tree), probes_(probes), order_(order), visit_(visit) {
-    Range all{.begin = kLargest<int64_t>, .end = 0};
     uint32_t takers = 0;
     for (int q = 0; q < size; ++q) {
       clouds_[q] = probes[q].cloud();
@@ -38,15 +37,17 @@ class WideWalk {
         continue;
       queries_[q] = problem.queries.row(probes[q].site.index);
       takers |= 1U << q;
-      all = {.begin = smaller(clouds_[q].begin, all.begin), .end = larger(clouds_[q].end, all.end)};
+      has_one_cloud_ = has_one_cloud_ && (all_.end == 0 || all_.end == clouds_[q].end);
+      all_ = {.begin = smaller(clouds_[q].begin, all_.begin),
+              .end = larger(clouds_[q].end, all_.end)};
     }
     if (takers == 0) return;
     if (tree.boxes != nullptr) {
-      const WideShape::Node root = tree.root_of(all);
+      const WideShape::Node root = tree.root_of(all_);
       enter(root.level, root.number, takers);
       return;
     }
-    const Range leaves = tree.nodes_over(all, 0);
+    const Range leaves = tree.nodes_over(all_, 0);
     for (int64_t leaf = leaves.begin; leaf < leaves.end; ++leaf) measure(leaf, takers);
   }
 
@@ -116,7 +117,8 @@ class WideWalk {
     const T* corners = tree_->corner(level - 1, node * kWide);
     const int32_t* firsts = tree_->first(level - 1, node * kWide);
     std::array<std::array<T, kWide>, kWideGroup> distances;
-    std::array<uint32_t, kWide> wanted_by{};
+    std::array<uint32_t, kWideGroup> near{};  // a bit for each child
+    uint32_t any = 0;
     WideDistances<T> sums{};
     for (; takers != 0; takers &= takers - 1) {
       const int q = std::countr_zero(takers);
@@ -124,30 +126,35 @@ class WideWalk {
       store(distances[q].data(), own);
       NF_UNROLL
       for (int v = 0; v < kVectors; ++v) sums[v] += own[v];
-      const uint32_t near =
-          within(own, q) & tree_->bits_among(tree_->nodes_over(clouds_[q], level - 1), node);
-      for (int child = 0; child < kWide; ++child) wanted_by[child] |= ((near >> child) & 1U) << q;
+      near[q] = within(own, q);
+      if (!has_one_cloud_)
+        near[q] &= tree_->bits_among(tree_->nodes_over(clouds_[q], level - 1), node);
+      any |= near[q];
     }
+    any &= tree_->bits_among(tree_->nodes_over(all_, level - 1), node);
 
     // The child's number takes the place of a rank's last bits.
     std::array<uint64_t, kWide> ranks;
     int count = 0;
-    for (int child = 0; child < kWide; ++child) {
+    for (; any != 0; any &= any - 1) {
+      const int child = std::countr_zero(any);
       const uint64_t rank = order_ == Sort::index
                                 ? firsts[child]
                                 : bits_of(sums[child / kLanes<T>][child % kLanes<T>]);
-      ranks[count] = (rank & -uint64_t{kWide}) | child;
-      count += wanted_by[child] != 0 ? 1 : 0;
+      ranks[count++] = (rank & -uint64_t{kWide}) | child;
     }
     if (order_ != Sort::none) std::sort(ranks.begin(), ranks.begin() + count);
     for (int i = 0; i < count; ++i) {
       const auto child = static_cast<int>(ranks[i] % kWide);
-      uint32_t still = 0;
-      for (uint32_t left = wanted_by[child]; left != 0; left &= left - 1) {
+      uint32_t wanted = 0;
+      NF_UNROLL
+      for (int q = 0; q < kWideGroup; q += kLanes<uint32_t>)
+        wanted |= mask_of(load(&near[q]) << (kWide - 1 - child)) << q;
+      for (uint32_t left = order_ != Sort::none ? wanted : 0; left != 0; left &= left - 1) {
         const int q = std::countr_zero(left);
-        still |= uint32_t{probes_[q].cutoff.admits(distances[q][child], firsts[child])} << q;
+        wanted ^= uint32_t{!probes_[q].cutoff.admits(distances[q][child], firsts[child])} << q;
       }
-      if (still != 0) enter(level - 1, (node * kWide) + child, still);
+      if (wanted != 0) enter(level - 1, (node * kWide) + child, wanted);
     }
   }
 
@@ -157,6 +164,8 @@ class WideWalk {
   Visit visit_;
   std::array<const T*, kWideGroup> queries_{};
   std::array<Range, kWideGroup> clouds_{};
+  Range all_{.begin = kLargest<int64_t>, .end = 0};
+  bool has_one_cloud_ = true;
 };
 
 }  // namespace nearfield::cpu::NF_ISA

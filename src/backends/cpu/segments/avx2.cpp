@@ -5,7 +5,7 @@
 #define NF_COMPILE_AVX2
 #include "algorithms/segments/portable_ops.h"
 #include "backends/cpu/kernel_sets.h"
-#include "backends/cpu/segments/vector_executor.h"
+#include "backends/cpu/vector_executor.h"
 
 namespace nearfield::cpu {
 

@@ -3,19 +3,11 @@
 // A block picks among points that it holds in registers, with two barriers for several picks.
 
 #include <cstdint>
-#include <type_traits>
 
 #include "algorithms/sampling/problem.h"
 #include "backends/gpu/warp.h"
 
 namespace nearfield::gpu {
-
-template <class T>
-NF_DEVICE T warp_farthest(T distance) {
-  // As signed integers, distances sort like their values, with the spent ones first.
-  using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
-  return bits_as<T>(warp_max(bits_as<Bits>(distance)));
-}
 
 template <class T>
 NF_DEVICE Claim<T> warp_best(const Claim<T>& claim) {

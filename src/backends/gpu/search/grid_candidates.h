@@ -72,13 +72,14 @@ struct BucketCandidates {
   }
 };
 
-/// See long_rows.h. It goes cell by cell, and ends at the first that lies beyond the probe's limit.
+/// Goes through the cells around a bucket, and ends at the first that lies beyond the probe's
+/// limit.
 template <class T, class Visit>
-NF_DEVICE void visit_nearest_first(const SearchProblem<T>& problem, const GridView<T>& grid,
-                                   int64_t slot, const Probe<T>& probe, Visit visit) {
+NF_DEVICE void visit_cells_outwards(const SearchProblem<T>& problem, const GridView<T>& grid,
+                                    uint32_t bucket, const Probe<T>& probe, Visit visit) {
   const int cell = lane_id();
   const bool is_cell = cell >= 3 * grid.hash.first_run && cell < 3 * grid.hash.end_run;
-  const Run run = is_cell ? grid.cell(grid.query_buckets[slot], cell) : Run{0, 0};
+  const Run run = is_cell ? grid.cell(bucket, cell) : Run{0, 0};
   const T distance = grid.hash.distance_to_cell(problem.metric, probe.site, cell);
   for (bool left = run.end > run.begin;;) {
     left = left && distance <= probe.cutoff.limit;
@@ -89,6 +90,13 @@ NF_DEVICE void visit_nearest_first(const SearchProblem<T>& problem, const GridVi
     visit(BucketCandidates<T>{grid.points + shuffle(run.begin, next),
                               shuffle(run.end - run.begin, next)});
   }
+}
+
+/// See long_rows.h.
+template <class T, class Visit>
+NF_DEVICE void visit_nearest_first(const SearchProblem<T>& problem, const GridView<T>& grid,
+                                   int64_t slot, const Probe<T>& probe, Visit visit) {
+  visit_cells_outwards(problem, grid, grid.query_buckets[slot], probe, visit);
 }
 
 }  // namespace nearfield::gpu

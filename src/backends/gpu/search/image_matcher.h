@@ -26,17 +26,26 @@ class BinCandidates {
     int32_t barred;  ///< The query that does not keep it, or -1.
   };
 
+  /// `wanted` is like AllBins.
+  template <class Wanted>
   NF_DEVICE BinCandidates(const SearchProblem<T>& problem, const CellListView<T>& list,
-                          int32_t cloud, const Bin& bin, int32_t first)
+                          int32_t cloud, const Bin& bin, int32_t first, const Wanted& wanted)
       : list_(list), lattice_(list.boxes.lattice(cloud)) {
     const Range own = problem.points.range_of(cloud);
     begin_ = static_cast<int32_t>(own.begin);
     count_ = static_cast<uint32_t>(own.size());
     Run run{0, 0};
     Shift3 cell{};
-    if (first + lane_id() < list.bins[cloud].num_near) {
+    const Bins<T>& bins = list.bins[cloud];
+    const Shift3 away = bins.away_of(first + lane_id());
+    if (first + lane_id() < bins.num_near && wanted(away)) {
       Bin near;
-      list.bins[cloud].find_near(bin, first + lane_id(), near, cell);
+#pragma unroll
+      for (int row = 0; row < 3; ++row) {
+        const auto step = bins.step(row, bin[row], away[row]);
+        near[row] = step.bin;
+        cell[row] = step.cell;
+      }
       run = list.run(near, cloud);
     }
     shift_ = lattice_.shift_to(cell);
@@ -95,7 +104,21 @@ NF_DEVICE void visit_candidates(const SearchProblem<T>& problem, const CellListV
     const unsigned group = ballot(own.shares_bin({cloud, bin, {}}));
     active ^= group;
     for (int32_t first = 0; first < list.bins[cloud].num_near; first += kWarpSize) {
-      visit(BinCandidates<T>(problem, list, cloud, bin, first), group);
+      visit(BinCandidates<T>(problem, list, cloud, bin, first, AllBins{}), group);
+    }
+  }
+}
+
+/// See long_rows.h.
+template <class T, class Visit>
+NF_DEVICE void visit_nearest_first(const SearchProblem<T>& problem, const CellListView<T>& list,
+                                   int64_t /*slot*/, const ImageProbe<T>& probe, Visit visit) {
+  const QueryPlace own = list.place(problem.queries, probe.site);
+#pragma unroll 1
+  for (int number = 0; number < BinRound::kCount; ++number) {
+    const BinRound round = list.round(problem, probe, number);
+    for (int32_t first = 0; first < list.bins[own.cloud].num_near; first += kWarpSize) {
+      visit(BinCandidates<T>(problem, list, own.cloud, own.bin, first, round));
     }
   }
 }
@@ -172,12 +195,14 @@ struct ImageMatcher {
     bool has_met_ = false;
   };
 
-  /// No cutoff can part the images of one point, so one lane fills such a row to its end.
+  /// No cutoff can part the images of one point, so one lane fills such a row.
   template <class ForEachHit>
   NF_DEVICE static void narrow_to_row(const SearchProblem<T>& problem, const View& list,
                                       const Rows<T>& rows, Query& probe,
                                       ForEachHit /*for_each_hit*/) {
-    if (lane_id() == 0) fill_image_row<3>(problem, list, rows, probe.site.index);
+    Rows<T> unfinished = rows;
+    unfinished.take_root = rows.take_root && rows.sort == Sort::none;
+    if (lane_id() == 0) fill_image_row<3>(problem, list, unfinished, probe.site.index);
   }
 };
 

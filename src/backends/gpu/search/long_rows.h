@@ -43,10 +43,17 @@ class LongRow {
         probe_(Match::query_at(problem, index, slot)),
         slots_(rows.slots(probe_.site.index)) {}
 
+  /// Unless it is `streamed`, the row is still to be sorted afterwards.
+  NF_DEVICE void fill(bool streamed) {
+    if (!streamed && fill_by_histogram()) return;
+    const int64_t nearest = rows_.nearest(rows_.counts[probe_.site.index], slots_.size());
+    if (nearest > Match::kPool) return narrow();
+    stream(static_cast<int>(nearest), streamed ? rows_.take_root : takes_root_unsorted());
+  }
+
+ private:
   /// Hits pile up, and each sort drops all but the nearest and narrows the probe.
-  NF_DEVICE void stream() {
-    const auto nearest =
-        static_cast<int>(rows_.nearest(rows_.counts[probe_.site.index], slots_.size()));
+  NF_DEVICE void stream(int nearest, bool take_root) {
     const int full = nearest + larger(nearest, 2 * kWarpSize);
     int size = 0;
     int sorted = 0;
@@ -62,31 +69,90 @@ class LongRow {
       }
     });
     if (rows_.sort == Sort::index) sort_hits(hits_, nearest, Sort::index);
-    write(static_cast<int>(slots_.size()), slots_.begin, rows_.take_root);
+    write(hits_, static_cast<int>(slots_.size()), slots_.begin, take_root);
   }
 
-  /// With `Match::kNarrowsProbes`, the row is still to be sorted afterwards.
   NF_DEVICE void narrow() {
-    const auto for_each_hit = [this](const Query& probe, auto visit) {
-      visit_nearest_first(problem_, index_, slot_, probe, [&](const auto& candidates) {
-        for (uint32_t first = 0; first < candidates.size(); first += kWarpSize) {
-          Packed<Hit> hit;
-          const bool kept = test(candidates, first, probe, hit);
-          visit(kept, hit);
-        }
-      });
-    };
-    Match::narrow_to_row(problem_, index_, rows_, probe_, for_each_hit);
+    Match::narrow_to_row(problem_, index_, rows_, probe_,
+                         [&](const Query& probe, auto visit) { for_each_hit(probe, visit); });
     if constexpr (!Match::kNarrowsProbes) return;
     int64_t next = slots_.begin;
-    for_each_hit(probe_, [&](bool kept, const Packed<Hit>& hit) {
-      const int size = append(kept, hit, 0);
-      write(size, next, rows_.take_root && rows_.sort == Sort::none);
-      next += size;
+    for_each_hit(probe_, [&](bool kept, const Packed<Hit>& hit) { pass_on(kept, hit, next); });
+  }
+
+  /// Calls `visit(kept, hit)` in all lanes at once.
+  template <class Visit>
+  NF_DEVICE void for_each_hit(const Query& probe, Visit visit) const {
+    visit_nearest_first(problem_, index_, slot_, probe, [&](const auto& candidates) {
+      for (uint32_t first = 0; first < candidates.size(); first += kWarpSize) {
+        Packed<Hit> hit;
+        const bool kept = test(candidates, first, probe, hit);
+        visit(kept, hit);
+      }
     });
   }
 
- private:
+  /// A histogram of the distances finds the bar in which the row ends, and only the hits of that
+  /// one are sorted. Declines if they are too many, or if the row is also cut by index.
+  NF_DEVICE bool fill_by_histogram() {
+    constexpr int kBars = kWarpSize * kWarpSize;
+    static_assert(kBars * sizeof(uint32_t) <= kRoom * sizeof(Hit));
+    const int64_t found = rows_.counts[probe_.site.index];
+    const T scale = kBars / probe_.cutoff.limit;
+    if (rows_.nearest(found, slots_.size()) != slots_.size() || found > kLargest<int32_t> ||
+        !is_finite(scale)) {
+      return false;
+    }
+    const auto bar_of = [scale](const Hit& hit) {
+      return static_cast<int>(smaller(hit.distance * scale, T{kBars - 1}));
+    };
+    auto* heights = reinterpret_cast<uint32_t*>(hits_);
+    for (int bar = lane_id(); bar < kBars; bar += kWarpSize) heights[bar] = 0;
+    sync_warp();
+    for_each_hit(probe_, [&](bool kept, const Hit& hit) {
+      if (kept) SharedAtomics::add(heights + bar_of(hit), 1U);
+    });
+    sync_warp();
+    int last = 0;
+    uint32_t height = 0;
+    for (uint32_t before = 0; last < kBars; last += kWarpSize) {
+      const uint32_t own = heights[last + lane_id()];
+      const uint32_t up_to = before + warp_prefix_sum(own);
+      before = shuffle(up_to, kWarpSize - 1);
+      if (before < slots_.size()) continue;
+      const int lane = lowest_bit(ballot(up_to >= slots_.size()));
+      height = shuffle(own, lane);
+      last += lane;
+      break;
+    }
+    sync_warp();
+    if (height > 2 * Match::kPool) return false;
+
+    probe_.cutoff.limit = smaller(static_cast<T>(last + 2) / scale, probe_.cutoff.limit);
+    int64_t next = slots_.begin;
+    int size = 0;
+    for_each_hit(probe_, [&](bool kept, const Packed<Hit>& hit) {
+      const int bar = kept ? bar_of(hit) : kBars;
+      size += append(bar == last, hit, size);
+      pass_on(bar < last, hit, next);
+    });
+    sort_hits(hits_, size, Sort::distance);
+    write(hits_, static_cast<int>(slots_.end - next), next, takes_root_unsorted());
+    return true;
+  }
+
+  [[nodiscard]] NF_DEVICE bool takes_root_unsorted() const {
+    return rows_.take_root && rows_.sort == Sort::none;
+  }
+
+  /// Writes the lanes' hits from the slot `next` on, by way of the room's last places.
+  NF_DEVICE void pass_on(bool kept, const Packed<Hit>& hit, int64_t& next) const {
+    constexpr int kStage = kRoom - kWarpSize;
+    const int size = append(kept, hit, kStage);
+    write(hits_ + kStage, size, next, takes_root_unsorted());
+    next += size;
+  }
+
   template <class Candidates>
   NF_DEVICE bool test(const Candidates& candidates, uint32_t first, const Query& probe,
                       Hit& hit) const {
@@ -102,9 +168,9 @@ class LongRow {
     return count_ones(lanes);
   }
 
-  NF_DEVICE void write(int size, int64_t first, bool take_root) const {
+  NF_DEVICE void write(const Packed<Hit>* hits, int size, int64_t first, bool take_root) const {
     sync_warp();
-    write_hits(rows_, hits_, size, first, rows_.index_base(probe_), take_root,
+    write_hits(rows_, hits, size, first, rows_.index_base(probe_), take_root,
                static_cast<int>(problem_.points.dim));
   }
 
@@ -143,11 +209,7 @@ NF_DEVICE void cut_rows_kernel(Block<kCutWarps * kWarpSize> block,
   const unsigned streamed = ballot(way == RowWay::streamed);
   for (unsigned left = ballot(way >= RowWay::streamed); left != 0; left &= left - 1) {
     LongRow<Match> row(problem, index, rows, match, first + lowest_bit(left), rooms[warp].hits);
-    if (((streamed >> lowest_bit(left)) & 1U) != 0) {
-      row.stream();
-    } else {
-      row.narrow();
-    }
+    row.fill(((streamed >> lowest_bit(left)) & 1U) != 0);
     sync_warp();
   }
 }
@@ -189,7 +251,7 @@ NF_DEVICE void sort_rows_kernel(Block<kSortThreads> block,
   const int64_t query = (int64_t{thread_id()} * block.grid.x) + block.x;
   if (query < problem.queries.size) {
     const RowWay way = way_of_row<Match>(rows, static_cast<int32_t>(query));
-    if (way == RowWay::unsorted || (way == RowWay::narrowed && Match::kNarrowsProbes)) {
+    if (way == RowWay::unsorted || way == RowWay::narrowed) {
       long_rows[SharedAtomics::add(&num_long_rows, 1)] = static_cast<int32_t>(query);
     }
   }

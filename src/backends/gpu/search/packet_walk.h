@@ -70,12 +70,13 @@ class PacketWalk {
         if (level_ == tree_.wide_top()) return -1;
         level_ += 2;
         block_ >>= 4;
+        boxes_ = &tree_.block(level_, block_);
         continue;
       }
       if (own_rank == best) own_rank = kNoChild;
       const auto child = static_cast<int>(best % 16);
       const int32_t node = (16 * block_) + child;
-      const Box<T> box = tree_.block(level_, block_).get(child);
+      const Box<T> box = boxes_->get(child);
       if (tree_.metric == Metric::l2 && !skips_coincident_) {
         wanted = probe.cutoff.admits(box.distance(Metric::l2, probe.site), box.first);
       } else {
@@ -108,21 +109,23 @@ class PacketWalk {
     block_ = block;
     const int child = lane_id() % 16;
     const int32_t node = (16 * block) + child;
-    const Box<T> box = tree_.block(level_, block).get(child);
+    boxes_ = &tree_.block(level_, block);
+    const Box<T> box = boxes_->get(child);
     const T limit = wanted ? probe.cutoff.limit : -1;
-    const T reach = warp_max(limit);
+    const T reach = warp_farthest(limit);
     uint32_t rank = static_cast<uint32_t>(box.first) * 2;
     if (order_ == Sort::distance) {
       const int leader = lowest_bit(ballot(limit == reach));
       const Site<T> from{shuffle(probe.site.x, leader), shuffle(probe.site.y, leader),
                          shuffle(probe.site.z, leader), 0};
-      rank = coarse(box.distance(tree_.metric, from));
+      rank = coarse(box.distance(Metric::l2, from));
     }
     const bool is_seed =
         level_ == 0 && node > home_ - (num_seeds_ / 2) && node <= home_ + (num_seeds_ / 2);
+    const T gap = tree_.metric == Metric::l2 ? box.distance(Metric::l2, queries_)
+                                             : box.distance(tree_.metric, queries_);
     const bool near = covers(level_, node, all_first_, all_last_) && !is_seed &&
-                      box.first != kLargest<int32_t> &&
-                      box.distance(tree_.metric, queries_) <= reach;
+                      box.first != kLargest<int32_t> && gap <= reach;
     ranks_[level_ / 2 * kWarpSize] = near ? (rank & ~15U) | child : kNoChild;
   }
 
@@ -140,6 +143,7 @@ class PacketWalk {
   bool skips_coincident_;
   int level_;
   int32_t block_ = 0;
+  const BoxBlock<T>* boxes_ = nullptr;  // of that block
 };
 
 }  // namespace nearfield::gpu

@@ -55,17 +55,55 @@ struct ImageMatchers {
 };
 
 template <class T>
-Neighbors search(const Context& ctx, const RadiusSearchArgs& args) {
-  Executor exec(ctx);
-  const auto problem = SearchProblem<T>::of(args);
+using ImageWarps = WarpRows<ImageMatchers<T>>;
+
+template <class T>
+CellListIndex<T> build_cell_list(Executor& exec, const RadiusSearchArgs& args,
+                                 const SearchProblem<T>& problem, int32_t most_cells) {
   // As for the grid, with the shifts, and the lattices and their bins.
   const int64_t num_sites =
       int64_t{problem.points.size} + (problem.self ? 0 : problem.queries.size);
   constexpr int64_t kCloudBytes = sizeof(Lattice<T, 3>) + sizeof(Bins<T>) + sizeof(WrapBounds<T>);
   exec.reserve((num_sites * int64_t{(2 * sizeof(Site<T>)) + 28}) +
                (problem.points.num_clouds * kCloudBytes) + (48 << 10));
-  const CellListIndex<T> list(exec, args, problem, plan_bins_quickly<T>, QuickestSort{});
-  return search_image_rows<WarpRows<ImageMatchers<T>>, 3>(exec, args, problem, list);
+  return {exec, args, problem, plan_bins_quickly<T>, QuickestSort{}, most_cells};
+}
+
+struct IsUsual {
+  const BoxFindings* findings;
+  int32_t most_cells;
+
+  NF_DEVICE bool operator()() const {
+    return !findings->has_fault() && findings->most_cells <= most_cells;
+  }
+};
+
+/// Waits once, for the checks and the size together. Gives nothing if a check fails, or if a
+/// query reaches into so many cells that the result might be huge.
+template <class T>
+std::optional<Neighbors> search_usual(Executor& exec, const RadiusSearchArgs& args,
+                                      const SearchProblem<T>& problem) {
+  constexpr double kFewCells = 125;
+  const double pairs = static_cast<double>(problem.queries.size) * problem.points.largest_cloud();
+  const double quick_cells = ImageWarps<T>::quickly_counted(exec) / larger(pairs, 1.0);
+  if (args.options->capacity || args.box->checked_by == nullptr || quick_cells < kFewCells)
+    return {};
+  const auto most_cells = static_cast<int32_t>(smaller(quick_cells, 0x1p15));
+  const CellListIndex<T> list = build_cell_list(exec, args, problem, most_cells);
+  Neighbors found = count_pairs<ImageWarps<T>>(exec, args, problem, list.view);
+  const int64_t num_pairs = lay_out_if(exec, found, args.options->max_neighbors,
+                                       IsUsual{list.view.boxes.findings, most_cells});
+  if (num_pairs == kUnsoundCounts) return {};
+  return fill_pairs<ImageWarps<T>>(exec, args, problem, list.view, std::move(found), num_pairs);
+}
+
+template <class T>
+Neighbors search(const Context& ctx, const RadiusSearchArgs& args) {
+  Executor exec(ctx);
+  const auto problem = SearchProblem<T>::of(args);
+  if (auto found = search_usual(exec, args, problem)) return std::move(*found);
+  return search_image_rows<ImageWarps<T>, 3>(exec, args, problem,
+                                             build_cell_list(exec, args, problem, kMaxImageCells));
 }
 
 }  // namespace

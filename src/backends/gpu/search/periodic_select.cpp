@@ -251,7 +251,8 @@ NF_DEVICE void select_images_kernel(Block<kSelectWarps * kWarpSize> block,
 
 template <class T>
 void select(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
-  const bool small = problem.points.largest_cloud() <= kSmallCloud;
+  // Unsorted, all of a cloud is tested in each of the cells around a query.
+  const bool small = problem.points.largest_cloud() <= kSmallCloud / 8;
   const ImageTree<T, 3> index(exec, args, problem, small ? TreeOrder::given : TreeOrder::curve);
   index.boxes.report(exec);
   const auto rows = FixedRows<T>::of(args);

@@ -48,11 +48,7 @@ Neighbors search(const Context& ctx, const RadiusSearchArgs& args) {
   if (!suits_grid(args)) {
     return search_in(exec, args, problem, build_tree(exec, problem, args.tree).view);
   }
-  // The sites, and the keys, order and table with their second copies.
-  const int64_t num_sites =
-      int64_t{problem.points.size} + (problem.self ? 0 : problem.queries.size);
-  exec.reserve((num_sites * int64_t{sizeof(Site<T>) + 28}) + (32 << 10));
-  return search_in(exec, args, problem, build_grid(exec, problem, QuickestSort{}).view);
+  return search_in(exec, args, problem, build_grid_quickly(exec, problem).view);
 }
 
 }  // namespace

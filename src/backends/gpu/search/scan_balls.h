@@ -107,7 +107,10 @@ NF_DEVICE void scan_balls_kernel(Block<kScanWarps * kWarpSize> block,
       active = ballot(scanning);
     }
   }
-  if (present && own_word == 0) rows.scanned[first_query + own_query] = found;
+  sync_warp();
+  if (!present) return;
+  if (own_word == 0) rows.scanned[first_query + own_query] = found;
+  if (found >= 0) pad_ball(problem, rows, first_query + own_query, found, own_word, kHeld);
 }
 
 }  // namespace nearfield::gpu

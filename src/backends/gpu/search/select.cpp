@@ -1,8 +1,11 @@
 #include "algorithms/search/ball_query.h"
+#include "algorithms/search/radius_search.h"
 #include "backends/gpu/kernels.h"
+#include "backends/gpu/search/grid_balls.h"
 #include "backends/gpu/search/query_blocks.h"
 #include "backends/gpu/search/scan_balls.h"
 #include "backends/gpu/search/tree_select.h"
+#include "backends/gpu/together.h"
 
 namespace nearfield::gpu {
 namespace {
@@ -61,36 +64,60 @@ void reserve_for_tree(Executor& exec, const SelectArgs& args, const SearchProble
   if (sites < (4 << 20)) exec.reserve((sites * int64_t{(5 * sizeof(T)) + 36}) + (64 << 10));
 }
 
-struct WarpBalls {
-  static constexpr TreeCosts kTreeCosts{
-      .per_call = 500'000'000, .per_point = 400, .per_query = 2048};
+constexpr TreeCosts kTreeCosts{.per_call = 500'000'000, .per_point = 400, .per_query = 2048};
+constexpr TreeCosts kGridCosts{.per_call = 100'000'000, .per_point = 400, .per_query = 2048};
 
-  template <class T>
-  static void scan(Executor& exec, const SearchProblem<T>& problem, const FixedRows<T>& rows,
+template <class T>
+void scan_by_warps(Executor& exec, const SearchProblem<T>& problem, const FixedRows<T>& rows,
                    ScanBudget budget) {
-    const int64_t wanted_warps = int64_t{32} * exec.processors();
-    const auto per_warp = static_cast<int>(
-        clamped<int64_t>(ceil_div(problem.queries.size, wanted_warps), 1, kScanQueries));
-    // The tree is built whether or not a row needs it, so only its cost per query counts.
-    if (budget.points != ScanBudget::kUnlimited)
-      budget.points = kTreeCosts.query_in(problem.points.dim);
-    const bool plain = problem.metric == Metric::l2 && problem.points.dim == 3 &&
-                       !problem.exclude_self && !problem.exclude_coincident;
-    const auto scan = [&]<class Index>(Index) {
-      return plain ? kernel<scan_balls_kernel<T, Index, true>>()
-                   : kernel<scan_balls_kernel<T, Index, false>>();
-    };
-    exec.launch("scan_balls", rows.indices.wide ? scan(int64_t{}) : scan(int32_t{}),
-                query_blocks(problem, per_warp, kScanWarps), problem, rows, budget, per_warp);
-  }
+  const int64_t wanted_warps = int64_t{32} * exec.processors();
+  const auto per_warp = static_cast<int>(
+      clamped<int64_t>(ceil_div(problem.queries.size, wanted_warps), 1, kScanQueries));
+  const bool plain = problem.metric == Metric::l2 && problem.points.dim == 3 &&
+                     !problem.exclude_self && !problem.exclude_coincident;
+  const auto scan = [&]<class Index>(Index) {
+    return plain ? kernel<scan_balls_kernel<T, Index, true>>()
+                 : kernel<scan_balls_kernel<T, Index, false>>();
+  };
+  exec.launch("scan_balls", rows.indices.wide ? scan(int64_t{}) : scan(int32_t{}),
+              query_blocks(problem, per_warp, kScanWarps), problem, rows, budget, per_warp);
+}
 
-  template <class T>
-  static void select(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
-    if (problem.is_wide()) return wide_select(exec.context(), args);
+/// A ball may hold much of its cloud, and only the tree can then leave out the far side of a cell.
+/// So the grid is for searches whose pairs could all be tested in some milliseconds.
+template <class T>
+bool suits_grid_balls(const Executor& exec, const SelectArgs& args,
+                      const SearchProblem<T>& problem) {
+  const int64_t pairs = int64_t{problem.queries.size} * problem.points.largest_cloud();
+  return !problem.is_wide() && suits_grid(args) && args.k <= kLongestGridBall &&
+         pairs <= (int64_t{1} << 27) * exec.processors();
+}
+
+template <class T>
+void select_balls(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
+  const auto rows = FixedRows<T>::of(args);
+  const bool on_grid = suits_grid_balls(exec, args, problem);
+  const TreeCosts costs = on_grid ? kGridCosts : kTreeCosts;
+  if (scan_budget(problem, costs).points == ScanBudget::kUnlimited) {
+    return scan_by_warps(exec, problem, rows, {ScanBudget::kUnlimited});
+  }
+  // An index is built whether or not a row needs it, so only its cost per query counts.
+  scan_by_warps(exec, problem, rows, {costs.per_query});
+  if (on_grid) {
+    SearchProblem<T> without_queries = problem;
+    without_queries.self = true;
+    exec.launch("grid_balls", kernel<grid_balls_kernel<T>>(), query_blocks(problem, 1, kBallWarps),
+                problem, build_grid_quickly(exec, without_queries).view, rows);
+    return;
+  }
+  if (problem.is_wide()) {
+    wide_select(exec.context(), args);
+  } else {
     reserve_for_tree(exec, args, problem);
     select_on_tree<Sort::index>(exec, args, problem);
   }
-};
+  pad_balls(exec, problem, rows);
+}
 
 }  // namespace
 
@@ -105,7 +132,9 @@ void tuned_knn(const Context& ctx, const SelectArgs& args) {
 }
 
 void tuned_ball_query(const Context& ctx, const SelectArgs& args) {
-  ball_query_by<Executor, WarpBalls>(ctx, args);
+  Executor exec(ctx);
+  with_coordinate_type(args.points,
+                       [&]<class T>(T) { select_balls(exec, args, SearchProblem<T>::of(args)); });
 }
 
 }  // namespace nearfield::gpu

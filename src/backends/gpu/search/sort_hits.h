@@ -120,12 +120,50 @@ NF_DEVICE void sort_hits(Packed<Hit>* hits, int size, Sort order) {
   }
 }
 
+/// Drops most of the hits that lie beyond the `wanted` nearest, and returns how many are left.
+template <class Hit>
+NF_DEVICE int thin_hits(Packed<Hit>* hits, int size, int wanted) {
+  using T = decltype(Hit::distance);
+  constexpr int kMostHalvings = 8;
+  sync_warp();
+  T low = 0;
+  T high = 0;
+  for (int i = lane_id(); i < size; i += kWarpSize) high = larger(hits[i].distance, high);
+  high = warp_max(high);
+  const int few = (wanted + (kWarpSize / 4) + kWarpSize - 1) & -kWarpSize;
+#pragma unroll 1
+  for (int halvings = 0, left = size; halvings < kMostHalvings && left > few; ++halvings) {
+    const T middle = (low / 2) + (high / 2);
+    uint32_t within = 0;
+    for (int i = lane_id(); i < size; i += kWarpSize) within += hits[i].distance <= middle ? 1 : 0;
+    const auto count = static_cast<int>(warp_sum(within));
+    if (count < wanted) {
+      low = middle;
+    } else {
+      high = middle;
+      left = count;
+    }
+  }
+  int kept = 0;
+#pragma unroll 1
+  for (int first = 0; first < size; first += kWarpSize) {
+    const Packed<Hit> hit = hits[smaller(first + lane_id(), size - 1)];
+    const bool stays = first + lane_id() < size && hit.distance <= high;
+    const unsigned lanes = ballot(stays);
+    sync_warp();
+    if (stays) hits[kept + count_ones(lanes & lower_lanes())] = hit;
+    kept += count_ones(lanes);
+  }
+  return kept;
+}
+
 /// Brings the hits that stay in a row of `size` slots to the front, in the order asked for. A cut
 /// row that may have any order comes nearest first.
 template <class T, class Hit>
 NF_DEVICE void arrange_hits(const Rows<T>& rows, Packed<Hit>* hits, int found, int size) {
   const auto nearest = static_cast<int>(rows.nearest(found, size));
   Sort order = rows.sort == Sort::index && nearest == found ? Sort::index : Sort::distance;
+  if (found > nearest + (2 * kWarpSize)) found = thin_hits(hits, found, nearest);
 #pragma unroll 1
   for (int count = found;; count = nearest, order = Sort::index) {
     sort_hits(hits, count, order);

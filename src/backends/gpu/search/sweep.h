@@ -61,7 +61,8 @@ NF_DEVICE RowWay way_of(const Rows<T>& rows, int64_t found, int64_t size) {
   if (size == found && rows.sort == Sort::none) return RowWay::direct;
   if (found <= Match::kPool) return RowWay::pooled;
   if (size == found) return RowWay::unsorted;
-  return rows.nearest(found, size) <= Match::kPool ? RowWay::streamed : RowWay::narrowed;
+  constexpr int64_t kMostStreamed = 4 * kWarpSize;
+  return rows.nearest(found, size) <= kMostStreamed ? RowWay::streamed : RowWay::narrowed;
 }
 
 /// Without `kArranges`, no row is cut or sorted.

@@ -6,6 +6,7 @@
 
 #include "backends/gpu/search/long_rows.h"
 #include "backends/gpu/search/query_blocks.h"
+#include "backends/gpu/search/row_layout.h"
 
 namespace nearfield::gpu {
 
@@ -21,6 +22,11 @@ struct WarpRows {
     Matchers::with(problem, [&]<class Match>(const Match& match) {
       sweep(exec, problem, index, match, CountPass<Match>{counts});
     });
+  }
+
+  static int64_t lay_out_and_read(Executor& exec, const Neighbors& found,
+                                  std::optional<int64_t> max_neighbors) {
+    return lay_out_if(exec, found, max_neighbors, AlwaysSound{});
   }
 
   template <class T, class View>

@@ -80,17 +80,18 @@ NF_DEVICE void fill_wide_kernel(Block<kWarpSize> block, const SearchProblem<T>& 
   if (selects) rows.pad(unused);
 }
 
-template <class T, int kSlots, bool kLater>
+template <class T, Sort kOrder, int kSlots, bool kLater>
 NF_DEVICE void select_wide_kernel(Block<kWarpSize> block, const SearchProblem<T>& problem,
                                   const WideJob<T>& job, const FixedRows<T>& rows,
                                   Columns columns) {
-  using Keys = PairKeys<T, Sort::distance>;
+  using Keys = PairKeys<T, kOrder>;
   using Lists = FirstK<Keys, kSlots, kLater>;
   NF_SHARED(queues, typename Lists::Shared);
   NF_SHARED(shared, typename WideWalk<T>::Shared);
   Probe<T> probe = job.probe_in(problem, block.x);
+  if (probe.site.index >= 0 && rows.is_finished(probe.site.index)) probe = Probe<T>::idle();
   Lists lists(queues, columns, last_taken<Keys, kLater>(problem, rows, columns, probe), -1);
-  WideWalk<T> leaves = job.walk(shared, block.x, Sort::distance, probe);
+  WideWalk<T> leaves = job.walk(shared, block.x, kOrder, probe);
   for (bool more = true; more;) {
     uint32_t near = 0;
     more = leaves.next(near);
@@ -141,10 +142,20 @@ struct WideRows {
   static void fill(Executor& exec, const SearchProblem<T>& problem, const WideJob<T>& job,
                    const Rows<T>& rows) {
     exec.launch("fill_wide", kernel<fill_wide_kernel<T>>(), job.shape(problem), problem, job,
-                FixedRows<T>{rows, 0, nullptr});
+                FixedRows<T>{rows, 0, nullptr, false});
     fill_row_cut_twice<T>(exec, problem, job, rows);
   }
 };
+
+template <Sort kOrder, class T>
+void select_in_passes(Executor& exec, const SearchProblem<T>& problem, const WideJob<T>& job,
+                      const FixedRows<T>& rows) {
+  constexpr int kFewestSlots = kOrder == Sort::index ? kMostSlots : 4 * sizeof(T);
+  in_passes<kFewestSlots>(rows.k, [&](auto slots, auto later, Columns columns) {
+    exec.launch("select_wide", kernel<select_wide_kernel<T, kOrder, slots(), later()>>(),
+                job.shape(problem), problem, job, rows, columns);
+  });
+}
 
 }  // namespace
 
@@ -162,16 +173,14 @@ void wide_select(const Context& ctx, const SelectArgs& args) {
     const auto problem = SearchProblem<T>::of(args);
     const auto rows = FixedRows<T>::of(args);
     const WidePlan<T> plan(exec, args, problem);
-    const LaunchShape shape = plan.job.shape(problem);
     // Each pass works out the distances again.
-    if (args.order == Sort::index || args.k > 16 * kMostSlots) {
-      exec.launch("fill_wide", kernel<fill_wide_kernel<T>>(), shape, problem, plan.job, rows);
+    if (args.k > 16 * kMostSlots) {
+      exec.launch("fill_wide", kernel<fill_wide_kernel<T>>(), plan.job.shape(problem), problem,
+                  plan.job, rows);
       return;
     }
-    in_passes<4 * sizeof(T)>(args.k, [&](auto slots, auto later, Columns columns) {
-      exec.launch("select_wide", kernel<select_wide_kernel<T, slots(), later()>>(), shape, problem,
-                  plan.job, rows, columns);
-    });
+    args.order == Sort::index ? select_in_passes<Sort::index>(exec, problem, plan.job, rows)
+                              : select_in_passes<Sort::distance>(exec, problem, plan.job, rows);
   });
 }
 

@@ -161,28 +161,36 @@ class WideWalk {
       const T distance = tree_.distance_to(level_, node, queries_ + own_column(), kWide);
       wanted = tree_.nodes_over(cloud_, level_).holds(node) &&
                probe_.cutoff.admits(distance, *tree_.first(level_, node));
-      const unsigned takers = ballot(wanted);
-      if (takers == 0) continue;
+      if (!warp_any(wanted)) continue;
       if (level_ == 0) return node;
-      enter(node, takers);
+      enter(node, wanted);
     }
   }
 
   [[nodiscard]] NF_DEVICE int own_column() const { return (column_ + lane_id()) % kWide; }
 
-  /// Lanes are the children, and rank them by their distances to all the takers.
-  NF_DEVICE void enter(int32_t node, unsigned takers) {
+  /// Lanes are the children. They drop those that are too far from the box around the queries that
+  /// want the node, and rank the rest by the distance to its middle.
+  NF_DEVICE void enter(int32_t node, bool wanted) {
     --level_;
     block_ = node;
     const int32_t child = (node * kWide) + lane_id();
-    bool near = false;
+    const T* lows = tree_.corner(level_, child);
+    const T* highs = lows + (kWide * tree_.dim);
+    T distance = 0;
     T sum = 0;
-    for (; takers != 0; takers &= takers - 1) {
-      const int query = lowest_bit(takers);
-      const T distance = tree_.distance_to(level_, child, queries_ + column_ + query, kWide);
-      near |= distance <= shuffle(probe_.cutoff.limit, query);
-      sum += distance;
+#pragma unroll 2
+    for (int64_t axis = 0; axis < tree_.dim; ++axis) {
+      const T own = queries_[(axis * kWide) + own_column()];
+      const T low = lows[axis * kWide];
+      const T high = highs[axis * kWide];
+      const T least = warp_min(wanted ? own : kInfinity<T>);
+      const T most = warp_max(wanted ? own : -kInfinity<T>);
+      distance =
+          extend_distance(tree_.metric, distance, larger(larger(low - most, least - high), T{0}));
+      sum = extend_distance(tree_.metric, sum, gap_to(low, high, (least / 2) + (most / 2)));
     }
+    bool near = distance <= warp_max(wanted ? probe_.cutoff.limit : T{-1});
     const int32_t first = *tree_.first(level_, child);
     uint32_t rank = 0;
     if (order_ == Sort::distance)

@@ -89,6 +89,15 @@ def test_large_clouds_in_spatial_order(device, rng, dtype, dim, metric):
     check_some_rows(device, rng, points, points[:, ::200], pad=-1, **options)
 
 
+@pytest.mark.parametrize(("radius", "nsample"), [(0.01, 5), (0.05, 128), (0.2, 16), (0.05, 129)])
+@pytest.mark.parametrize("pad", ["first", -1])
+def test_many_centers_in_a_sorted_cloud(device, rng, radius, nsample, pad):
+    points = rng.random((2, 60_000, 3), np.float32)
+    points[..., 2].sort()
+    centers = points[:, ::8] * np.float32(1.1)
+    check_some_rows(device, rng, points, centers, radius=radius, nsample=nsample, pad=pad)
+
+
 @pytest.mark.parametrize("size", [200, 1100])
 @pytest.mark.parametrize(("dtype", "scale", "shift"), EXTREME_SCALES)
 def test_extreme_scales(device, rng, dtype, scale, shift, size):

@@ -175,6 +175,38 @@ def test_thousands_of_atoms_in_a_triclinic_cell(device, rng, dtype, separate):
     assert nearest == [row[:12] for row in expected]
 
 
+@settings(max_examples=25)
+@given(seed=st.integers(0, 2**32))
+def test_long_rows_are_cut_and_sorted(device, seed):
+    rng = np.random.default_rng(seed)
+    pick = picker(rng)
+    lengths = [pick(0.75, 1.25, 1.75, 2.5, 3.25) for _ in range(3)]
+    cell = np.diag(lengths) @ (np.eye(3) + pick(0, 1) * np.eye(3, k=-1) / 4)
+    periodic = np.array([True, pick(True, True, False), True])
+    shares = rng.random((int(np.prod(lengths) * pick(40, 200)), 3)) * 3 - 1
+    shares[:, ~periodic] %= 1
+    points = (pick(shares, np.round(shares * 4) / 4) @ cell).astype(pick(np.float32, np.float64))
+    options = {"radius": 1.0, "metric": pick("l2", *METRICS)}
+    rows = images_of(points, points[:4], cell, np.eye(3), periodic, **options)
+    cap, sort = pick(5, 100, 257, 600), pick(None, "index", "distance")
+    options |= {"box": cell, "periodic": periodic, "max_neighbors": cap, "sort": sort}
+    arrays = device.put(points), device.put(points[:4])
+    found = nf.radius_search(*arrays, squared=True, **options)
+    actual, order = image_rows(device, found), by_index if sort == "index" else None
+    assert (actual if sort else list(map(sorted, actual))) == [
+        sorted(row[:cap], key=order) for row in rows
+    ]
+    if options["metric"] == "l2":
+        roots = device.get(nf.radius_search(*arrays, **options).distances)
+        assert_equal(roots, np.sqrt(device.get(found.distances)))
+
+
+def test_a_query_that_reaches_into_a_hundred_thousand_cells(device):
+    found = nf.radius_search(device.put(np.zeros((1, 2), np.float32)), radius=200, box=[1, 1])
+    x, y = np.ogrid[-200:201, -200:201]
+    assert device.get(found.counts).tolist() == [(x * x + y * y <= 200**2).sum()]
+
+
 @pytest.mark.parametrize("k", [8, 300, 1100])
 @pytest.mark.parametrize(
     ("cell", "mixing"),
