@@ -67,7 +67,7 @@ def _knn(setting: Setting) -> Job:
 
 
 def _radius_search(setting: Setting) -> Job:
-    options = {"radius": setting.radius, "max_neighbors": setting.cap}
+    options: dict[str, Any] = {"radius": setting.radius, "max_neighbors": setting.cap}
     call = partial(nf.radius_search, **setting.arguments(), **options)
     found = call()
     return Job(call, setting.work(len(found.indices) + int(found.counts.sum()) / _COUNTED))

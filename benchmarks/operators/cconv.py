@@ -127,7 +127,7 @@ def _prepare(
     # Only the list itself, so that nothing else the search knows can spare the timed call work.
     neighbors = nf.Neighbors(found.indices, found.splits)
 
-    lists = our_points, our_points, neighbors
+    lists: tuple[Any, ...] = our_points, our_points, neighbors
     options: dict[str, Any] = {"extent": 2 * radius, "neighbors_importance": weights}
     if backward and device.has_autograd:
         our_features.requires_grad_(), our_filters.requires_grad_()

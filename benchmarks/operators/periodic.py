@@ -81,7 +81,8 @@ def _vesin(systems: Systems, device: Device, our_pairs: int, repeat: int | None)
     except ImportError:
         raise UnavailableError("vesin is not installed") from None
     parts = np.split(systems.points.astype(np.float64), systems.splits[1:-1])
-    inputs = [*zip(map(device.put, parts), map(device.put, np.float64(systems.boxes)), strict=True)]
+    boxes = systems.boxes.astype(np.float64)
+    inputs = [*zip(map(device.put, parts), map(device.put, boxes), strict=True)]
 
     def timed(algorithm: str) -> Baseline:
         search = vesin.NeighborList(cutoff=CUTOFF, full_list=True, algorithm=algorithm, n_threads=1)

@@ -12,6 +12,7 @@ add_library(
   conv/kept_cells.cu
   executor.cu
   kernel_sets.cu
+  sample_in_teams.cu
   sample_in_waves.cu
   short_sort.cu
   small_grid.cu

@@ -11,6 +11,9 @@
 
 namespace nearfield::gpu {
 
+template <class T>
+struct RoundMemory;
+
 #ifdef __CUDACC__
 inline constexpr bool kBlocksCanWait = true;
 #else
@@ -41,7 +44,11 @@ Grid<T> build_grid_quickly(Executor& exec, const SearchProblem<T>& problem) {
   return build_grid(exec, problem, QuickestSort{});
 }
 
-/// Returns whether it ran.
+/// These two return whether they ran.
+template <class T>
+bool sample_in_teams(Executor& exec, const SampleProblem<T>& problem, const RoundMemory<T>& memory,
+                     int64_t largest);
+
 template <class T>
 bool sample_in_waves(Executor& exec, const SampleProblem<T>& problem);
 

@@ -68,27 +68,28 @@ def test_sizes_around_a_change_of_kernel(device, rng, size, dtype):
 
 @pytest.mark.parametrize("kind", [*SKEWED, "lattice"])
 def test_large_skewed_clouds(device, rng, kind):
+    """A GPU takes other kernels for many picks than for few."""
     size = 20_000
     points = cloud(rng, (size, 3), kind, "f4") if kind == "lattice" else skewed(rng, kind, size)
-    check(device, points, 1500)
+    assert_equal(sample(device, points, 1000), check(device, points, 2000)[:1000])
 
 
-def test_large_clouds_beside_small_ones(device, rng):
+@pytest.mark.parametrize("most", [700, 9000])
+def test_large_clouds_beside_small_ones(device, rng, most):
     splits = np.cumsum([0, 5, 0, 12_000, 130, 9000, 0])
-    check_ragged(device, rng, cloud(rng, (splits[-1], 3), "holed", np.float32), splits, 700)
+    check_ragged(device, rng, cloud(rng, (splits[-1], 3), "holed", np.float32), splits, most)
 
 
-@pytest.mark.parametrize(("size", "dtype"), [(150_000, "f8"), (300_000, "f4"), (700_000, "f4")])
-def test_clouds_that_fill_a_gpu(device, rng, size, dtype):
-    points, splits = cloud(rng, (size, 3), "clustered", dtype), [0, 5000, size]
-    picks = sample(device, points, 80, point_splits=splits)
-    for row, (begin, end) in zip(picks, itertools.pairwise(splits), strict=True):
-        assert_equal(row, search_reference.farthest_point_sample(points[begin:end], 80, 0) + begin)
-
-
-@pytest.mark.parametrize("m", [1, 64, 65])
-def test_few_picks_of_a_large_cloud(device, rng, m):
-    check(device, cloud(rng, (30_000, 3), "holed", np.float32), m, 7)
+@pytest.mark.parametrize(("size", "dtype"), [(150_000, "f8"), (300_000, "f4")])
+def test_many_picks_of_clouds_that_fill_a_gpu(device, rng, size, dtype):
+    """The plain loop would take too long, so the CPU's tree stands in for it."""
+    points, options = cloud(rng, (size, 3), "holed", dtype), {"point_splits": [0, 77, 5000, size]}
+    m = [77, 0, 2500]
+    expected = nf.farthest_point_sample(points, m, **options)
+    assert_equal(sample(device, points, m, **options), expected)
+    assert_equal(
+        expected[2, :30], search_reference.farthest_point_sample(points[5000:], 30, 0) + 5000
+    )
 
 
 def test_all_of_a_large_cloud(device, rng):
@@ -97,10 +98,10 @@ def test_all_of_a_large_cloud(device, rng):
     assert check(device, points, len(points))[-1] == -1
 
 
-@pytest.mark.parametrize("size", [200, 9000])
+@pytest.mark.parametrize(("size", "m"), [(200, 100), (9000, 100), (9000, 1800)])
 @pytest.mark.parametrize(("dtype", "scale", "shift"), EXTREME_SCALES)
-def test_extreme_scales(device, rng, dtype, scale, shift, size):
-    check(device, (rng.uniform(-1, 1, (size, 3)) * scale + shift).astype(dtype), 100)
+def test_extreme_scales(device, rng, dtype, scale, shift, size, m):
+    check(device, (rng.uniform(-1, 1, (size, 3)) * scale + shift).astype(dtype), m)
 
 
 def test_the_count_is_exact_and_the_picks_distinct(device):

@@ -9,7 +9,13 @@ from nearfield import _core
 from nearfield._runtime.op import OPS
 
 #: The parameters of descriptions that a public function makes from others.
-DERIVED = {"pad_with_first": "pad", "low": "bounds", "high": "bounds", "viewpoint": "orient"}
+DERIVED = {
+    "periodic_by_cloud": "periodic",
+    "pad_with_first": "pad",
+    "low": "bounds",
+    "high": "bounds",
+    "viewpoint": "orient",
+}
 DERIVED |= dict.fromkeys(["num_inputs", "num_outputs", "num_cells", "form"], "kernel_map")
 #: Those that only a gradient rule sets.
 OF_RULES = {"segment_expand": {"positions", "num_segments"}, "segment_reduce": {"return_counts"}}

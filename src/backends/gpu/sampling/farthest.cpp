@@ -33,6 +33,9 @@ void sample_in_rounds(Executor& exec, const SampleProblem<T>& problem, int64_t l
   const auto boxes = exec.scratch<Box<T>>(num_chunks);
   const auto claims = exec.scratch<Claim<T>>(num_chunks);
   const RoundMemory<T> memory{sites.get(), distances.get(), boxes.get(), claims.get()};
+  if constexpr (kBlocksCanWait) {
+    if (sample_in_teams(exec, problem, memory, largest)) return;
+  }
   if (problem.points.splits != nullptr) sample_small<4>(exec, problem, kMemberPoints, 256);
   sample_in_steps(exec, problem, memory, largest);
 }
@@ -70,9 +73,9 @@ void tuned_farthest_point_sample(const Context& ctx, const SampleArgs& args,
       return;
     }
     if constexpr (kBlocksCanWait) {
-      // So few take less time than the sorts around the waves.
-      constexpr int64_t kFewPicks = 64;
-      if (problem.row_size > kFewPicks && sample_in_waves(exec, problem)) return;
+      // Rounds cost more for each pick, and waves for each call and each point.
+      const int64_t many_picks = 1700 + (problem.points.size / (4 * exec.processors()));
+      if (smaller(problem.row_size, largest) > many_picks && sample_in_waves(exec, problem)) return;
     }
     sample_in_rounds(exec, problem, largest);
   });
