@@ -142,7 +142,7 @@ struct BoxPairs {
     const int64_t num_points = cloud.shape(-2);
     const int64_t run_length = larger(
         kShortestRun, ceil_div(num_points, ceil_div(kMostSlots, larger<int64_t>(num_boxes, 1))));
-    const int64_t num_runs = larger<int64_t>(ceil_div(num_points, run_length), 1);
+    const auto num_runs = larger<int64_t>(ceil_div(num_points, run_length), 1);
     slots = exec.template scratch<int64_t>((num_boxes * num_runs) + 1);
     view = {.frames = boxes.frames.get(),
             .sieve = boxes.sieve.view,

@@ -70,7 +70,7 @@ struct Bins {
       if (lattice.repeats(row)) {
         // Strays are moved into the first and last bin, and a product with the count is rounded.
         const T span = spans[row] + (2 * boxes.bounds[cloud].stray.value()) + lattice.kRounding;
-        if (!(span * lattice.longest_step <= kMaxImageCells / 2)) return crowded();
+        if (!(2 * span * lattice.longest_step <= kMaxImageCells)) return crowded();
         const T fit = smaller((1 - lattice.kRounding) / span, kMostBins);
         // A cell with room for one bin gets two or three, which reach less far into the next.
         const int32_t count =
@@ -234,9 +234,9 @@ struct BinPlan {
   template <class Exec>
   NF_INLINE void survey(int64_t item) const {
     const bool is_point = item < problem.points.size;
-    boxes.template survey<Exec>(is_point ? problem.points : problem.queries,
-                                static_cast<int32_t>(is_point ? item : item - problem.points.size),
-                                is_point);
+    (void)boxes.template survey<Exec>(
+        is_point ? problem.points : problem.queries,
+        static_cast<int32_t>(is_point ? item : item - problem.points.size), is_point);
   }
 
   template <class Exec>

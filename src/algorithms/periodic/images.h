@@ -159,7 +159,7 @@ class ImageQuery {
       if (!lattice_->repeats(row)) continue;
       const T at = lattice_->dot(query_.inside, lattice_->duals[row]);
       const T margin = spans[row] + boxes_->bounds[cloud_].stray.value();
-      if (!(margin * lattice_->longest_step <= kMaxImageCells / 2)) return false;
+      if (!(2 * margin * lattice_->longest_step <= kMaxImageCells)) return false;
       cells.low[row] = -round_down(margin + 1 - at);
       cells.high[row] = round_down(at + margin);
       count *= static_cast<T>(cells.high[row] - cells.low[row] + 1);
@@ -200,24 +200,23 @@ class ImageQuery {
            !(zero && problem_->exclude_coincident);
   }
 
-  /// Calls `visit(cell)` for the cells in reach. Returns false, and visits none, if there are too
-  /// many.
+  /// Calls `visit(cell)` for the cells in reach, or for none if there are too many.
   template <class Visit>
-  NF_INLINE bool for_each_cell(Visit visit) const {
+  NF_INLINE void for_each_cell(Visit visit) const {
     CellRange<kDim> cells;
-    if (!find_cells(reach_, cells)) return false;
+    if (!find_cells(reach_, cells)) return;
     Shift cell = cells.low;
     for (uint32_t visits = 1;; ++visits) {
       if (visits % 8 == 0) allow_interruption();
       visit(cell);
-      if (!cells.advance(cell)) return true;
+      if (!cells.advance(cell)) return;
     }
   }
 
   /// Likewise for a search that narrows as it goes: the own cell, and then those in a ball that
-  /// doubles. It may visit some before it finds that there are too many.
+  /// doubles. Returns false once it finds that there are too many.
   template <class Visit>
-  NF_INLINE bool for_each_cell_outwards(Visit visit) const {
+  [[nodiscard]] NF_INLINE bool for_each_cell_outwards(Visit visit) const {
     CellRange<kDim> done;
     CellRange<kDim> cells;
     uint32_t visits = 0;

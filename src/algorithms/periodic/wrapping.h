@@ -122,7 +122,8 @@ struct Wrapping {
 
   /// Takes a point or a query into the bounds.
   template <class Exec>
-  NF_INLINE Wrapped<T, kDim> survey(const Clouds<T>& clouds, int32_t index, bool is_point) const {
+  [[nodiscard]] NF_INLINE Wrapped<T, kDim> survey(const Clouds<T>& clouds, int32_t index,
+                                                  bool is_point) const {
     const int64_t cloud = clouds.cloud_of(index);
     const Lattice<T, kDim>& own = lattice(cloud);
     const Wrapped<T, kDim> point(own, clouds, index);

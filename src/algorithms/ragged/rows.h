@@ -83,7 +83,7 @@ void reduce_each_row(Exec& exec, const RaggedRows& rows, int64_t num_channels,
   constexpr int kWidth = Exec::kIsCpu ? 256 : 1;
   using Strip = StripStates<Reducer, kWidth>;
   const Divisor strips(ceil_div(num_channels, kWidth));
-  const int64_t width = clamped<int64_t>(num_channels, 1, kWidth);
+  const auto width = clamped<int64_t>(num_channels, 1, kWidth);
   const int64_t num_blocks = rows.num_slots / kBlock;
   const auto memory = exec.template scratch<State>(num_blocks * num_channels);
   State* blocks = memory.get();

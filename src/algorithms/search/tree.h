@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include "algorithms/scratch.h"
 #include "algorithms/search/box.h"
@@ -248,7 +249,7 @@ Tree<T> build_tree(Exec& exec, const SearchProblem<T>& problem, const TreeMemory
   if (!sorts_queries) curves = {};
   Tree<T> tree = Tree<T>::of(memory, problem.points.size, problem.metric,
                              problem.self ? nullptr : tree_sites(exec, problem.queries, curves));
-  tree.curves = curves;
+  tree.curves = std::move(curves);
   return tree;
 }
 

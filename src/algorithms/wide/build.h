@@ -69,7 +69,7 @@ TreeMemory build_wide_memory(Exec& exec, const Clouds<T>& clouds, bool prunes = 
   memory.bytes = box_bytes + (ceil_div(clouds.size, kWide) * kWide * (row_bytes + 4));
   const WideView<T> tree = wide_view(memory, clouds, Metric::l2);
   for (int level = 0; level <= shape.top_level; ++level) {
-    bound_level(exec, tree, level, shape.nodes_over(Range{0, clouds.size}, level).end,
+    bound_level(exec, tree, level, WideShape::nodes_over(Range{0, clouds.size}, level).end,
                 static_cast<T*>(memory.boxes.get()));
   }
   return memory;

@@ -45,12 +45,12 @@ struct CloudParts {
   /// From a sample without its lowest and highest value, so that an outlier does not decide.
   [[nodiscard]] NF_INLINE AxisSpread<T> spread(Range part, const int32_t* order,
                                                int64_t axis) const {
-    constexpr int kSamples = 32;
+    constexpr int64_t kSamples = 32;
     T lowest = kInfinity<T>;
     T low = kInfinity<T>;
     T high = -kInfinity<T>;
     T highest = -kInfinity<T>;
-    for (int i = 0; i < kSamples; ++i) {
+    for (int64_t i = 0; i < kSamples; ++i) {
       const int64_t at = part.begin + (part.size() * ((2 * i) + 1) / (2 * kSamples));
       const T value = clouds.row(order[at])[axis];
       if (!is_finite(value)) continue;

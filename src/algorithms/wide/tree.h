@@ -129,26 +129,8 @@ struct WideView : WideShape {
     const Node root = root_of(cloud);
     std::array<uint32_t, kMaxLevels> pending{};
     for (Node node = root;;) {
-      uint32_t near = 0;
       int next = 0;
-      if (boxes == nullptr ||
-          reaches(distance_to(node.level, node.number, query), *first(node.level, node.number))) {
-        const Distances distances = child_distances(node, query);
-        const Range own = node.level == 0 ? cloud : nodes_over(cloud, node.level - 1);
-        uint32_t within = 0;
-        NF_KEEP_LOOP
-        for (int i = 0; i < kWide; ++i) within |= (reaches(distances[i], 0) ? 1U : 0U) << i;
-        for (uint64_t left = within & bits_among(own, node.number); left != 0;) {
-          const int child = pop_bit(left);
-          if (node.level == 0) {
-            const int32_t index = order[(int64_t{node.number} * kWide) + child];
-            if (reaches(distances[child], index)) visit(distances[child], index);
-          } else {
-            if (near == 0 || (nearest_first && distances[child] < distances[next])) next = child;
-            near |= 1U << child;
-          }
-        }
-      }
+      const uint32_t near = enter(node, cloud, query, reaches, visit, nearest_first, next);
       if (near != 0) {
         node = {node.level - 1, (node.number * kWide) + next};
         pending[node.level] = near ^ (1U << next);
@@ -166,6 +148,33 @@ struct WideView : WideShape {
 
  private:
   using Distances = std::array<T, kWide>;
+
+  /// Visits the points of a leaf. Of another node it returns the children to enter, a bit for each,
+  /// and sets the `next` of them.
+  template <class Reaches, class Visit>
+  NF_INLINE uint32_t enter(Node node, Range cloud, const T* query, Reaches& reaches, Visit& visit,
+                           bool nearest_first, int& next) const {
+    if (boxes != nullptr &&
+        !reaches(distance_to(node.level, node.number, query), *first(node.level, node.number))) {
+      return 0;
+    }
+    const Distances distances = child_distances(node, query);
+    uint32_t near = 0;
+    NF_KEEP_LOOP
+    for (int i = 0; i < kWide; ++i) near |= (reaches(distances[i], 0) ? 1U : 0U) << i;
+    near &= bits_among(node.level == 0 ? cloud : nodes_over(cloud, node.level - 1), node.number);
+    next = -1;
+    for (uint64_t left = near; left != 0;) {
+      const int child = pop_bit(left);
+      if (node.level == 0) {
+        const int32_t index = order[(int64_t{node.number} * kWide) + child];
+        if (reaches(distances[child], index)) visit(distances[child], index);
+      } else if (next < 0 || (nearest_first && distances[child] < distances[next])) {
+        next = child;
+      }
+    }
+    return node.level == 0 ? 0 : near;
+  }
 
   template <class Difference>
   NF_INLINE void extend_all(Distances& distances, Difference difference) const {

@@ -136,6 +136,22 @@ void compute(const Context& ctx, PackedConv& packed, const Tensor& out_gradient,
   pair_gradients(ctx, packed, out_gradient, out);
 }
 
+/// Fills those of the slots that are `left`, by way of the dtype of the sums.
+void compute_in_any_dtype(const Context& ctx, PackedConv& packed, const TensorView& out_gradient,
+                          const std::vector<Slot>& slots, ConvGradients left) {
+  bool has_sums = false;
+  std::vector<std::pair<Tensor, Tensor>> conversions;
+  for (const Slot& slot : slots) {
+    std::optional<Tensor>& sums = left.*slot.field;
+    has_sums = has_sums || sums;
+    if (!sums || sums->dtype() == packed.dtype()) continue;
+    conversions.emplace_back(ctx.empty(sums->shape(), packed.dtype()), *sums);
+    sums = conversions.back().first;
+  }
+  if (has_sums) compute(ctx, packed, prepare(ctx, out_gradient, packed.dtype()), left);
+  for (const auto& [source, target] : conversions) deliver(ctx, source, target);
+}
+
 ConvGradients backward(const Context& ctx, const ConvCall& call, const TensorView& out_gradient,
                        const WantedConvGradients& wanted) {
   const Checker check(call.name(), ctx);
@@ -167,17 +183,7 @@ ConvGradients backward(const Context& ctx, const ConvCall& call, const TensorVie
         narrow_gradients(ctx, call, packed, out_gradient, left.features, left.filters)) {
       left.features = left.filters = std::nullopt;
     }
-    bool has_sums = false;
-    std::vector<std::pair<Tensor, Tensor>> conversions;
-    for (const Slot& slot : slots) {
-      std::optional<Tensor>& sums = left.*slot.field;
-      has_sums = has_sums || sums;
-      if (!sums || sums->dtype() == packed.dtype()) continue;
-      conversions.emplace_back(ctx.empty(sums->shape(), packed.dtype()), *sums);
-      sums = conversions.back().first;
-    }
-    if (has_sums) compute(ctx, packed, prepare(ctx, out_gradient, packed.dtype()), left);
-    for (const auto& [source, target] : conversions) deliver(ctx, source, target);
+    compute_in_any_dtype(ctx, packed, out_gradient, slots, left);
     return results;
   });
 }

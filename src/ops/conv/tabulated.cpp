@@ -139,11 +139,12 @@ bool convolve(const Context& ctx, const ConvCall& call, PackedConv& packed, Grou
               const TensorView& features, DType dtype, const TensorView& out) {
   if (rows_per_table(ctx, call, packed, list) == 0) return false;
   const Tensor filters = matrices_of(ctx, *call.filters, dtype);
-  VoxelConvArgs args{
+  const VoxelConvArgs without_table{
       .features = rows_of(ctx, features, dtype),
       .filters = list == GroupedBy::input ? swap_channels(filters) : TensorView(filters),
       .allow_tf32 = call.options.allow_tf32};
   return for_each_table(ctx, call, packed, list, false, [&](Range rows, const ListTable& found) {
+    VoxelConvArgs args = without_table;
     args.table = &found.table;
     compute_as(ctx, dtype, piece_of(rows_of(ctx, out, out.dtype()), rows),
                [&](const Tensor& sums) { ops_for(ctx).voxel_conv.convolve(ctx, args, sums); });

@@ -129,7 +129,7 @@ class CellFiller {
   }
 
   /// Writes the block's hits from a slot on, and returns their number.
-  NF_INLINE int write(const Probe<T>& probe, int64_t first, int count) const {
+  [[nodiscard]] NF_INLINE int write(const Probe<T>& probe, int64_t first, int count) const {
     const auto dim = static_cast<int>(problem_->points.dim);
     const int32_t base = rows_->index_base(probe);
     int32_t* shifts = rows_->shifts + (first * dim);

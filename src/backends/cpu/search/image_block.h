@@ -129,7 +129,7 @@ class ImageBlock {
   }
 
   template <bool kStore, bool kPlain>
-  int match_as(const Probe<T>& given) const {
+  [[nodiscard]] int match_as(const Probe<T>& given) const {
     const Candidates<T> sites = sites_;  // copies, which no store can change
     const std::array<T*, 3> offsets = offsets_;
     const Index* barred = shifts_.index;

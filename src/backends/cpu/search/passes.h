@@ -153,7 +153,7 @@ struct GroupFiller {
 
   /// Goes through the cells around a query from the nearest, until the rest lie beyond the `wanted`
   /// nearest pairs. Returns how many pairs it leaves, which include those.
-  int64_t find_nearest(int64_t slot, Probe<T> probe, int64_t wanted) const {
+  [[nodiscard]] int64_t find_nearest(int64_t slot, Probe<T> probe, int64_t wanted) const {
     uint32_t left = 0;
     for (int cell = 3 * index.hash.first_run; cell < 3 * index.hash.end_run; ++cell)
       left |= 1U << cell;

@@ -54,7 +54,7 @@ class WideWalk {
  private:
   static constexpr int kVectors = kWide / kLanes<T>;
   /// Enough sums at once to hide the time that each addition takes.
-  static constexpr int kTogether = kVectors <= 2 ? 4 : (kVectors <= 4 ? 2 : 1);
+  static constexpr int kTogether = std::clamp(8 / kVectors, 1, 4);
 
   [[nodiscard]] NF_INLINE uint32_t within(const WideDistances<T>& distances, int q) const {
     const Vec<T> limit = broadcast(probes_[q].cutoff.limit);
