@@ -25,7 +25,7 @@ namespace {
 
 constexpr int kWaveThreads = 1024;
 constexpr int kMostLanePoints = 4;
-/// Chunks are found by way of groups of this many.
+/// Chunks are found by way of groups of this many, and groups by way of regions of as many.
 constexpr int kGroupChunks = kWarpSize;
 
 /// Where a chunk lies. Chunks and groups end where clouds do, and at the multiples of their sizes.
@@ -88,6 +88,7 @@ struct Waves {
   Site<T>* picks;  ///< Of this wave, with the position or one of the above in place of the index.
   PickCounts* counts;
   Group<T>* groups;
+  ChunkBox<T>* regions;
   CloudState<T>* clouds;
   int32_t* last_busy_wave;
 
@@ -148,6 +149,14 @@ class WaveChunk {
     if (lane_id() == 0) own_group() = {box, {kInfinity<T>, kInfinity<T>}, -1};
   }
 
+  __device__ void begin_region() const {
+    if (number_ % (kGroupChunks * kGroupChunks) != 0 && number_ != first_chunk()) return;
+    const int32_t region = number_ / (kGroupChunks * kGroupChunks);
+    const int32_t group = nearest_group((region * kGroupChunks) + lane_id());
+    const Box<T> box = warp_union(group_at(group).box);
+    if (lane_id() == 0) waves_.regions[place_.cloud + region] = {box};
+  }
+
   __device__ void pick(int32_t wave) const {
     CloudState<T>& cloud = waves_.clouds[place_.cloud];
     const T bound = cloud.bound;
@@ -189,10 +198,12 @@ class WaveChunk {
     if (most < 0) return;
     Points points;
     bool is_loaded = false;
-    for (int32_t first = first_group(); first < end_group(); first += kWarpSize) {
-      const Group<T>& group = group_at(smaller(first + lane_id(), end_group() - 1));
+    for (int32_t first = next_region(first_group(), box, most); first < end_group();
+         first = next_region(first + kGroupChunks, box, most)) {
+      const Group<T>& group = group_at(nearest_group(first + lane_id()));
       // A pick at distance 0 lowers nothing, but has to be spent.
-      const bool near = (group.last_wave == wave) & (first + lane_id() < end_group()) &
+      const bool near = (group.last_wave == wave) &
+                        (nearest_group(first + lane_id()) == first + lane_id()) &
                         ((group.box.distance(Metric::l2, box) < most) |
                          (first + lane_id() == number_ / kGroupChunks));
       const auto picks_of = [&](unsigned groups) {
@@ -255,6 +266,23 @@ class WaveChunk {
     return number >= first_chunk() && number <= last_chunk();
   }
 
+  [[nodiscard]] __device__ int32_t nearest_group(int32_t number) const {
+    return clamped(number, first_group(), end_group() - 1);
+  }
+
+  /// The first group of the next region within reach of a box, from that of a group on.
+  [[nodiscard]] __device__ int32_t next_region(int32_t group, const Box<T>& box, T reach) const {
+    constexpr int kFewGroups = 4 * kGroupChunks;
+    if (end_group() - first_group() <= kFewGroups) return group & -kGroupChunks;
+    const int32_t last = (end_group() - 1) / kGroupChunks;
+    for (int32_t first = group / kGroupChunks; first <= last; first += kWarpSize) {
+      const Box<T> region = waves_.regions[place_.cloud + smaller(first + lane_id(), last)];
+      const unsigned near = ballot(region.distance(Metric::l2, box) <= reach);
+      if (near != 0) return (first + lowest_bit(near)) * kGroupChunks;
+    }
+    return end_group();
+  }
+
   [[nodiscard]] __device__ bool leads_group() const {
     return number_ % kGroupChunks == 0 || number_ == first_chunk();
   }
@@ -300,8 +328,11 @@ class WaveChunk {
     int looks_left = 3;  // into the points of other chunks
     const int32_t own = number_ / kGroupChunks;
     if (!is_free_of_group(lead, own, looks_left)) return false;
-    for (int32_t first = first_group(); first < end_group(); first += kWarpSize) {
-      const int32_t number = smaller(first + lane_id(), end_group() - 1);
+    const Box<T> place = Box<T>::at(lead.site);
+    const T reach = waves_.clouds[place_.cloud].bound;
+    for (int32_t first = next_region(first_group(), place, reach); first < end_group();
+         first = next_region(first + kGroupChunks, place, reach)) {
+      const int32_t number = nearest_group(first + lane_id());
       const Group<T>& group = group_at(number);
       const T bound = group.bounds[wave % 2];
       const bool near = (number == first + lane_id()) & (number != own) & (bound >= lead.distance) &
@@ -376,6 +407,7 @@ __global__ void __launch_bounds__(kWaveThreads)
   sync_warp();
   for_each_chunk([](const WaveChunk<T>& chunk) { chunk.begin(); });
   for_each_chunk([](const WaveChunk<T>& chunk) { chunk.begin_group(); });
+  for_each_chunk([](const WaveChunk<T>& chunk) { chunk.begin_region(); });
   for (int32_t wave = 0; *waves.last_busy_wave == wave - 1; ++wave) {
     for_each_chunk([wave](const WaveChunk<T>& chunk) { chunk.pick(wave); });
     for_each_chunk([wave](const WaveChunk<T>& chunk) { chunk.apply_picks(wave); });
@@ -436,6 +468,7 @@ bool sample_in_waves(Executor& exec, const SampleProblem<T>& problem) {
     take(waves.picks, waves.num_chunks);
     take(waves.counts, waves.num_chunks);
     take(waves.groups, ((size >> chunk_bits) / kGroupChunks) + num_clouds);
+    take(waves.regions, ((size >> chunk_bits) / (kGroupChunks * kGroupChunks)) + num_clouds);
     take(waves.clouds, num_clouds);
     take(waves.last_busy_wave, 1);
     const auto blocks =

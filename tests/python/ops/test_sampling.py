@@ -80,11 +80,11 @@ def test_large_clouds_beside_small_ones(device, rng, most):
     check_ragged(device, rng, cloud(rng, (splits[-1], 3), "holed", np.float32), splits, most)
 
 
-@pytest.mark.parametrize(("size", "dtype"), [(150_000, "f8"), (300_000, "f4")])
+@pytest.mark.parametrize(("size", "dtype"), [(150_000, "f8"), (800_000, "f4")])
 def test_many_picks_of_clouds_that_fill_a_gpu(device, rng, size, dtype):
     """The plain loop would take too long, so the CPU's tree stands in for it."""
     points, options = cloud(rng, (size, 3), "holed", dtype), {"point_splits": [0, 77, 5000, size]}
-    m = [77, 0, 2500]
+    m = [77, 0, 3500]
     expected = nf.farthest_point_sample(points, m, **options)
     assert_equal(sample(device, points, m, **options), expected)
     assert_equal(

@@ -39,8 +39,8 @@ def sample_forever(rng):
 
 
 def knn_forever(rng):
-    points = rng.random((1_000_000, 16), np.float32)
-    return lambda: nf.knn(points, k=1)
+    points = rng.random((1_000_000, 24), np.float32)
+    return lambda: nf.knn(points, k=1, exclude_self=True)
 
 
 def count_forever(rng):
@@ -89,7 +89,10 @@ def test_a_handler_that_returns_changes_nothing_and_may_call_an_op(rng):
 
 
 def test_ctrl_c_ends_the_wait_for_a_device(any_device):
-    """In a process of its own, which takes the running kernel with it."""
+    """In a process of its own, which takes the running kernel with it.
+
+    The pairs are few for a whole device, but one warp has to count them all.
+    """
     script = """
         import os, signal, sys, numpy as np, nearfield as nf
         points = nf.asarray(np.random.default_rng(0).random((20_000, 3), "f4"), sys.argv[1])
@@ -99,7 +102,7 @@ def test_ctrl_c_ends_the_wait_for_a_device(any_device):
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         signal.setitimer(signal.ITIMER_REAL, 0.3)
         try:
-            nf.radius_search(points, query, radius=100, box=box, max_neighbors=4)
+            nf.radius_search(points, query, radius=30, box=box, max_neighbors=4)
         except KeyboardInterrupt:
             print("interrupted", flush=True)
             os._exit(0)

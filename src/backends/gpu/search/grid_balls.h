@@ -11,21 +11,25 @@
 
 namespace nearfield::gpu {
 
-inline constexpr int kBallWarps = 4;
-inline constexpr int kLongestGridBall = 128;
+inline constexpr int kBallWarps = 2;
+/// With float64, a block then takes nearly 64 KB of shared memory.
+inline constexpr int kLongestGridBall = 896;
 
 template <class T>
 class GridBall {
  public:
-  struct alignas(16) Shared {
-    Packed<Pair<T>> hits[(2 * kLongestGridBall) + kWarpSize];
-  };
+  using Hit = Packed<Pair<T>>;
 
-  NF_DEVICE GridBall(const SearchProblem<T>& problem, const FixedRows<T>& rows, Shared& shared,
+  /// The hits that a warp needs room for.
+  NF_INLINE static int room(int64_t k) {
+    return larger(4 * static_cast<int>(ceil_div(k, 2)), 3 * kWarpSize) + kWarpSize;
+  }
+
+  NF_DEVICE GridBall(const SearchProblem<T>& problem, const FixedRows<T>& rows, Hit* hits,
                      int32_t query)
       : problem_(problem),
         rows_(rows),
-        hits_(shared.hits),
+        hits_(hits),
         probe_(problem.probe(problem.queries.site(query))),
         k_(static_cast<int>(rows.k)) {}
 
@@ -62,7 +66,7 @@ class GridBall {
       const unsigned lanes = ballot(hit);
       if (hit) hits_[size_ + count_ones(lanes & lower_lanes())] = {pair};
       size_ += count_ones(lanes);
-      if (size_ > larger(2 * k_, 3 * kWarpSize)) cut();
+      if (size_ > room(k_) - kWarpSize) cut();
       if (kRising && warp_any(point.index >= probe_.cutoff.end)) return;
     }
   }
@@ -76,7 +80,7 @@ class GridBall {
 
   const SearchProblem<T>& problem_;
   const FixedRows<T>& rows_;
-  Packed<Pair<T>>* hits_;
+  Hit* hits_;
   Probe<T> probe_;
   int k_;
   int size_ = 0;
@@ -86,10 +90,11 @@ template <class T>
 NF_DEVICE void grid_balls_kernel(Block<kBallWarps * kWarpSize> block,
                                  const SearchProblem<T>& problem, const GridView<T>& grid,
                                  const FixedRows<T>& rows) {
-  NF_SHARED(shared, typename GridBall<T>::Shared[kBallWarps]);
+  auto* hits =
+      dynamic_shared<typename GridBall<T>::Hit>() + (warp_id() * GridBall<T>::room(rows.k));
   const int64_t query = (int64_t{block.x} * kBallWarps) + warp_id();
   if (query >= problem.queries.size || rows.is_finished(query)) return;
-  GridBall<T> ball(problem, rows, shared[warp_id()], static_cast<int32_t>(query));
+  GridBall<T> ball(problem, rows, hits, static_cast<int32_t>(query));
   ball.search(grid);
   ball.write();
 }

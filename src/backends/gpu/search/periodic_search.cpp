@@ -57,6 +57,15 @@ struct ImageMatchers {
 template <class T>
 using ImageWarps = WarpRows<ImageMatchers<T>>;
 
+/// One warp counts a row alone, so fewer rows than this take no less time.
+constexpr int32_t kBusyRows = 4096;
+
+/// For few rows that may be very long. The wait for them has to be one that can be interrupted.
+template <class T>
+struct LoneImageWarps : ImageWarps<T> {
+  static double quickly_counted(const Executor& /*exec*/) { return 1; }
+};
+
 template <class T>
 CellListIndex<T> build_cell_list(Executor& exec, const RadiusSearchArgs& args,
                                  const SearchProblem<T>& problem, int32_t most_cells) {
@@ -84,7 +93,8 @@ template <class T>
 std::optional<Neighbors> search_usual(Executor& exec, const RadiusSearchArgs& args,
                                       const SearchProblem<T>& problem) {
   constexpr double kFewCells = 125;
-  const double pairs = static_cast<double>(problem.queries.size) * problem.points.largest_cloud();
+  const double pairs =
+      static_cast<double>(larger(problem.queries.size, kBusyRows)) * problem.points.largest_cloud();
   const double quick_cells = ImageWarps<T>::quickly_counted(exec) / larger(pairs, 1.0);
   if (args.options->capacity || args.box->checked_by == nullptr || quick_cells < kFewCells)
     return {};
@@ -102,8 +112,10 @@ Neighbors search(const Context& ctx, const RadiusSearchArgs& args) {
   Executor exec(ctx);
   const auto problem = SearchProblem<T>::of(args);
   if (auto found = search_usual(exec, args, problem)) return std::move(*found);
-  return search_image_rows<ImageWarps<T>, 3>(exec, args, problem,
-                                             build_cell_list(exec, args, problem, kMaxImageCells));
+  const CellListIndex<T> list = build_cell_list(exec, args, problem, kMaxImageCells);
+  return problem.queries.size < kBusyRows
+             ? search_image_rows<LoneImageWarps<T>, 3>(exec, args, problem, list)
+             : search_image_rows<ImageWarps<T>, 3>(exec, args, problem, list);
 }
 
 }  // namespace

@@ -106,8 +106,11 @@ void select_balls(Executor& exec, const SelectArgs& args, const SearchProblem<T>
   if (on_grid) {
     SearchProblem<T> without_queries = problem;
     without_queries.self = true;
-    exec.launch("grid_balls", kernel<grid_balls_kernel<T>>(), query_blocks(problem, 1, kBallWarps),
-                problem, build_grid_quickly(exec, without_queries).view, rows);
+    LaunchShape shape = query_blocks(problem, 1, kBallWarps);
+    shape.shared_bytes =
+        kBallWarps * GridBall<T>::room(args.k) * int{sizeof(typename GridBall<T>::Hit)};
+    exec.launch("grid_balls", kernel<grid_balls_kernel<T>>(), shape, problem,
+                build_grid_quickly(exec, without_queries).view, rows);
     return;
   }
   if (problem.is_wide()) {

@@ -89,12 +89,14 @@ def test_large_clouds_in_spatial_order(device, rng, dtype, dim, metric):
     check_some_rows(device, rng, points, points[:, ::200], pad=-1, **options)
 
 
-@pytest.mark.parametrize(("radius", "nsample"), [(0.01, 5), (0.05, 128), (0.2, 16), (0.05, 129)])
-@pytest.mark.parametrize("pad", ["first", -1])
-def test_many_centers_in_a_sorted_cloud(device, rng, radius, nsample, pad):
-    points = rng.random((2, 60_000, 3), np.float32)
+@pytest.mark.parametrize(
+    ("radius", "nsample"), [(0.01, 5), (0.05, 128), (0.2, 17), (0.2, 896), (0.05, 897)]
+)
+@pytest.mark.parametrize(("pad", "dtype"), [("first", np.float32), (-1, np.float64)])
+def test_many_centers_in_a_sorted_cloud(device, rng, radius, nsample, pad, dtype):
+    points = rng.random((2, 60_000, 3), dtype)
     points[..., 2].sort()
-    centers = points[:, ::8] * np.float32(1.1)
+    centers = points[:, ::24] * dtype(1.1)
     check_some_rows(device, rng, points, centers, radius=radius, nsample=nsample, pad=pad)
 
 
