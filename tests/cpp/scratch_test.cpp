@@ -40,11 +40,9 @@ NF_ON_EVERY_DEVICE(ScratchMemory);
 TEST_P(ScratchMemory, SearchTakesAtMost100BytesAPoint) {
   const Tensor points = points_with_outlier();
   const Tensor radii = put(std::vector<float>(kSize, 0.03F), {kSize});
-  const Tensor box = put(std::vector<float>(3, 1), {3});
   const std::vector<RadiusSearchOptions> searches{
       {.radius = 0.03},
       {.radius = radii},
-      {.radius = 0.03, .box = box},
       {.radius = 0.03, .max_neighbors = 8, .sort = Sort::distance, .return_distances = false}};
   for (const RadiusSearchOptions& options : searches) {
     const int64_t bytes =
@@ -56,10 +54,8 @@ TEST_P(ScratchMemory, SearchTakesAtMost100BytesAPoint) {
 
 TEST_P(ScratchMemory, SelectionTakesAtMost100BytesAPoint) {
   const Tensor points = points_with_outlier();
-  const Tensor box = put(std::vector<float>(3, 1), {3});
   const int64_t most = std::max({
       measure([&](const Context& ctx) { return knn(ctx, points, {.k = 4}); }),
-      measure([&](const Context& ctx) { return knn(ctx, points, {.k = 4, .box = box}); }),
       measure([&](const Context& ctx) {
         return ball_query(ctx, points, {.radius = 0.02, .nsample = 4});
       }),
@@ -67,6 +63,17 @@ TEST_P(ScratchMemory, SelectionTakesAtMost100BytesAPoint) {
   });
   EXPECT_GT(most, 0);
   EXPECT_LE(most, 100 * kSize);
+}
+
+TEST_P(ScratchMemory, PeriodicSearchTakesAtMost100BytesAPoint) {
+  const Tensor points = put(uniform(3 * kSize, 3), {kSize, 3});
+  const Tensor box = put(std::vector<float>(3, 1), {3});
+  const int64_t within = measure(
+      [&](const Context& ctx) { return radius_search(ctx, points, {.radius = 0.03, .box = box}); });
+  const int64_t nearest =
+      measure([&](const Context& ctx) { return knn(ctx, points, {.k = 4, .box = box}); });
+  EXPECT_GT(std::min(within, nearest), 0);
+  EXPECT_LE(std::max(within, nearest), 100 * kSize);
 }
 
 TEST_P(ScratchMemory, ConvolutionKeepsNoColumnMatrix) {
