@@ -65,24 +65,30 @@ def images(points, queries, box, *, radius, cells, periodic=True, metric="l2", *
     """
     dim = points.shape[1]
     steps = [range(-cells * on, cells * on + 1) for on in np.broadcast_to(periodic, dim).tolist()]
-    shifts = np.array(list(itertools.product(*steps)))
-    leading = shifts[np.arange(len(shifts)), (shifts != 0).argmax(axis=1)]
-    index = np.arange(len(points))[:, None]
+    around = np.array(list(itertools.product(*steps)))
+    index, shifts = (
+        np.repeat(np.arange(len(points)), len(around)),
+        np.tile(around, (len(points), 1)),
+    )
+    return [
+        image_row(points, i, query, box, index, shifts, radius=radius, metric=metric, **flags)
+        for i, query in enumerate(points if queries is None else queries)
+    ]
+
+
+@np.errstate(all="ignore")
+def image_row(points, i, query, box, index, shifts, *, radius, metric, **flags):
+    """Those of the images `points[index] + shifts @ box` that query number `i` keeps."""
     limit = points.dtype.type(radius) ** (2 if metric == "l2" else 1)
-    rows = []
-    for i, query in enumerate(points if queries is None else queries):
-        vectors = (points - query)[:, None] + offsets(shifts, box)
-        distance = reference.distances_to(0, vectors.reshape(-1, dim), metric)
-        distance = distance.reshape(vectors.shape[:2])
-        keep = (distance <= limit) & np.isfinite(vectors).all(axis=2)
-        if flags.get("exclude_self"):
-            keep &= (index != i) | (leading != 0)
-        if flags.get("exclude_coincident"):
-            keep &= vectors.any(axis=2)
-        if flags.get("half"):
-            keep &= (index > i) | ((index == i) & (leading >= 0))
-        j, s = np.nonzero(keep)
-        rows.append(
-            sorted(zip(distance[j, s].tolist(), j.tolist(), *shifts[s].T.tolist(), strict=True))
-        )
-    return rows
+    vectors = (points[index] - query) + offsets(shifts, box)
+    distance = reference.distances_to(0, vectors, metric)
+    leading = shifts[np.arange(len(shifts)), (shifts != 0).argmax(axis=1)]
+    keep = (distance <= limit) & np.isfinite(vectors).all(axis=1)
+    if flags.get("exclude_self"):
+        keep &= (index != i) | (leading != 0)
+    if flags.get("exclude_coincident"):
+        keep &= vectors.any(axis=1)
+    if flags.get("half"):
+        keep &= (index > i) | ((index == i) & (leading >= 0))
+    columns = distance[keep].tolist(), index[keep].tolist(), *shifts[keep].T.tolist()
+    return sorted(zip(*columns, strict=True))

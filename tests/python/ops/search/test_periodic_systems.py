@@ -4,7 +4,6 @@ import itertools
 
 import numpy as np
 import pytest
-import reference
 import search_reference
 import torch
 from checks import assert_equal, image_rows
@@ -24,24 +23,13 @@ def images_of(points, queries, cell, mixing, periodic, *, radius, metric, **flag
     spans = np.ceil(radius * np.abs(duals).sum(0) + 0.51).astype(int) * periodic
     around = np.array(list(itertools.product(*(range(-span, span + 1) for span in spans))))
     unmixing = np.rint(np.linalg.inv(mixing))
-    limit = points.dtype.type(radius) ** (2 if metric == "l2" else 1)
+    index = np.repeat(np.arange(len(points)), len(around))
+    options = {"radius": radius, "metric": metric, **flags}
     rows = []
     for i, query in enumerate(points if queries is None else queries):
         nearest = -np.rint(np.nan_to_num((points - query) @ duals, posinf=0, neginf=0))
         shifts = ((nearest[:, None] + around) @ unmixing).astype(int).reshape(-1, len(cell))
-        index = np.repeat(np.arange(len(points)), len(around))
-        vectors = (points[index] - query) + search_reference.offsets(shifts, box)
-        distance = reference.distances_to(0, vectors, metric)
-        leading = shifts[np.arange(len(shifts)), (shifts != 0).argmax(axis=1)]
-        keep = (distance <= limit) & np.isfinite(vectors).all(axis=1)
-        if flags.get("exclude_self"):
-            keep &= (index != i) | (leading != 0)
-        if flags.get("exclude_coincident"):
-            keep &= vectors.any(axis=1)
-        if flags.get("half"):
-            keep &= (index > i) | ((index == i) & (leading >= 0))
-        columns = distance[keep].tolist(), index[keep].tolist(), *shifts[keep].T.tolist()
-        rows.append(sorted(zip(*columns, strict=True)))
+        rows.append(search_reference.image_row(points, i, query, box, index, shifts, **options))
     return rows
 
 
