@@ -2,10 +2,10 @@
 # After `make sycl` they include the SYCL plugin.
 
 PYTHON ?= python3
-CUDA ?= AUTO
+CUDA ?= PRESENT
 SYCL ?= AUTO
-# This machine's GPU, or one architecture that shows that the plugin compiles.
-CUDA_ARCH ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo native || echo 90)
+# By default those of this machine's GPUs.
+CUDA_ARCH ?=
 CMAKE_FLAGS ?=
 TORCH_VERSIONS ?= 2.13 2.16
 
@@ -24,16 +24,18 @@ ICPX = $(if $(wildcard .tools/has-sycl),$(TOOLS)/sycl/bin/icpx,$(shell command -
 GTEST := $(shell $(CXX) -E -x c++ -std=c++20 -include gtest/gtest.h /dev/null >/dev/null 2>&1 \
   || echo .tools/has-gtest)
 
+ONNX_HEADER = NEARFIELD_ONNXRUNTIME_INCLUDE=$(TOOLS)/onnxruntime/include/onnxruntime/core/session
 DEFINES = NEARFIELD_CUDA=$(CUDA) CMAKE_CUDA_ARCHITECTURES=$(CUDA_ARCH) NEARFIELD_SYCL=$(SYCL) \
-  $(addprefix NEARFIELD_SYCL_COMPILER=,$(ICPX)) $(CMAKE_FLAGS)
+  $(addprefix NEARFIELD_SYCL_COMPILER=,$(ICPX)) $(if $(wildcard .tools/has-onnxruntime),$(ONNX_HEADER)) \
+  $(CMAKE_FLAGS)
 TEST_DEFINES = NEARFIELD_TESTS=ON $(if $(GTEST),GTest_ROOT=$(TOOLS)/gtest)
 ifneq ($(shell command -v ccache),)
 DEFINES += CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
 endif
 CXX_FILES = $(shell git ls-files -co --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
-.PHONY: build sycl readers run test bench cliffs lint format manual wheel lock clean
-.PHONY: models sanitize asan tsan sycl-sanitize sycl-aot qemu aarch64 torch-versions test-newest
+.PHONY: build sycl onnx readers run test bench cliffs lint format manual wheel lock clean
+.PHONY: deploy models sanitize asan tsan sycl-sanitize sycl-aot qemu aarch64 torch-versions test-newest
 .NOTPARALLEL:
 
 build: $(VENV)/has-build
@@ -42,6 +44,9 @@ build: $(VENV)/has-build
 
 sycl:
 	@$(if $(ICPX),echo "SYCL compiler: $(ICPX)",$(MAKE) --no-print-directory .tools/has-sycl)
+
+# ONNX Runtime for C++. The library of custom ops takes a header from it.
+onnx: .tools/has-onnxruntime
 
 # Other programs that read point clouds. The tests have them read what nearfield writes.
 readers: .tools/has-pdal .tools/has-open3d
@@ -89,6 +94,10 @@ manual: $(VENV)/has-manual
 # $(call check_build,NAME,FLAGS) builds the library and its C++ tests in build/NAME.
 check_build = "$(BIN)/cmake" -S . -B build/$1 -G Ninja --log-level=WARNING \
   $(addprefix -D,$(DEFINES) $(TEST_DEFINES)) -DNEARFIELD_CUDA=OFF $2 && "$(BIN)/cmake" --build build/$1
+
+# Builds and runs the programs of examples/deploy.
+deploy: onnx $(VENV)/has-test build
+	"$(BIN)/pytest" -m '' tests/python/deploy $(ARGS)
 
 sanitize: asan tsan sycl-sanitize
 
@@ -165,9 +174,24 @@ lock: $(VENV)/has-lock
 	  $(addprefix --group ,build conda test manual package lock lint) \
 	  --quiet --no-annotate --custom-compile-command 'make lock' --output-file constraints.txt
 
-# An sdist, and the wheel that it builds.
-wheel: $(VENV)/has-package
-	"$(BIN)/python" -m build
+# The release: an sdist, a wheel for Python 3.11, and one on the stable ABI for all later versions.
+# Both come from one build tree. The C++ library is linked in, since manylinux_2_28's is too old.
+RELEASE = $(TOOLS)/release/bin
+RELEASE_ARCHS ?= 75-real;80-real;87-real;90-real;100-real;120
+wheel: export CXX = $(RELEASE)/x86_64-conda-linux-gnu-g++
+wheel: export CUDAHOSTCXX = $(CXX)
+wheel: export CUDACXX = $(RELEASE)/nvcc
+wheel: export CUDAARCHS = $(RELEASE_ARCHS)
+wheel: export LDFLAGS = -static-libstdc++ -Wl,--exclude-libs,ALL
+wheel: $(VENV)/has-package $(VENV)/has-build .tools/has-release onnx
+	rm -rf build/wheels dist
+	"$(BIN)/python" -m build --sdist
+	for python in .tools/release .tools/release-3.11; do rm -f build/release/CMakeCache.txt; \
+	  $$python/bin/python -m pip wheel --verbose --no-deps --wheel-dir build/wheels . \
+	    -C build-dir=build/release -C wheel.py-api=cp312 \
+	    $(addprefix -C cmake.define.,NEARFIELD_CUDA=ON NEARFIELD_SYCL=OFF $(ONNX_HEADER)) || exit; done
+	"$(BIN)/auditwheel" repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir dist build/wheels/*
+	test -z "$$(find dist -size +97656k)"  # PyPI takes files of up to 100 MB
 
 clean:
 	rm -rf .venv .tools build dist
@@ -195,6 +219,17 @@ CONDA_INSTALL = "$(BIN)/python" scripts/conda_install.py
 .tools/has-sycl: | $(VENV)/has-conda
 	$(CONDA_INSTALL) .tools/sycl dpcpp_linux-64=2025.3.2 intel-opencl-rt=2025.3.2 tbb=2022.3.0
 	"$(BIN)/pip" install --quiet --no-deps --ignore-installed --prefix .tools/sycl tbb==2022.3.1
+	touch $@
+
+.tools/has-onnxruntime: | $(VENV)/has-conda
+	$(CONDA_INSTALL) .tools/onnxruntime onnxruntime-cpp=1.24
+	touch $@
+
+# A compiler for glibc 2.28, and the last CUDA that runs on the drivers of CUDA 12.
+.tools/has-release: | $(VENV)/has-conda
+	$(CONDA_INSTALL) .tools/release gxx_linux-64=13 sysroot_linux-64=2.28 python=3.12 pip \
+	  cuda-nvcc-impl=12.9 cuda-cudart-dev=12.9 cuda-cudart-static=12.9
+	$(CONDA_INSTALL) .tools/release-3.11 python=3.11 pip
 	touch $@
 
 .tools/has-pdal: | $(VENV)/has-conda

@@ -27,7 +27,7 @@ nav:
   - Python: python.md
   - Ops: [search.md, convolution.md, sparse-voxels.md, indexing.md, segments.md, voxels.md, features.md]
   - Surveys: [files.md, cli.md]
-  - Other libraries: [models.md, migrating.md, frameworks.md]
+  - Other libraries: [models.md, migrating.md, frameworks.md, deployment.md]
   - C++ and SYCL: [cpp.md, sycl.md]
   - Reference: [api.md, limits.md, performance.md, sparse-voxels-speed.md]
   - Internals: [architecture.md, cpu-kernels.md, gpu-kernels.md]

@@ -8,6 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 
 _BELOW_OPS = ("src/algorithms", "src/core", "include")
+_BELOW_BINDINGS = ("src/ops/prepare.h", "src/registry", "src/core", "include")
 #: What each layer may include beside itself. Ops reach the back ends only through the core's table.
 LAYERS = {
     "include": (),
@@ -19,9 +20,10 @@ LAYERS = {
     **{f"src/backends/{name}": ("src/backends/gpu", *_BELOW_OPS) for name in ("cuda", "sycl")},
     "src/registry": ("src/core", "include"),
     "src/ops": ("src/registry", *_BELOW_OPS),
+    **{f"src/bindings/{name}": _BELOW_BINDINGS for name in ("python", "slots")},
     **{
-        f"src/bindings/{name}": ("src/ops/prepare.h", "src/registry", "src/core", "include")
-        for name in ("python", "xla")
+        f"src/bindings/{name}": ("src/bindings/slots", *_BELOW_BINDINGS)
+        for name in ("onnx", "torch", "xla")
     },
 }
 

@@ -1,7 +1,8 @@
 """Each search along one option at a time, in steps small enough that its cost should hardly change.
 
 A unit of work is a query or a pair that it keeps, for each coordinate and byte of one. A capped
-search also has to count the pairs that it drops.
+search also has to count the pairs that it drops. An index of boxes has to test the other points in
+the cube around a ball too, which on six axes are eleven times as many as those inside.
 """
 
 import itertools
@@ -51,13 +52,25 @@ class Setting:
         return arguments
 
     @property
+    def axes(self) -> int:
+        return min(self.dim, self.spread_axes)
+
+    @property
+    def unit_ball(self) -> float:
+        return float(math.pi ** (self.axes / 2) / math.gamma(self.axes / 2 + 1))
+
+    @property
     def radius(self) -> float:
-        axes = min(self.dim, self.spread_axes)
-        ball = math.pi ** (axes / 2) / math.gamma(axes / 2 + 1)
-        return self.scale * float((self.k * self.clouds / self.size / ball) ** (1 / axes))
+        share = self.k * self.clouds / self.size / self.unit_ball
+        return self.scale * float(share ** (1 / self.axes))
 
     def work(self, pairs: float) -> float:
-        return (self.size * _QUERY + pairs) * max(self.dim, 3) * max(self.dtype.itemsize, 4)
+        corners = self.size * self.k * (2.0**self.axes / self.unit_ball - 1)
+        return (
+            (self.size * _QUERY + pairs + corners / _COUNTED)
+            * max(self.dim, 3)
+            * max(self.dtype.itemsize, 4)
+        )
 
 
 def _knn(setting: Setting) -> Job:

@@ -28,7 +28,10 @@ def device_info(device: Any = "cpu") -> dict[str, Any]:
 
 
 def build_info() -> dict[str, Any]:
-    """`version`, `compiler`, and `backends`: for each, "ok" or the reason why it has no device."""
+    """`version`, `compiler`, and `backends`: for each, "ok" or the reason why it has no device.
+
+    A device that was found but cannot be used has an entry of its own there, such as "cuda:1".
+    """
     return _core.build_info()
 
 
@@ -59,6 +62,7 @@ def pick_device(name: str | None, *, needs_float64: bool = False) -> str:
     for device in (name, f"{name}:0"):
         if device in usable:
             return device
-    state = build_info()["backends"].get(name.partition(":")[0], "ok")
+    states = build_info()["backends"]
+    state = states.get(name) or states.get(name.partition(":")[0], "ok")
     reason = "" if state == "ok" else f" ({state})"
     raise ValueError(f"no device {name!r}{reason}; there is {', '.join(usable)}")

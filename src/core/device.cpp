@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <charconv>
+#include <optional>
 
 #include "core/backend.h"
 #include "core/build_id.h"
@@ -39,6 +40,16 @@ std::atomic<const KernelSet*>& chosen_kernels(DeviceType type) {
   return chosen.at(static_cast<size_t>(type));
 }
 
+/// Why a device that its back end has found cannot be used, if it cannot.
+std::optional<std::string> fault_of(const Backend& backend, int index) {
+  try {
+    (void)backend.kernel_sets(index);
+    return {};
+  } catch (const DeviceError& error) {
+    return error.what();
+  }
+}
+
 }  // namespace
 
 std::string to_string(Device device) {
@@ -68,6 +79,8 @@ const Backend& backend_for(Device device) {
     throw DeviceError(text(name_of(device.type), ":", device.index, " is not available: found ",
                            backend->device_count(), " ", name_of(device.type), " device(s)"));
   }
+  if (const auto fault = fault_of(*backend, device.index))
+    throw DeviceError(text(device, " is not available: ", *fault));
   return *backend;
 }
 
@@ -92,7 +105,9 @@ std::vector<Device> devices() {
   for (const DeviceType type : kTypes) {
     const Backend* backend = load(type).backend;
     const int count = backend != nullptr ? backend->device_count() : 0;
-    for (int index = 0; index < count; ++index) found.push_back({.type = type, .index = index});
+    for (int index = 0; index < count; ++index) {
+      if (!fault_of(*backend, index)) found.push_back({.type = type, .index = index});
+    }
   }
   return found;
 }
@@ -108,7 +123,15 @@ BuildInfo build_info() {
   BuildInfo info{.version = kVersion, .compiler = kCompiler, .backends = {}};
   for (const DeviceType type : kTypes) {
     const auto& [backend, problem] = load(type);
-    info.backends[name_of(type)] = backend != nullptr ? "ok" : problem;
+    std::string& state = info.backends[name_of(type)] = problem;
+    for (int index = 0; backend != nullptr && index < backend->device_count(); ++index) {
+      if (const auto fault = fault_of(*backend, index)) {
+        info.backends[to_string({type, index})] = text(backend->info(index).name, ": ", *fault);
+      } else {
+        state = "ok";
+      }
+    }
+    if (state.empty()) state = "found no usable device";
   }
   return info;
 }

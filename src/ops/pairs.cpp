@@ -141,18 +141,31 @@ Neighbors pairs_within(const Context& ctx, const TensorView& points, const Tenso
 
 namespace {
 
+/// It remembers the shape of its indices, which is [M, k] for the result of `knn`.
+struct ShapedList : Neighbors {
+  Shape shape;
+};
+
+void assign(const registry::Target& target, ShapedList& member, registry::Value& value) {
+  member.shape = std::get<registry::ListValue>(value).indices.shape();
+  registry::assign(target, static_cast<Neighbors&>(member), value);
+}
+
 void describe_ops() {
   struct Call : PairVectorsOptions {
     TensorView points, queries;
-    Neighbors neighbors;
+    ShapedList neighbors;
   };
-  describe<Call>(
-      "pair_vectors",
-      {NF_ARG(points), NF_ARG(queries), NF_ARG(neighbors, .kind = Kind::periodic_list),
-       NF_ARG(box, .kind = Kind::box), NF_ARG(query_splits, .kind = Kind::splits)},
-      {"out"}, [](const Context& ctx, const Call& call) {
-        return results(pair_vectors(ctx, call.points, call.queries, call.neighbors, call));
-      });
+  describe<Call>("pair_vectors",
+                 {NF_ARG(points), NF_ARG(queries), NF_ARG(neighbors, .kind = Kind::periodic_list),
+                  NF_ARG(box, .kind = Kind::box), NF_ARG(query_splits, .kind = Kind::splits)},
+                 {"out"}, [](const Context& ctx, const Call& call) {
+                   const Tensor vectors =
+                       pair_vectors(ctx, call.points, call.queries, call.neighbors, call);
+                   Shape shape = call.neighbors.shape;
+                   shape.push_back(vectors.shape(1));
+                   return results(reshaped(ctx, vectors, std::move(shape)));
+                 });
 
   struct Within : PairsWithinOptions {
     TensorView points, queries;

@@ -15,6 +15,9 @@ import nearfield as nf
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGE = Path(nf.cmake_dir()).parents[2]
 CXX = os.environ.get("CXX", "c++")
+# The one that the build used is beside the interpreter, which need not be on the PATH.
+CMAKE = shutil.which("cmake", path=Path(sys.executable).parent) or "cmake"
+ONNXRUNTIME = ROOT / ".tools/onnxruntime"
 
 _INSTALLED_ICPX = ROOT / ".tools/sycl/bin/icpx"
 ICPX = _INSTALLED_ICPX if _INSTALLED_ICPX.exists() else shutil.which("icpx")
@@ -22,6 +25,10 @@ ICPX = _INSTALLED_ICPX if _INSTALLED_ICPX.exists() else shutil.which("icpx")
 needs_cuda = pytest.mark.skipif("cuda:0" not in nf.devices(), reason="no CUDA device")
 needs_sycl = pytest.mark.skipif(
     "sycl:0" not in nf.devices(), reason=f"SYCL: {nf.build_info()['backends']['sycl']}"
+)
+needs_onnx = pytest.mark.skipif(
+    not (PACKAGE / "lib/libnearfield_onnx.so").exists(),
+    reason="built without ONNX Runtime's header",
 )
 needs_icpx = pytest.mark.skipif(
     "sycl:0" not in nf.devices() or not ICPX, reason="needs icpx and a SYCL device"

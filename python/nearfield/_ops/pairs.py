@@ -50,7 +50,7 @@ class _Vectors(Op[Array]):
 
     def run(self, call: Call, arguments: Arguments) -> Sequence[Any]:
         (vectors,) = super().run(call, arguments)
-        shape = [*shape_of(arguments["neighbors"].indices), vectors.shape[1]]
+        shape = [*shape_of(arguments["neighbors"].indices), vectors.shape[-1]]
         if isinstance(vectors, _core.Tensor):
             return [_core.reshaped(call.context, vectors, shape)]
         if hasattr(vectors, "reshape"):

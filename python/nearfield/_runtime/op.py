@@ -84,6 +84,8 @@ class Op(Generic[Result]):
             for name, kind, presence in traced
             for suffix, form in kinds[kind].slots
         )
+        scalars = (at for at, slot in enumerate(self.slots) if slot.type.startswith("Scalar"))
+        self.scalar_slot = next(scalars, None)
         self._first = traced[0][0]
         self._compound = tuple(name for name, kind in self.parameters.items() if kind.is_compound)
         self._arrays = tuple(

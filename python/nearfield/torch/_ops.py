@@ -13,10 +13,14 @@ from nearfield._runtime.op import OPS, Op
 from nearfield.torch import _autograd
 from nearfield.torch._tracer import TRACER, requiring_gradients
 
+#: By their names in `torch.ops.nearfield`.
+REGISTERED: dict[str, Op[Any]] = {}
 
-def _schema(op: Op[Any]) -> str:
+
+def _schema(op: Op[Any], scalar: str) -> str:
     parameters = ", ".join(f"{slot.type} {slot.name}{'=None' * slot.is_added}" for slot in op.slots)
     results = ", ".join(re.sub(r"\w+", "Tensor", name) for name in op.returns)
+    parameters = parameters.replace("Scalar", scalar)
     return f"({parameters}) -> {results if len(op.returns) == 1 else f'({results})'}"
 
 
@@ -45,8 +49,8 @@ def _check(op: Op[Any], flat: Sequence[Any]) -> None:
         raise errors[0]
 
 
-def _register(op: Op[Any]) -> None:
-    schema = _schema(op)
+def _register(name: str, op: Op[Any], scalar: str) -> None:
+    schema = _schema(op, scalar)
 
     def as_returned(results: Sequence[Any]) -> Any:
         if schema.endswith("[]"):
@@ -78,13 +82,17 @@ def _register(op: Op[Any]) -> None:
 
     written = [slot.name for slot in op.slots if "!" in slot.type]
     custom = torch.library.custom_op(
-        f"nearfield::{op.name}", kernel, mutates_args=written, schema=schema
+        f"nearfield::{name}", kernel, mutates_args=written, schema=schema
     )
     custom.register_fake(fake)
+    REGISTERED[name] = op
     if op.differentiable:
         custom.register_autograd(backward, setup_context=setup_context)
 
 
 for _op in OPS.values():
-    _register(_op)
+    _register(_op.name, _op, "Scalar")
+    # PyTorch's stable C interface passes no Scalar, so a float needs an op that is typed for it.
+    if _op.scalar_slot is not None:
+        _register(f"{_op.name}_real", _op, "float")
 plugins.register("torch", TRACER)

@@ -60,7 +60,13 @@ class _Compiling(Tracer):
     def bind(self, op: Op[Any], flat: list[Any]) -> Any:
         if op.refused and torch.is_grad_enabled():
             op.refuse_gradients(requiring_gradients(op, flat))
-        found = getattr(torch.ops.nearfield, op.name).default(*flat)
+        name = op.name
+        if (at := op.scalar_slot) is not None:
+            if isinstance(flat[at], float):
+                name += "_real"
+            elif isinstance(flat[at], bool):
+                flat[at] = int(flat[at])
+        found = getattr(torch.ops.nearfield, name).default(*flat)
         return (found,) if isinstance(found, torch.Tensor) else found
 
     def integer(self, label: str, value: Any) -> Any:

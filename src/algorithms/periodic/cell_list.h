@@ -255,6 +255,7 @@ template <class T, class Exec>
 void plan_bins(Exec& exec, const BinPlan<T>& plan) {
   const int64_t num_clouds = plan.problem.points.num_clouds;
   find_lattices(exec, plan.boxes, num_clouds);
+  survey_some(exec, plan.boxes, plan.problem.points);
   exec.for_each(
       "survey_positions", plan.num_positions(),
       [=] NF_HD(int64_t i) { plan.template survey<Exec>(i); }, 30);

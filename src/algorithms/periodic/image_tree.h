@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include "algorithms/periodic/images.h"
 #include "algorithms/search/tree.h"
@@ -103,31 +104,46 @@ Scratch<T> wrap_positions(Exec& exec, const Wrapping<T, kDim>& boxes, Clouds<T>&
   return memory;
 }
 
-/// Owns the memory behind an ImageTreeView.
+/// The points and queries of a search, wrapped into one cell.
 template <class T, int kDim>
-struct ImageTree {
+struct WrappedClouds {
   Boxes<T, kDim> boxes;
   Scratch<std::array<int32_t, kDim>> shifts;
-  Scratch<T> queries;  ///< Wrapped, which the wide tree goes on reading.
+  SearchProblem<T> wrapped;
+  Scratch<T> points, queries;
+
+  template <class Exec>
+  WrappedClouds(Exec& exec, const SearchArgs& args, const SearchProblem<T>& problem)
+      : boxes(exec, args.box.value_or(BoxArgs{}), problem.points.num_clouds),
+        shifts(exec.template scratch<std::array<int32_t, kDim>>(problem.points.size)),
+        wrapped(problem) {
+    find_lattices(exec, boxes.view(), problem.points.num_clouds);
+    survey_some(exec, boxes.view(), problem.points);
+    points = wrap_positions(exec, boxes.view(), wrapped.points, shifts.get());
+    queries = problem.self ? points : wrap_positions(exec, boxes.view(), wrapped.queries, nullptr);
+    if (problem.self) wrapped.queries = wrapped.points;
+  }
+};
+
+/// Owns the memory behind an ImageTreeView.
+template <class T, int kDim>
+struct ImageTree : WrappedClouds<T, kDim> {
   std::conditional_t<kDim == 3, Tree<T>, WideTree<T>> tree{};
   ImageTreeView<T, kDim> view{};
 
-  template <class Exec>
-  ImageTree(Exec& exec, const SearchArgs& args, const SearchProblem<T>& problem,
-            TreeOrder order = TreeOrder::curve)
-      : boxes(exec, args.box.value_or(BoxArgs{}), problem.points.num_clouds),
-        shifts(exec.template scratch<std::array<int32_t, kDim>>(problem.points.size)) {
-    find_lattices(exec, boxes.view(), problem.points.num_clouds);
-    SearchProblem<T> wrapped = problem;
-    const auto points = wrap_positions(exec, boxes.view(), wrapped.points, shifts.get());
-    queries = problem.self ? points : wrap_positions(exec, boxes.view(), wrapped.queries, nullptr);
-    if (problem.self) wrapped.queries = wrapped.points;
+  template <class Exec, class Arrange = InCurveOrder>
+  ImageTree(Exec& exec, WrappedClouds<T, kDim> clouds, TreeOrder order = TreeOrder::curve,
+            Arrange arrange = {})
+      : WrappedClouds<T, kDim>(std::move(clouds)) {
     if constexpr (kDim == 3) {
-      tree = build_tree(exec, wrapped, nullptr, order);
+      tree = build_tree(exec, this->wrapped, nullptr, order, arrange);
+      this->queries = nullptr;
     } else {
-      tree = build_wide_tree(exec, wrapped, nullptr, true);
+      // It goes on reading the wrapped queries.
+      tree = build_wide_tree(exec, this->wrapped, nullptr, true);
     }
-    view = {boxes.view(), tree.view, shifts.get()};
+    this->points = nullptr;
+    view = {this->boxes.view(), tree.view, this->shifts.get()};
   }
 };
 

@@ -162,6 +162,12 @@ class ImageQuery {
       if (!(2 * margin * lattice_->longest_step <= kMaxImageCells)) return false;
       cells.low[row] = -round_down(margin + 1 - at);
       cells.high[row] = round_down(at + margin);
+      if constexpr (kDim > 3) {
+        const auto& [up, down] = boxes_->bounds[cloud_].depths[row];
+        cells.low[row] = clamped(-round_down(spans[row] + up.value() - at), cells.low[row], 0);
+        cells.high[row] =
+            clamped(round_down(at + spans[row] + down.value() - 1), 0, cells.high[row]);
+      }
       count *= static_cast<T>(cells.high[row] - cells.low[row] + 1);
     }
     return count <= kMaxImageCells;

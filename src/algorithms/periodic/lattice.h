@@ -155,7 +155,7 @@ struct Lattice {
   NF_INLINE bool find_shift(const Vector& position, Shift& shift) const {
     Shift cell;
     for (int row = 0; row < kDim; ++row) {
-      const T cells = dot(position, duals[row]);
+      const T cells = kDim <= 3 || repeats(row) ? dot(position, duals[row]) : 0;
       if (!(absolute(cells) <= kMaxCell)) return false;
       cell[row] = round_down(cells);
     }

@@ -56,8 +56,15 @@ struct ImageRow {
     at += slots.begin;
     const int64_t dim = problem->points.dim;
     rows->indices.set(at, image.index - index_base);
-    for (int axis = 0; axis < kDim && axis < dim; ++axis) {
-      rows->shifts[(at * dim) + axis] = image.shift[axis];
+    if (kDim % 4 == 0 && dim == kDim && reinterpret_cast<uintptr_t>(rows->shifts) % 16 == 0) {
+      // A GPU's lanes write to different rows, and wait for each store in turn.
+      struct alignas(kDim % 4 == 0 ? 16 : 4) Whole {
+        std::array<int32_t, kDim> shift;
+      };
+      reinterpret_cast<Whole*>(rows->shifts)[at] = {image.shift};
+    } else {
+      for (int axis = 0; axis < kDim && axis < dim; ++axis)
+        rows->shifts[(at * dim) + axis] = image.shift[axis];
     }
     if (rows->distances != nullptr) rows->distances[at] = image.distance;
   }
@@ -110,11 +117,12 @@ NF_HD void fill_image_row(const SearchProblem<T>& problem, const View& view, con
 }
 
 /// The two passes of a radius search, as PortableRows offers them.
+template <int kDim>
 struct ImageRows {
   static double quickly_counted(const ExecutorBase& /*exec*/) { return 0x1p25; }
 
-  template <class Exec, class T, int kDim>
-  static void count(Exec& exec, const SearchProblem<T>& problem, const ImageTreeView<T, kDim>& view,
+  template <class Exec, class T, class View>
+  static void count(Exec& exec, const SearchProblem<T>& problem, const View& view,
                     int64_t* counts) {
     exec.for_each(
         "count_images", problem.queries.size,
@@ -129,8 +137,8 @@ struct ImageRows {
         3000);
   }
 
-  template <class Exec, class T, int kDim>
-  static void fill(Exec& exec, const SearchProblem<T>& problem, const ImageTreeView<T, kDim>& view,
+  template <class Exec, class T, class View>
+  static void fill(Exec& exec, const SearchProblem<T>& problem, const View& view,
                    const Rows<T>& rows) {
     exec.for_each(
         "fill_images", problem.queries.size,

@@ -18,6 +18,13 @@ namespace nearfield {
 /// The most cells that one query may touch.
 inline constexpr int64_t kMaxImageCells = 1 << 24;
 
+template <size_t kDim>
+NF_INLINE bool is_zero(const std::array<int32_t, kDim>& shift) {
+  int32_t any = 0;
+  for (const int32_t step : shift) any |= step;
+  return any == 0;
+}
+
 /// A position, and its image in the cell at the origin.
 template <class T, int kDim>
 struct Wrapped {
@@ -74,11 +81,15 @@ struct UpperBound {
 };
 
 /// Over the points and queries of a cloud.
-template <class T>
+template <class T, int kDim>
 struct WrapBounds {
   UpperBound<T> magnitude;
   UpperBound<T> stray;  ///< How far outside the cell rounding has left one, in cells.
   int64_t occupied;     ///< 1 if there is a usable point.
+  int64_t shifted;      ///< In a box of many dimensions, 1 if a point was given outside the cell.
+  /// In such a box, how far the points reach from each wall, in cells. A ball would
+  /// otherwise touch twice the cells for each axis that they are flat on.
+  std::array<std::array<UpperBound<T>, 2>, kDim <= 3 ? 0 : kDim> depths;
 };
 
 struct BoxFindings {
@@ -100,10 +111,10 @@ struct Wrapping {
   Lattice<T, kDim>* lattices;
   int64_t num_lattices;
   BoxFindings* findings;  ///< The bounds follow in memory. Both start as zeros.
-  WrapBounds<T>* bounds;
+  WrapBounds<T, kDim>* bounds;
 
   static int64_t zeroed_bytes(int64_t num_clouds) {
-    return int64_t{sizeof(BoxFindings)} + (num_clouds * int64_t{sizeof(WrapBounds<T>)});
+    return int64_t{sizeof(BoxFindings)} + (num_clouds * int64_t{sizeof(WrapBounds<T, kDim>)});
   }
 
   [[nodiscard]] NF_INLINE const Lattice<T, kDim>& lattice(int64_t cloud) const {
@@ -132,13 +143,20 @@ struct Wrapping {
     }
     if (!point.usable) return point;
     T stray = 0;
-    for (const auto& dual : own.duals) {
-      const T at = own.dot(point.inside, dual);
+    for (int row = 0; row < kDim; ++row) {
+      if (kDim > 3 && !own.repeats(row)) continue;
+      const T at = own.dot(point.inside, own.duals[row]);
       stray = larger(larger(-at, at - 1), stray);
+      if constexpr (kDim > 3) {
+        if (!is_point) continue;
+        bounds[cloud].depths[row][0].template include<Exec>(at);
+        bounds[cloud].depths[row][1].template include<Exec>(1 - at);
+      }
     }
     bounds[cloud].magnitude.template include<Exec>(point.magnitude(own));
     bounds[cloud].stray.template include<Exec>(stray);
     if (is_point) Exec::atomic_max(&bounds[cloud].occupied, 1);
+    if (kDim > 3 && is_point && !is_zero(point.shift)) Exec::atomic_max(&bounds[cloud].shifted, 1);
     return point;
   }
 
@@ -188,7 +206,7 @@ class Boxes {
              .lattices = lattices_.get(),
              .num_lattices = count,
              .findings = findings,
-             .bounds = reinterpret_cast<WrapBounds<T>*>(findings + 1)};
+             .bounds = reinterpret_cast<WrapBounds<T, kDim>*>(findings + 1)};
   }
 
   [[nodiscard]] const Wrapping<T, kDim>& view() const { return view_; }
@@ -224,6 +242,21 @@ class Boxes {
   Scratch<std::byte> zeroed_;
   Wrapping<T, kDim> view_{};
 };
+
+/// On a GPU, the threads that start together would all find the bounds at zero and queue to raise
+/// them. So a few points go first.
+template <class T, int kDim, class Exec>
+void survey_some(Exec& exec, const Wrapping<T, kDim>& boxes, const Clouds<T>& points) {
+  constexpr int32_t kFew = 512;
+  if (Exec::kIsCpu || points.size < 128 * kFew) return;
+  exec.for_each(
+      "survey_some", kFew,
+      [=] NF_HD(int64_t i) {
+        (void)boxes.template survey<Exec>(points, static_cast<int32_t>(i * points.size / kFew),
+                                          true);
+      },
+      30);
+}
 
 /// Clears the findings and the bounds too.
 template <class T, int kDim, class Exec>

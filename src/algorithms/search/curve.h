@@ -42,24 +42,29 @@ class CurveKeys {
 
   template <class T>
   NF_INLINE void set(int i, const Site<T>& site, const CurveCentre<T>& centre) {
-    const auto x = static_cast<float>((site.x - centre.site.x) * centre.scale);
-    const auto y = static_cast<float>((site.y - centre.site.y) * centre.scale);
-    const auto z = static_cast<float>((site.z - centre.site.z) * centre.scale);
-    const float norm = larger(larger(absolute(x), absolute(y)), absolute(z));
-    // Shell s holds the norms below 2^(s - 63). NaN goes into the last.
-    shell_[i] = clamped(static_cast<int>(bits_of(norm) >> 23) - 63, 0, 127);
-    const auto scale =
-        bits_as<float>(static_cast<uint32_t>(127 + bits_ - 1 + 63 - shell_[i]) << 23);
-    const auto half = static_cast<float>(1 << (bits_ - 1));
-    const auto cell = [&](float offset) {
-      return static_cast<uint32_t>(clamped((offset * scale) + half, 0.0F, (2 * half) - 1));
-    };
-    cells_.axes[0][i] = cell(x);
-    cells_.axes[1][i] = cell(y);
-    cells_.axes[2][i] = cell(z);
+    offsets_[0][i] = static_cast<float>((site.x - centre.site.x) * centre.scale);
+    offsets_[1][i] = static_cast<float>((site.y - centre.site.y) * centre.scale);
+    offsets_[2][i] = static_cast<float>((site.z - centre.site.z) * centre.scale);
   }
 
-  NF_INLINE void turn() { cells_.to_hilbert(bits_); }
+  NF_INLINE void turn() {
+    const int bits = bits_;
+    const auto half = static_cast<float>(1 << (bits - 1));
+    for (int i = 0; i < kCount; ++i) {
+      const auto& [x, y, z] = offsets_;
+      const float norm = larger(larger(absolute(x[i]), absolute(y[i])), absolute(z[i]));
+      // Shell s holds the norms below 2^(s - 63). NaN goes into the last.
+      shell_[i] = clamped((bits_as<int32_t>(norm) >> 23) - 63, 0, 127);
+      const auto scale = bits_as<float>((127 + bits - 1 + 63 - shell_[i]) << 23);
+      const auto cell = [&](float offset) {
+        return static_cast<int32_t>(clamped((offset * scale) + half, 0.0F, (2 * half) - 1));
+      };
+      cells_.axes[0][i] = cell(x[i]);
+      cells_.axes[1][i] = cell(y[i]);
+      cells_.axes[2][i] = cell(z[i]);
+    }
+    cells_.to_hilbert(bits);
+  }
 
   /// After `turn`. It has `kShellBits + 3 * bits` bits.
   [[nodiscard]] NF_INLINE uint64_t key(int i) const {
@@ -69,6 +74,7 @@ class CurveKeys {
 
  private:
   int bits_;
+  std::array<std::array<float, kCount>, 3> offsets_{};
   CurveCells<3, kCount> cells_;
   std::array<int, kCount> shell_{};
 };
@@ -206,8 +212,10 @@ Scratch<int32_t> curve_order(Exec& exec, const Clouds<T>& clouds, const Curves<T
         const auto first = static_cast<int32_t>(block * kCount);
         const int count = smaller(clouds.size - first, int{kCount});
         Keys curve(bits);
+        int64_t cloud = clouds.cloud_of(first);
+        const bool is_one_cloud = kCount == 1 || clouds.range_of(cloud).holds(first + count - 1);
         for (int i = 0; i < count; ++i) {
-          const int64_t cloud = clouds.cloud_of(first + i);
+          if (!is_one_cloud) cloud = clouds.cloud_of(first + i);
           curve.set(i, clouds.site(first + i), centre[cloud]);
           index[first + i] = first + i;
           key[first + i] = static_cast<uint64_t>(cloud) << curve_bits;

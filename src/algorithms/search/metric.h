@@ -37,7 +37,7 @@ NF_INLINE T distance_limit(Metric metric, T radius) {
 
 /// More than any two points within the radius differ on one axis, by at least 2^-17 of it.
 template <class T>
-T axis_reach(Metric metric, T radius) {
+NF_INLINE T axis_reach(Metric metric, T radius) {
   constexpr T kTiny = std::numeric_limits<T>::min();
   if (!is_finite(distance_limit(metric, radius))) return kInfinity<T>;
   // Below this, a square loses its precision or vanishes.

@@ -67,6 +67,12 @@ double least_kept_share(Exec& exec, const Candidates& candidates) {
   return root > 0 ? root * root / static_cast<double>(draws) : 0;
 }
 
+/// On a GPU one warp counts a row alone, so few rows take as long as thousands.
+template <class Exec>
+double busy_rows(double num_rows) {
+  return Exec::kIsCpu || num_rows == 0 ? num_rows : larger(num_rows, 4096.0);
+}
+
 /// Throws MemoryError if the result is far too large. Searches with fewer candidates than
 /// `quickly_counted` are left to their exact count. Returns whether counting may take long.
 template <class Exec, class Candidates>
@@ -76,7 +82,7 @@ bool refuse_huge_result(Exec& exec, const RadiusSearchArgs& args, const Candidat
   const auto& points = candidates.problem.points;
   const auto images = static_cast<double>(candidates.images);
   const double num_rows = candidates.problem.queries.size;
-  const double num_tests = num_rows * points.largest_cloud() * images;
+  const double num_tests = busy_rows<Exec>(num_rows) * points.largest_cloud() * images;
   if (options.capacity ||
       num_tests * static_cast<double>(ceil_div(points.dim, 4)) < quickly_counted)
     return false;

@@ -164,17 +164,27 @@ CloudCurves<T> curves_for(Exec& exec, const Clouds<T>& clouds, TreeOrder order) 
   return order == TreeOrder::curve ? curves_through(exec, clouds) : CloudCurves<T>{};
 }
 
+/// The sites of a tree's leaves, from the order of the curves.
+struct InCurveOrder {
+  template <class T, class Exec>
+  Scratch<Site<T>> operator()(Exec& exec, const Clouds<T>& clouds, const int32_t* order) const {
+    return gather_sites(exec, clouds, order, kLeafSize);
+  }
+};
+
 /// Along the curves, or without them in the given order.
-template <class T, class Exec>
-Scratch<Site<T>> tree_sites(Exec& exec, const Clouds<T>& clouds, const CloudCurves<T>& curves) {
-  const auto sorted = curves.centres ? curve_order(exec, clouds, curves.view) : nullptr;
-  return gather_sites(exec, clouds, sorted.get(), kLeafSize);
+template <class T, class Exec, class Arrange = InCurveOrder>
+Scratch<Site<T>> tree_sites(Exec& exec, const Clouds<T>& clouds, const CloudCurves<T>& curves,
+                            Arrange arrange = {}) {
+  if (!curves.centres) return gather_sites(exec, clouds, nullptr, kLeafSize);
+  return arrange(exec, clouds, curve_order(exec, clouds, curves.view).get());
 }
 
-template <class T, class Exec>
-TreeMemory build_tree_memory(Exec& exec, const Clouds<T>& clouds, const CloudCurves<T>& curves) {
+template <class T, class Exec, class Arrange = InCurveOrder>
+TreeMemory build_tree_memory(Exec& exec, const Clouds<T>& clouds, const CloudCurves<T>& curves,
+                             Arrange arrange = {}) {
   const TreeShape shape = TreeShape::of(clouds.size);
-  const auto sorted = tree_sites(exec, clouds, curves);
+  const auto sorted = tree_sites(exec, clouds, curves, arrange);
   const auto blocks = exec.template scratch<BoxBlock<T>>(shape.num_blocks);
   const int64_t num_leaves = ceil_div(clouds.size, kLeafSize);
   const Site<T>* sites = sorted.get();
@@ -234,9 +244,9 @@ struct Tree {
 };
 
 /// Takes the points' part from `built`, unless that is null.
-template <class T, class Exec>
+template <class T, class Exec, class Arrange = InCurveOrder>
 Tree<T> build_tree(Exec& exec, const SearchProblem<T>& problem, const TreeMemory* built,
-                   TreeOrder order = TreeOrder::curve) {
+                   TreeOrder order = TreeOrder::curve, Arrange arrange = {}) {
   // So few queries gain nothing from following each other.
   constexpr int32_t kFewQueries = 256;
   const bool sorts = order == TreeOrder::curve;
@@ -245,10 +255,11 @@ Tree<T> build_tree(Exec& exec, const SearchProblem<T>& problem, const TreeMemory
   CloudCurves<T> curves{};
   if (sorts_queries || (sorts && built == nullptr)) curves = curves_through(exec, problem.points);
   const TreeMemory memory =
-      built != nullptr ? *built : build_tree_memory(exec, problem.points, curves);
+      built != nullptr ? *built : build_tree_memory(exec, problem.points, curves, arrange);
   if (!sorts_queries) curves = {};
-  Tree<T> tree = Tree<T>::of(memory, problem.points.size, problem.metric,
-                             problem.self ? nullptr : tree_sites(exec, problem.queries, curves));
+  Tree<T> tree =
+      Tree<T>::of(memory, problem.points.size, problem.metric,
+                  problem.self ? nullptr : tree_sites(exec, problem.queries, curves, arrange));
   tree.curves = std::move(curves);
   return tree;
 }

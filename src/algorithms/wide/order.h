@@ -18,6 +18,28 @@ struct AxisSpread {
   T low = 0;
   T width = 0;
   int64_t axis = 0;
+
+  /// From a sample without its lowest and highest value, so that an outlier does not decide. Its
+  /// steps are uneven, or a lattice might look flat. `order` may be null.
+  NF_INLINE static AxisSpread of(const Clouds<T>& clouds, Range part, const int32_t* order,
+                                 int64_t axis) {
+    constexpr uint32_t kSamples = 32;
+    T lowest = kInfinity<T>;
+    T low = kInfinity<T>;
+    T high = -kInfinity<T>;
+    T highest = -kInfinity<T>;
+    for (uint32_t i = 1; i <= kSamples; ++i) {
+      const int64_t at =
+          part.begin + ((part.size() * static_cast<uint32_t>(i * 0x9e3779b9U)) >> 32);
+      const T value = clouds.row(order != nullptr ? order[at] : at)[axis];
+      if (!is_finite(value)) continue;
+      low = smaller(low, larger(lowest, value));
+      lowest = smaller(lowest, value);
+      high = larger(high, smaller(highest, value));
+      highest = larger(highest, value);
+    }
+    return {low, larger(high - low, T{0}), axis};
+  }
 };
 
 /// The aligned runs of 2^bits positions, cut where a cloud ends. Some numbers have no part.
@@ -41,26 +63,6 @@ struct CloudParts {
     return {.begin = larger(own.begin, (part - cloud) << bits),
             .end = smaller(own.end, (part - cloud + 1) << bits)};
   }
-
-  /// From a sample without its lowest and highest value, so that an outlier does not decide.
-  [[nodiscard]] NF_INLINE AxisSpread<T> spread(Range part, const int32_t* order,
-                                               int64_t axis) const {
-    constexpr int64_t kSamples = 32;
-    T lowest = kInfinity<T>;
-    T low = kInfinity<T>;
-    T high = -kInfinity<T>;
-    T highest = -kInfinity<T>;
-    for (int64_t i = 0; i < kSamples; ++i) {
-      const int64_t at = part.begin + (part.size() * ((2 * i) + 1) / (2 * kSamples));
-      const T value = clouds.row(order[at])[axis];
-      if (!is_finite(value)) continue;
-      low = smaller(low, larger(lowest, value));
-      lowest = smaller(lowest, value);
-      high = larger(high, smaller(highest, value));
-      highest = larger(highest, value);
-    }
-    return {low, high - low, axis};
-  }
 };
 
 /// Sorts each part along its widest axis, as finely as the split into halves needs.
@@ -80,7 +82,7 @@ void sort_parts(Exec& exec, const CloudParts<T>& parts, Scratch<uint32_t>& keys,
         const Range part = parts.positions(item / teams);
         AxisSpread<T> widest;
         for (int64_t axis = item % teams; axis < clouds.dim && part.size() > 1; axis += teams) {
-          const AxisSpread<T> spread = parts.spread(part, index, axis);
+          const auto spread = AxisSpread<T>::of(clouds, part, index, axis);
           if (spread.width > widest.width) widest = spread;
         }
         spreads[item] = widest;

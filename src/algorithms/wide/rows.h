@@ -1,6 +1,7 @@
 #pragma once
 
-// What the tuned kernels do with the pairs that they find in the wide tree.
+// What the tuned kernels do with the pairs that they find among points with more than three
+// coordinates.
 
 #include <cstdint>
 
@@ -30,13 +31,16 @@ NF_INLINE HeapRow<T> begin_row(const SearchProblem<T>& problem, const Rows<T>& r
 }
 
 /// Fills the row that `begin_row` leaves out.
-template <class T, class Exec>
-void fill_row_cut_twice(Exec& exec, const SearchProblem<T>& problem, const WideView<T>& tree,
+template <class T, class View, class Exec>
+void fill_row_cut_twice(Exec& exec, const SearchProblem<T>& problem, const View& index,
                         const Rows<T>& rows) {
   if (rows.sort != Sort::index || rows.max_neighbors == kLargest<int64_t>) return;
-  exec.for_each("fill_last_row", problem.queries.size, [=] NF_HD(int64_t slot) {
-    if (is_cut_twice(rows, tree.queries.order[slot])) fill_row(problem, tree, rows, slot);
-  });
+  exec.for_each(
+      "fill_last_row", problem.queries.size,
+      [=] NF_HD(int64_t slot) {
+        if (is_cut_twice(rows, index.queries.order[slot])) fill_row(problem, index, rows, slot);
+      },
+      2);
 }
 
 }  // namespace nearfield

@@ -1,6 +1,6 @@
 target_sources(nearfield PRIVATE avx2.cpp avx512.cpp backend.cpp baseline.cpp executor.cpp
                                  indexing/rows.cpp kernel_sets.cpp sort.cpp thread_pool.cpp)
-target_sources(nearfield PRIVATE conv/portable_passes.cpp)
+target_sources(nearfield PRIVATE conv/portable_passes.cpp conv/transpose_list.cpp)
 target_sources(nearfield PRIVATE voxel_conv/avx2.cpp voxel_conv/avx512.cpp voxel_conv/baseline.cpp
                                  voxel_conv/kernel_map.cpp voxel_conv/new_sites.cpp
                                  voxel_conv/portable.cpp)

@@ -22,4 +22,9 @@ OpTable avx512_kernels();
 /// The kernel sets that this processor can run, fastest first.
 std::vector<KernelSet> supported_kernel_sets();
 
+/// As `ConvPasses` has it, for every instruction set.
+void transpose_list(const Context& ctx, const TensorView& indices, const TensorView& splits,
+                    int64_t num_clouds, const std::optional<Tensor>& cargo,
+                    const TransposedList& out);
+
 }  // namespace nearfield::cpu

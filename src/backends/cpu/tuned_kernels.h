@@ -21,6 +21,7 @@ inline OpTable tuned_kernels() {
   ops.geometric_features = features_entry;
   ops.farthest_point_sample = farthest_point_sample;
   ops.continuous_conv = continuous_conv;
+  ops.conv.transpose_list = transpose_list;
   ops.conv.filter_gradient = filter_gradient;
   ops.conv.pair_responses = pair_responses;
   ops.nonzero = nonzero_by<Executor, NonzeroPasses>;

@@ -21,7 +21,7 @@ struct VectorExecutor : Executor {
   using Executor::Executor;
 
   template <class Body>
-  void for_each(const char* /*name*/, int64_t count, const Body& body, int64_t cost) const {
+  void for_each(const char* /*name*/, int64_t count, const Body& body, int64_t cost = 1) const {
     for_blocks(count, items_per_task(cost),
                [&](int64_t begin, int64_t end, int) { run_items(body, begin, end); });
   }

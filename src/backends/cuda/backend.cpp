@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "backends/cuda/architectures.h"
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/pool.h"
 #include "backends/cuda/runtime.h"
@@ -11,10 +12,26 @@
 namespace nearfield::gpu {
 namespace {
 
+Gpu gpu_of(int device) {
+  int driver = 0;
+  check_cuda(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
+  return {.architecture = (10 * device_attribute(cudaDevAttrComputeCapabilityMajor, device)) +
+                          device_attribute(cudaDevAttrComputeCapabilityMinor, device),
+          .is_integrated = device_attribute(cudaDevAttrIntegrated, device) != 0,
+          .compiles_ptx = driver >= CUDART_VERSION};
+}
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(int count) : pools_(count) {
-    for (int device = 0; device < count; ++device) sets_.push_back(supported_kernel_sets(device));
+    const BuiltCode code{{NEARFIELD_MACHINE_CODE}, {NEARFIELD_PTX}};
+    for (int device = 0; device < count; ++device) {
+      const Gpu gpu = gpu_of(device);
+      const int architecture = code.architecture_for(gpu);
+      sets_.push_back(architecture > 0 ? supported_kernel_sets(device, architecture)
+                                       : std::vector<KernelSet>());
+      problems_.push_back(architecture > 0 ? "" : code.why_unusable(gpu));
+    }
   }
 
   [[nodiscard]] int device_count() const override { return static_cast<int>(sets_.size()); }
@@ -30,7 +47,8 @@ class CudaBackend final : public Backend {
   }
 
   [[nodiscard]] const std::vector<KernelSet>& kernel_sets(int index) const override {
-    return sets_.at(index);
+    if (sets_.at(index).empty()) throw DeviceError(problems_[index]);
+    return sets_[index];
   }
 
   [[nodiscard]] std::shared_ptr<void> allocate(const Context& ctx, int64_t bytes) const override {
@@ -109,6 +127,7 @@ class CudaBackend final : public Backend {
 
  private:
   std::vector<std::vector<KernelSet>> sets_;
+  std::vector<std::string> problems_;
   mutable std::vector<Pool> pools_;
 };
 

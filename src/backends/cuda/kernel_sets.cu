@@ -5,20 +5,8 @@
 #include "backends/gpu/kernels.h"
 
 namespace nearfield::gpu {
-namespace {
 
-/// Of the architectures in this build, the one whose code the device runs: 800 for sm_80.
-int architecture_for(int device) {
-  const int own = (100 * device_attribute(cudaDevAttrComputeCapabilityMajor, device)) +
-                  (10 * device_attribute(cudaDevAttrComputeCapabilityMinor, device));
-  int best = 0;
-  for (const int built : {__CUDA_ARCH_LIST__}) best = built <= own ? std::max(best, built) : best;
-  return best;
-}
-
-}  // namespace
-
-std::vector<KernelSet> supported_kernel_sets(int device) {
+std::vector<KernelSet> supported_kernel_sets(int device, int architecture) {
   std::vector<KernelSet> sets{{"portable", portable_table()}};
   const auto add = [&](const char* name) -> OpTable& {
     return sets.insert(sets.begin(), {name, sets.front().ops})->ops;
@@ -26,7 +14,7 @@ std::vector<KernelSet> supported_kernel_sets(int device) {
   OpTable& oldest = add("sm_75");
   oldest = shared_table();
   oldest.voxel_conv = tuned_voxel_conv_table(TensorCores::sm_75);
-  if (architecture_for(device) < 800) return sets;
+  if (architecture < 80) return sets;
   OpTable& narrow = add("sm_80");
   narrow.continuous_conv = tuned_continuous_conv<false>;
   narrow.conv.filter_gradient = tuned_filter_gradient<false>;

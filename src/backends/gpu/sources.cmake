@@ -2,6 +2,7 @@
 set(shared_gpu_sources
     portable.cpp
     segments.cpp
+    search/kd_blocks.cpp
     search/pairs_within.cpp
     search/periodic_search.cpp
     search/periodic_select.cpp

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <nanobind/stl/string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -73,7 +74,7 @@ class PythonAllocator {
     const nb::int_ key((dtype.itemsize << 8) | static_cast<uint8_t>(dtype.kind));
     if (const nb::handle known = PyDict_GetItem(dtypes_.ptr(), key.ptr())) return known;
     const nb::object named = dtype_named_(to_string(dtype));
-    return PyDict_SetDefault(dtypes_.ptr(), key.ptr(), named.ptr());
+    return dtypes_.attr("setdefault")(key, named).ptr();  // which the dictionary keeps alive
   }
 
   std::shared_ptr<void> keep_;  // so that copies need no GIL
@@ -102,7 +103,8 @@ ThreadTeam openmp_team(const char* library) {
 }  // namespace
 
 void handle_signals(const void* /*unused*/) {
-  if (gettid() != getpid()) return;  // Only the main thread has handlers.
+  // NOLINTNEXTLINE(*-vararg): glibc 2.28 has no gettid
+  if (syscall(SYS_gettid) != getpid()) return;  // Only the main thread has handlers.
   with_gil([] {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   });

@@ -12,9 +12,7 @@ namespace {
 
 void run_op(const Call& call) {
   const registry::Op& op = registry::find_op(call.word("op"));
-  std::vector<registry::Value> values;
-  values.reserve(op.parameters.size());
-  for (const auto& parameter : op.parameters) values.push_back(call.value(op, parameter));
+  std::vector<registry::Value> values = slots::values_of(call.context(), op, call);
   const ResultBuffers buffers(call);
   buffers.deliver(op, op.invoke(buffers.context(), values));
 }

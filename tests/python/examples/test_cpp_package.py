@@ -1,19 +1,16 @@
 """The installed headers and CMake package, and the examples built against them."""
 
 import importlib.util
-import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from toolchain import CXX, ICPX, PACKAGE, ROOT, needs_icpx, run
+from toolchain import CMAKE, CXX, ICPX, PACKAGE, ROOT, needs_icpx, run
 
 import nearfield as nf
 
 pytestmark = pytest.mark.unsanitized
 
-# The one that the build used is beside the interpreter, which need not be on the PATH.
-CMAKE = shutil.which("cmake", path=Path(sys.executable).parent) or "cmake"
 HEADERS = sorted(
     {path.name for path in PACKAGE.glob("include/nearfield/*")} - {"sycl.h", "torch.h"}
 )

@@ -66,6 +66,15 @@ struct ProductBlock {
   int64_t steps;
   T* sums;
   int64_t sums_stride;
+  Range own_cells;       ///< That the steps lie in.
+  const Range* reached;  ///< For each row, the cells outside of which it has zeros. May be null.
+
+  [[nodiscard]] NF_INLINE bool is_zero(int first_row, int num_rows) const {
+    if (reached == nullptr) return false;
+    return std::none_of(reached + first_row, reached + first_row + num_rows, [this](Range row) {
+      return row.begin < own_cells.end && row.end > own_cells.begin;
+    });
+  }
 };
 
 /// Adds the product of as many rows as the registers hold.
@@ -116,6 +125,7 @@ void multiply_block(ProductBlock<T> block, int vectors, bool along_cells, int nu
     }
   }
   for (int row = 0; row < num_rows; row += rows_in_registers(kVectors)) {
+    if (block.is_zero(row, rows_in_registers(kVectors))) continue;
     if (along_cells) {
       multiply_rows<T, kVectors, true>(block, row);
     } else {
@@ -127,18 +137,23 @@ void multiply_block(ProductBlock<T> block, int vectors, bool along_cells, int nu
 /// Adds one slice's product to the sums. It works on whole blocks of rows.
 template <class T>
 void multiply(const ConvPlan<T>& plan, const Slice& slice, const T* cells, const T* filter,
-              int num_rows, T* sums) {
+              int num_rows, T* sums, const Range* reached = nullptr) {
   // This much of a panel stays in the first-level cache while the rows pass. Summing it on its own
   // also keeps rounding errors small.
   constexpr int64_t kSteps = 128;
+  const int shift = std::countr_zero(static_cast<unsigned>(slice.width));
   for (const Panel& panel : plan.panels) {
     for (int64_t step = 0; step < slice.steps; step += kSteps) {
-      const ProductBlock<T> block{.cells = cells + (step * plan.step_size()),
-                                  .cells_stride = plan.row_stride,
-                                  .filter = filter,
-                                  .steps = smaller(kSteps, slice.steps - step),
-                                  .sums = sums + (panel.first * kLanes<T>),
-                                  .sums_stride = plan.sums_stride()};
+      const ProductBlock<T> block{
+          .cells = cells + (step * plan.step_size()),
+          .cells_stride = plan.row_stride,
+          .filter = filter,
+          .steps = smaller(kSteps, slice.steps - step),
+          .sums = sums + (panel.first * kLanes<T>),
+          .sums_stride = plan.sums_stride(),
+          .own_cells = {(step * plan.step_size()) >> shift,
+                        ((((step + kSteps) * plan.step_size()) - 1) >> shift) + 1},
+          .reached = reached};
       multiply_block(block, panel.count, plan.lanes_along_cells, num_rows);
       filter += block.steps * panel.count * kLanes<T>;
     }

@@ -4,6 +4,7 @@
 // The cells exist for one tile and one slice of the channels at a time.
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <numeric>
 #include <span>
@@ -38,10 +39,13 @@ class ScatterFirst final : public TileMethod<T> {
     const auto num_rows = static_cast<int>(rows.size());
     T* cells = values + (kTileRows * plan_.sums_stride());
     std::fill_n(values, rows_multiplied(num_rows) * plan_.sums_stride(), 0);
+    // On flat ground, whole planes of cells stay zero.
+    std::array<Range, kTileRows> reached{};
+    for (int row = 0; row < num_rows; ++row) reached[row] = reached_cells(taps, rows[row]);
     const T* filter = filter_.get();
     for (const Slice& slice : plan_.slices) {
       fill_cells(slice, taps, rows, cells);
-      multiply(plan_, slice, cells, filter, num_rows, values);
+      multiply(plan_, slice, cells, filter, num_rows, values, reached.data());
       filter += plan_.packed_size(slice);
     }
     if (plan_.lanes_along_cells) {
@@ -51,6 +55,17 @@ class ScatterFirst final : public TileMethod<T> {
   }
 
  private:
+  [[nodiscard]] Range reached_cells(const Taps<T>& taps, Range row) const {
+    int32_t first = kLargest<int32_t>;
+    int32_t last = 0;
+    for (int64_t i = row.begin; i < row.end; ++i) {
+      first = smaller(taps.cell[i], first);
+      last = larger(taps.cell[i], last);
+    }
+    return {.begin = first,
+            .end = last + shape_.corners.offset(7 & ~shape_.corners.single_axes) + 1};
+  }
+
   void fill_cells(const Slice& slice, const Taps<T>& taps, std::span<const Range> rows,
                   T* cells) const {
     const auto source =

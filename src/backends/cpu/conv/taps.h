@@ -50,6 +50,42 @@ struct Corners {
   }
 };
 
+/// Appends a row's pairs from `first` on. Returns false if they need more than their points and
+/// their own importances, or if one is out of range.
+template <class T, class P>
+NF_INLINE bool append_usual_pairs(const ConvGeometry<T, P>& geometry, const OutputRow<P>& row,
+                                  Range pairs, Taps<T>& taps, int first) {
+  if (geometry.sparse() || geometry.inp_importance != nullptr ||
+      (geometry.transposed && geometry.extent_row_stride != 0)) {
+    return false;
+  }
+  const auto count = static_cast<int>(pairs.size());
+  const P* points = geometry.points;
+  const auto append = [&](const auto* indices) {
+    const auto limit = static_cast<uint64_t>(geometry.points_per_cloud);
+    for (int i = 0; i < count; ++i) {
+      if (static_cast<uint64_t>(indices[i]) >= limit) return false;
+      const int64_t point = row.first_point + indices[i];
+      taps.point[first + i] = static_cast<int32_t>(point);
+      taps.x[first + i] = static_cast<T>((points[3 * point] - row.centre.x) * row.scale.x);
+      taps.y[first + i] = static_cast<T>((points[(3 * point) + 1] - row.centre.y) * row.scale.y);
+      taps.z[first + i] = static_cast<T>((points[(3 * point) + 2] - row.centre.z) * row.scale.z);
+    }
+    return true;
+  };
+  const void* indices = geometry.indices.data;
+  if (!(geometry.indices.wide ? append(static_cast<const int64_t*>(indices) + pairs.begin)
+                              : append(static_cast<const int32_t*>(indices) + pairs.begin))) {
+    return false;
+  }
+  const T* given = geometry.neighbors_importance;
+  const auto importance = static_cast<T>(row.importance);
+  for (int i = 0; i < count; ++i)
+    taps.importance[first + i] =
+        given != nullptr ? given[pairs.begin + i] * importance : importance;
+  return true;
+}
+
 /// Appends the pairs whose index is in range to the `size` taps there are. Returns their new
 /// number.
 template <class T, class P>
@@ -57,6 +93,8 @@ int append_pairs(const ConvGeometry<T, P>& shared, const OutputRow<P>& output, R
                  Taps<T>& taps, int size) {
   const ConvGeometry<T, P> geometry = shared;  // copies, which no store can change
   const OutputRow<P> row = output;
+  if (append_usual_pairs(shared, row, pairs, taps, size))
+    return size + static_cast<int>(pairs.size());
   for (int64_t pair = pairs.begin; pair < pairs.end; ++pair) {
     const int32_t point = geometry.point_of(row, pair);
     if (point < 0) continue;

@@ -1,12 +1,11 @@
 #pragma once
 
-// A small cloud needs no tree. A pick tests a flat list of wide leaves, which takes more arithmetic
-// and far fewer branches that cannot be predicted.
+// The ClaimTree of algorithms/sampling/farthest.h for vectors. Its nodes are very wide, which takes
+// more arithmetic and far fewer branches that cannot be predicted.
 
 #include <array>
 #include <bit>
 #include <cstdint>
-#include <utility>
 
 #include "algorithms/sampling/farthest.h"
 #include "backends/cpu/sampling/claim_block.h"
@@ -14,12 +13,11 @@
 NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
 
-/// Has the three functions of a ClaimTree.
 template <class T>
 class ClaimList {
  public:
   using Node = ClaimTree<T>::Node;
-  /// The points of a leaf, and the leaves of a group.
+  /// The points of a leaf, and the children of a group.
   static constexpr int kWidth = 64;
   using Corners = std::array<std::array<T, kWidth>, 3>;
 
@@ -28,6 +26,7 @@ class ClaimList {
     ClaimBlock<T, kWidth> claims;
   };
 
+  /// Of leaves, or of other groups.
   struct alignas(kCacheLine) Group {
     Corners low, high;
     ClaimBlock<T, kWidth> claims;
@@ -35,35 +34,24 @@ class ClaimList {
   };
 
   static int64_t num_leaves(int64_t size) { return ceil_div(size, kWidth); }
-  static int64_t num_groups(int64_t size) { return ceil_div(num_leaves(size), kWidth); }
-
-  ClaimList(const Site<T>* sites, int64_t size, Leaf* leaves, Group* groups)
-      : leaves_(leaves), groups_(groups), num_groups_(static_cast<int>(num_groups(size))) {
-    for (int leaf = 0; leaf < num_groups_ * kWidth; ++leaf) {
-      Group& group = groups[leaf / kWidth];
-      const int first = leaf * kWidth;
-      Box<T> box;
-      group.claims.set(leaf % kWidth, {});
-      if (first < size) {
-        box = fill(leaves[leaf], sites + first, size - first);
-        refresh(leaf);
-      }
-      for (int axis = 0; axis < 3; ++axis) {
-        group.low[axis][leaf % kWidth] = box.low[axis];
-        group.high[axis][leaf % kWidth] = box.high[axis];
-      }
-    }
+  static int64_t num_groups(int64_t size) {
+    int64_t total = 1;
+    for (int64_t count = num_leaves(size); count > kWidth;)
+      total += count = ceil_div(count, kWidth);
+    return total;
   }
 
-  [[nodiscard]] Node best() const {
-    Node best{};
-    for (const Group* group = groups_; group != groups_ + num_groups_; ++group) {
-      const int at = group->claims.best();
-      if (group->claims.get(at).beats(best.claim))
-        best = {group->claims.get(at), group->positions[at]};
+  ClaimList(const Site<T>* sites, int64_t size, Leaf* leaves, Group* groups) : leaves_(leaves) {
+    for (int64_t count = larger<int64_t>(num_leaves(size), 1);; ++top_) {
+      levels_[top_] = groups;
+      count = ceil_div(count, kWidth);
+      groups += count;
+      if (count == 1) break;
     }
-    return best;
+    fill(top_, 0, sites, size);
   }
+
+  [[nodiscard]] Node best() const { return best_in(*levels_[top_]); }
 
   [[nodiscard]] int32_t position_of(int32_t index) const {
     int32_t at = 0;
@@ -72,21 +60,57 @@ class ClaimList {
   }
 
   void pick(uint32_t position) {
-    const uint32_t own = position / kWidth;
-    const Corners& points = leaves_[own].points;
+    Leaf& leaf = leaves_[position / kWidth];
     const uint32_t lane = position % kWidth;
-    const Site<T> picked{points[0][lane], points[1][lane], points[2][lane], 0};
-    leaves_[own].claims.distance[lane] = Claim<T>::kSpent;
-    for (int number = 0; number < num_groups_; ++number) {
-      const Group& group = groups_[number];
-      uint64_t left = group.claims.reached(group.low, group.high, picked) |
-                      (uint64_t{std::cmp_equal(own / kWidth, number)} << (own % kWidth));
-      for (; left != 0; left &= left - 1) lower((number * kWidth) + std::countr_zero(left), picked);
-    }
+    leaf.claims.distance[lane] = Claim<T>::kSpent;
+    lower(top_, 0,
+          {leaf.points[0][lane], leaf.points[1][lane], leaf.points[2][lane],
+           static_cast<int32_t>(position)});
   }
 
  private:
-  static Box<T> fill(Leaf& leaf, const Site<T>* sites, int64_t size) {
+  static constexpr int kBits = std::countr_zero(unsigned{kWidth});
+  static constexpr int kMostLevels = 30 / kBits;
+
+  NF_INLINE static Node best_in(const Group& group) {
+    const int at = group.claims.best();
+    return {group.claims.get(at), group.positions[at]};
+  }
+
+  [[nodiscard]] NF_INLINE Node best_in_leaf(int64_t number) const {
+    const int at = leaves_[number].claims.best();
+    return {leaves_[number].claims.get(at), static_cast<int32_t>((number * kWidth) + at)};
+  }
+
+  NF_INLINE static void set(Group& group, int child, const Node& node) {
+    group.claims.set(child, node.claim);
+    group.positions[child] = node.position;
+  }
+
+  // NOLINTNEXTLINE(misc-no-recursion)
+  Box<T> fill(int level, int64_t number, const Site<T>* sites, int64_t size) {
+    Group& group = levels_[level][number];
+    Box<T> whole;
+    for (int child = 0; child < kWidth; ++child) {
+      const int64_t below = (number * kWidth) + child;
+      const int64_t first = below << (kBits * (level + 1));
+      Box<T> box;
+      set(group, child, {});
+      if (first < size) {
+        box = level == 0 ? fill_leaf(leaves_[below], sites + first, size - first)
+                         : fill(level - 1, below, sites, size);
+        set(group, child, level == 0 ? best_in_leaf(below) : best_in(levels_[level - 1][below]));
+      }
+      for (int axis = 0; axis < 3; ++axis) {
+        group.low[axis][child] = box.low[axis];
+        group.high[axis][child] = box.high[axis];
+      }
+      whole.include(box);
+    }
+    return whole;
+  }
+
+  static Box<T> fill_leaf(Leaf& leaf, const Site<T>* sites, int64_t size) {
     Box<T> box;
     for (int at = 0; at < kWidth; ++at) {
       const Site<T> site =
@@ -100,27 +124,34 @@ class ClaimList {
     return box;
   }
 
-  NF_INLINE void refresh(uint32_t leaf) {
-    const auto& claims = leaves_[leaf].claims;
-    const int at = claims.best();
-    Group& group = groups_[leaf / kWidth];
-    group.claims.set(leaf % kWidth, claims.get(at));
-    group.positions[leaf % kWidth] = static_cast<int32_t>((leaf * kWidth) + at);
-  }
-
-  NF_INLINE void lower(int leaf, const Site<T>& picked) {
-    const Corners& points = leaves_[leaf].points;
-    NF_UNROLL
-    for (int at = 0; at < kWidth; at += kLanes<T>) {
-      leaves_[leaf].claims.lower(at, load(&points[0][at]) - picked.x,
-                                 load(&points[1][at]) - picked.y, load(&points[2][at]) - picked.z);
+  /// The pick has its position for an index.
+  void lower(int level, int64_t number, Site<T> picked) {  // NOLINT(misc-no-recursion)
+    Group& group = levels_[level][number];
+    const int64_t own = int64_t{picked.index} >> (kBits * (level + 1));
+    uint64_t left = group.claims.reached(group.low, group.high, picked) |
+                    (uint64_t{own >> kBits == number} << (own & (kWidth - 1)));
+    for (; left != 0; left &= left - 1) {
+      const int child = std::countr_zero(left);
+      const int64_t below = (number * kWidth) + child;
+      if (level > 0) {
+        lower(level - 1, below, picked);
+        set(group, child, best_in(levels_[level - 1][below]));
+        continue;
+      }
+      const Corners& points = leaves_[below].points;
+      NF_UNROLL
+      for (int at = 0; at < kWidth; at += kLanes<T>) {
+        leaves_[below].claims.lower(at, load(&points[0][at]) - picked.x,
+                                    load(&points[1][at]) - picked.y,
+                                    load(&points[2][at]) - picked.z);
+      }
+      set(group, child, best_in_leaf(below));
     }
-    refresh(leaf);
   }
 
   Leaf* leaves_;
-  Group* groups_;
-  int num_groups_;
+  std::array<Group*, kMostLevels> levels_{};
+  int top_ = 0;
 };
 
 }  // namespace nearfield::cpu::NF_ISA

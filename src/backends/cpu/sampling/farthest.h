@@ -5,16 +5,25 @@
 #include "backends/cpu/executor.h"
 #include "backends/cpu/kernel_sets.h"
 #include "backends/cpu/sampling/claim_list.h"
-#include "backends/cpu/sampling/claim_tree.h"
+#include "backends/cpu/vector_executor.h"
 
 NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
 
 template <class T>
-void sample_by_lists(Executor& exec, const SampleProblem<T>& problem, TreeOrder order,
-                     int64_t largest, const Tasks& tasks) {
+void sample_clouds(VectorExecutor& exec, const SampleProblem<T>& problem) {
   using List = ClaimList<T>;
+  // Sorting costs about as much as this many passes over all points.
+  constexpr int64_t kFewPicks = 6 * kLanes<T>;
+  const TreeOrder order = problem.row_size > kFewPicks ? TreeOrder::curve : TreeOrder::given;
   const auto sites = tree_sites(exec, problem.points, curves_for(exec, problem.points, order));
+  int64_t largest = 1;
+  for (int64_t cloud = 0; cloud < problem.num_jobs; ++cloud) {
+    largest = larger(problem.points.range_of(cloud).size(), largest);
+  }
+  // More threads would only wait for the largest cloud, and each needs room for it.
+  const Tasks tasks = exec.plan(problem.num_jobs, ceil_div(256, problem.row_size),
+                                ceil_div(problem.points.size, largest));
   const int64_t num_leaves = List::num_leaves(largest);
   const int64_t num_groups = List::num_groups(largest);
   const auto leaves = exec.scratch<typename List::Leaf>(num_leaves * tasks.num_workers);
@@ -29,40 +38,6 @@ void sample_by_lists(Executor& exec, const SampleProblem<T>& problem, TreeOrder 
   });
 }
 
-template <class T>
-void sample_by_trees(Executor& exec, const SampleProblem<T>& problem, TreeOrder order,
-                     int64_t largest, const Tasks& tasks) {
-  const auto tree =
-      Tree<T>::of(build_tree_memory(exec, problem.points, curves_for(exec, problem.points, order)),
-                  problem.points.size, Metric::l2);
-  const int64_t share = SimdClaimTree<T>::num_blocks(largest);
-  const auto memory = exec.scratch<typename SimdClaimTree<T>::Block>(share * tasks.num_workers);
-  tasks.run([&](int64_t begin, int64_t end, int worker) {
-    for (int64_t cloud = begin; cloud < end; ++cloud) {
-      const auto job = problem.job(cloud);
-      SimdClaimTree<T> claims(tree.view, job.cloud, memory.get() + (share * worker));
-      pick_in_turn<Executor>(problem, job, claims);
-    }
-  });
-}
-
-template <class T>
-void sample_clouds(Executor& exec, const SampleProblem<T>& problem) {
-  // Sorting costs about as much as this many passes over all points.
-  constexpr int64_t kFewPicks = 6 * kLanes<T>;
-  constexpr int64_t kMostListed = 16384;
-  const TreeOrder order = problem.row_size > kFewPicks ? TreeOrder::curve : TreeOrder::given;
-  int64_t largest = 1;
-  for (int64_t cloud = 0; cloud < problem.num_jobs; ++cloud) {
-    largest = larger(problem.points.range_of(cloud).size(), largest);
-  }
-  // More threads would only wait for the largest cloud, and each needs room for it.
-  const Tasks tasks = exec.plan(problem.num_jobs, ceil_div(256, problem.row_size),
-                                ceil_div(problem.points.size, largest));
-  (largest <= kMostListed ? sample_by_lists<T> : sample_by_trees<T>)(exec, problem, order, largest,
-                                                                     tasks);
-}
-
 }  // namespace nearfield::cpu::NF_ISA
 NF_END_ISA
 
@@ -74,7 +49,7 @@ inline void farthest_point_sample(const Context& ctx, const SampleArgs& args,
     portable_kernels().farthest_point_sample(ctx, args, out);
     return;
   }
-  Executor exec(ctx);
+  VectorExecutor exec(ctx);
   with_coordinate_type(args.points,
                        [&]<class T>(T) { sample_clouds(exec, SampleProblem<T>::of(args, out)); });
 }

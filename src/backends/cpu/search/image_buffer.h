@@ -13,10 +13,10 @@
 NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
 
-template <class T>
+template <class T, int kDim = 3>
 class ImageBuffer {
  public:
-  using Item = Image<T, 3>;
+  using Item = Image<T, kDim>;
   using Index = LaneInt<T>;
 
   /// For some buffers of `room` images.
@@ -77,7 +77,7 @@ class ImageBuffer {
   }
 
   /// With the roots taken.
-  NF_INLINE void write(const ImageRow<T, 3>& row) const {
+  NF_INLINE void write(const ImageRow<T, kDim>& row) const {
     for (int64_t at = 0; at < size_; ++at) {
       Item image = images_[at];
       if (row.rows->take_root) image.distance = std::sqrt(image.distance);

@@ -11,41 +11,48 @@
 namespace nearfield::cpu::NF_ISA {
 
 /// The portable passes, compiled for this instruction set.
-struct VectorImageRows : ImageRows {
+template <int kDim>
+struct VectorImageRows : ImageRows<kDim> {
   template <class... Arguments>
   static void count(Executor& exec, const Arguments&... arguments) {
     VectorExecutor vectors(exec.context());
-    ImageRows::count(vectors, arguments...);
+    ImageRows<kDim>::count(vectors, arguments...);
   }
 
   template <class... Arguments>
   static void fill(Executor& exec, const Arguments&... arguments) {
     VectorExecutor vectors(exec.context());
-    ImageRows::fill(vectors, arguments...);
+    ImageRows<kDim>::fill(vectors, arguments...);
   }
 };
+
+template <class T>
+Neighbors search_in_wide_box(Executor& exec, const RadiusSearchArgs& args,
+                             const SearchProblem<T>& problem) {
+  const auto view_of = [](const WideGridView<T>& grid) { return VectorGrid<T>{grid}; };
+  using Passes = VectorImageRows<kMaxBoxDim>;
+  auto found = problem.points.dim == 4
+                   ? search_images_in_cells<4, VectorImageRows<4>>(exec, args, problem, view_of)
+                   : search_images_in_cells<kMaxBoxDim, Passes>(exec, args, problem, view_of);
+  return found ? std::move(*found) : search_images<kMaxBoxDim, Passes>(exec, args, problem);
+}
 
 inline Neighbors search_in_box(const Context& ctx, const RadiusSearchArgs& args) {
   Executor exec(ctx);
   return with_coordinate_type(args.points, [&]<class T>(T) {
     const auto problem = SearchProblem<T>::of(args);
-    if (problem.is_wide()) return search_images<kMaxBoxDim, VectorImageRows>(exec, args, problem);
+    if (problem.is_wide()) return search_in_wide_box(exec, args, problem);
     if (!suits_cell_list(args)) return portable_search_kernels().periodic_radius_search(ctx, args);
     const CellListIndex<T> list(exec, args, problem, plan_bins<T, Executor>, SortByKey{});
-    return search_image_rows<CellRows, 3>(exec, args, problem, list);
+    return search_image_rows<CellRows>(exec, args, problem, list.boxes, list.view);
   });
 }
 
 template <int kDim, class T>
 void select_in_box(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
-  const ImageTree<T, kDim> index(exec, args, problem);
+  const ImageTree<T, kDim> index(exec, {exec, args, problem});
   index.boxes.report(exec);
-  if constexpr (kDim == 3) {
-    simd_select_images(exec, problem, index.view, FixedRows<T>::of(args));
-  } else {
-    VectorExecutor vectors(exec.context());
-    select_image_rows(vectors, problem, index.view, FixedRows<T>::of(args));
-  }
+  simd_select_images(exec, problem, index.view, FixedRows<T>::of(args));
   index.boxes.report(exec);
 }
 

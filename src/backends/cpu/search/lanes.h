@@ -11,17 +11,25 @@
 NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
 
-/// How far the boxes from `at` on are from another, as `Box::distance` has it.
-template <class T, class Corners>
-NF_INLINE Vec<T> distances_to_boxes(Metric metric, const Corners& low, const Corners& high, int at,
-                                    const Box<T>& other) {
+/// How far a vector of boxes is from another box, as `Box::distance` has it.
+template <class T>
+NF_INLINE Vec<T> distances_between(Metric metric, const std::array<Vec<T>, 3>& low,
+                                   const std::array<Vec<T>, 3>& high, const Box<T>& other) {
   std::array<Vec<T>, 3> gaps;
   NF_UNROLL
   for (int axis = 0; axis < 3; ++axis) {
-    const Vec<T> below = load(&low[axis][at]) - other.high[axis];
-    gaps[axis] = lane_max(lane_max(below, other.low[axis] - load(&high[axis][at])), Vec<T>{});
+    const Vec<T> below = low[axis] - other.high[axis];
+    gaps[axis] = lane_max(lane_max(below, other.low[axis] - high[axis]), Vec<T>{});
   }
   return distances_of<T>(metric, gaps[0], gaps[1], gaps[2]);
+}
+
+/// The same for the boxes from `at` on.
+template <class T, class Corners>
+NF_INLINE Vec<T> distances_to_boxes(Metric metric, const Corners& low, const Corners& high, int at,
+                                    const Box<T>& other) {
+  return distances_between<T>(metric, {load(&low[0][at]), load(&low[1][at]), load(&low[2][at])},
+                              {load(&high[0][at]), load(&high[1][at]), load(&high[2][at])}, other);
 }
 
 /// Stores how far each of the boxes is from a site.

@@ -31,7 +31,7 @@ struct SimdBalls {
   template <class T>
   static void scan(Executor& exec, const SearchProblem<T>& problem, const FixedRows<T>& rows,
                    ScanBudget budget) {
-    if (budget.points == ScanBudget::kUnlimited && Sieve<T>::suits(problem)) {
+    if (budget.points == ScanBudget::kUnlimited && Slabs<T>::suit(problem)) {
       sieve_balls(exec, problem, rows);
     } else {
       simd_scan_balls(exec, problem, rows, budget);

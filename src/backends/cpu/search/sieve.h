@@ -1,44 +1,33 @@
 #pragma once
 
-// A ball query by sets of bits. Each axis is cut into slabs that repeat, and each slab has a bit
-// for every point within reach of it. The AND of a query's three sets leaves few points to test,
-// and they come in the order of their indices.
+// The sieve of algorithms/search/slabs.h.
 
 #include <array>
 #include <bit>
 #include <cstdint>
 
 #include "algorithms/search/select.h"
+#include "algorithms/search/slabs.h"
 #include "backends/cpu/executor.h"
 #include "backends/cpu/simd/simd.h"
 
 NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
 
-/// For up to three coordinates and one radius.
 template <class T>
 class Sieve {
  public:
-  /// Whether it beats a scan that has to go through whole clouds.
-  static bool suits(const SearchProblem<T>& problem) {
-    const int64_t clouds = problem.points.num_clouds;
-    return problem.points.dim <= 3 && problem.radii == nullptr &&
-           problem.points.size >= 1024 * clouds && problem.queries.size >= 128 * clouds;
-  }
-
   Sieve(Executor& exec, const SearchProblem<T>& problem)
       : problem_(&problem),
-        // The margin covers the rounding in `slabs_of`.
-        scale_((kReach - (T{1} / 32)) / axis_reach(problem.metric, problem.radius)),
         origins_(exec.scratch<Site<T>>(problem.points.num_clouds)),
+        slabs_(problem),
         blocks_(exec.scratch<Block>(ceil_div(problem.points.size, kBlockSize))) {
-    const Clouds<T>& points = problem.points;
-    for (int64_t cloud = 0; cloud < points.num_clouds; ++cloud) {
-      origins_.get()[cloud] = rough_centre(points, points.range_of(cloud)).site;
-    }
-    exec.for_blocks(ceil_div(points.size, kBlockSize), 8, [&](int64_t begin, int64_t end, int) {
-      for (int64_t block = begin; block < end; ++block) fill(block);
-    });
+    for (int64_t cloud = 0; cloud < problem.points.num_clouds; ++cloud)
+      origins_.get()[cloud] = Slabs<T>::origin_of(problem.points, problem.points.range_of(cloud));
+    exec.for_blocks(ceil_div(problem.points.size, kBlockSize), 8,
+                    [&](int64_t begin, int64_t end, int) {
+                      for (int64_t block = begin; block < end; ++block) fill(block);
+                    });
   }
 
   /// Fills the start of a query's row, and returns how many slots that took.
@@ -46,7 +35,7 @@ class Sieve {
     const SearchProblem<T>& problem = *problem_;
     const Probe<T> probe = problem.probe(problem.queries.site(query));
     if (!is_finite(probe.site.x)) return 0;
-    const Slabs slabs = slabs_of(probe.site, problem.queries.cloud_of(query));
+    const auto slabs = slabs_.at(probe.site, origins_.get()[problem.queries.cloud_of(query)]);
     int64_t found = 0;
     for (int64_t first = probe.begin / kBlockSize * kBlockSize; first < probe.cutoff.end;
          first += kBlockSize) {
@@ -75,25 +64,13 @@ class Sieve {
   }
 
  private:
-  static constexpr int kSlabs = 64;
-  /// How many slabs a pair may lie apart.
-  static constexpr int kReach = 3;
+  static constexpr int kSlabs = Slabs<T>::kCount;
+  static constexpr int kReach = Slabs<T>::kReach;
   static constexpr int kWords = 32;
   static constexpr int64_t kBlockSize = int64_t{64} * kWords;
 
-  using Slabs = std::array<int, 3>;
   using Bits = std::array<uint64_t, kWords>;
   using Block = std::array<std::array<Bits, kSlabs>, 3>;
-
-  /// Far places share the last slab, which brings no two of them farther apart.
-  [[nodiscard]] NF_INLINE Slabs slabs_of(const Site<T>& site, int64_t cloud) const {
-    constexpr T kFar = 1 << 14;
-    const Site<T>& origin = origins_.get()[cloud];
-    const auto slab = [this](T offset) {
-      return static_cast<int>(clamped((offset * scale_) + kFar, T{0}, 2 * kFar)) % kSlabs;
-    };
-    return {slab(site.x - origin.x), slab(site.y - origin.y), slab(site.z - origin.z)};
-  }
 
   /// Without a branch on the distance, which could not be predicted.
   [[nodiscard]] NF_INLINE bool keeps(const Probe<T>& probe, int32_t at) const {
@@ -122,7 +99,7 @@ class Sieve {
         cloud_number = points.cloud_of(site.index);
         cloud = points.range_of(cloud_number);
       }
-      const Slabs slabs = slabs_of(site, cloud_number);
+      const auto slabs = slabs_.at(site, origins_.get()[cloud_number]);
       for (int axis = 0; axis < 3; ++axis) {
         block[axis][slabs[axis]][(at - first) / 64] |= uint64_t{1} << (at % 64);
       }
@@ -143,8 +120,8 @@ class Sieve {
   }
 
   const SearchProblem<T>* problem_;
-  T scale_;
   Scratch<Site<T>> origins_;
+  Slabs<T> slabs_;
   Scratch<Block> blocks_;
 };
 

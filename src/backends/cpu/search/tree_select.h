@@ -12,6 +12,7 @@
 #include "backends/cpu/search/lanes.h"
 #include "backends/cpu/search/near_leaves.h"
 #include "backends/cpu/search/selector.h"
+#include "backends/cpu/vector_executor.h"
 
 NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
@@ -228,8 +229,9 @@ template <class T>
 void simd_select_by_tree(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
   // Sorting a point takes about as long as testing a few hundred pairs.
   const bool small = has_few_pairs(problem, 6 * kLanes<T>);
+  VectorExecutor vectors(exec.context());
   const Tree<T> tree =
-      build_tree(exec, problem, args.tree, small ? TreeOrder::given : TreeOrder::curve);
+      build_tree(vectors, problem, args.tree, small ? TreeOrder::given : TreeOrder::curve);
   const auto rows = FixedRows<T>::of(args);
   const Tasks tasks = exec.plan(problem.queries.size, clamped<int64_t>(4096 / rows.k, 8, 256));
   const typename Selector<T>::Buffers buffers(exec, problem, rows, tasks.num_workers);

@@ -11,7 +11,6 @@
 namespace nearfield::gpu {
 
 inline constexpr int kRowThreads = 256;
-// Writing taps gains from longer runs of memory, and summing from fewer idle lanes.
 inline constexpr int kTapLanes = 16;
 inline constexpr int kSumLanes = 8;
 inline constexpr int kTapsAtOnce = 3;
@@ -95,37 +94,80 @@ NF_DEVICE void taps_kernel(Block<kRowThreads> block, const ConvGeometry<float, P
 }
 
 /// The second half of a convolution to at most four channels: interpolates `responses`, which hold
-/// each point's features times each cell's matrix, `pitch` cells to a point.
+/// each point's features times each cell's matrix, `pitch` cells to a point. The eight lanes of an
+/// output work out some taps, and then each takes one corner of all of them, since the corners of a
+/// tap share lines of the cache.
 template <class P, bool kNearest>
-NF_DEVICE void sum_responses_kernel(Block<kRowThreads, 3> block,
+NF_DEVICE void sum_responses_kernel(Block<kRowThreads, 4> block,
                                     const ConvGeometry<float, P>& geometry,
                                     const ConvOperands<float>& operands, const int32_t* order,
                                     const float4* responses, int pitch) {
+  constexpr int kTaps = kTapsAtOnce * kSumLanes;
+  constexpr int kRoundsPerSum = 4;
+  struct Corners {
+    alignas(16) float shares[kTaps + 1][8];  // one more against bank conflicts
+    alignas(16) const float4* firsts[kTaps];
+  };
+  NF_SHARED(all_corners, Corners[kRowThreads / kSumLanes]);
+  Corners& corners = all_corners[thread_id() / kSumLanes];
+  const auto lane = static_cast<int>(thread_id() % kSumLanes);
   const int32_t output = own_output<kSumLanes>(block, order, geometry.num_rows);
   const OutputRow<P> row = output >= 0 ? geometry.output(output) : OutputRow<P>{};
-  constexpr int kBlock = 24 * kSumLanes;
+  int own_cell = 0;
+  int corner = 0;
+  for_each_corner(Sample<float>{}, geometry.size,
+                  [&](int cell, float) { own_cell = corner++ == lane ? cell : own_cell; });
   float4 total{};
-  for (int64_t first = row.pairs.begin; first < row.pairs.end; first += kBlock) {
-    float4 sum{};
-    const Range pairs{first, smaller(first + kBlock, row.pairs.end)};
+  float4 sum{};
+  int round = 0;
+  for (int64_t first = row.pairs.begin; warp_any(first < row.pairs.end); first += kTaps) {
+#pragma unroll
+    for (int i = lane; i < kTaps; i += kSumLanes) corners.firsts[i] = nullptr;
+    const Range pairs{first, smaller(first + kTaps, row.pairs.end)};
     for_own_taps<kSumLanes, kNearest>(
-        geometry, row, pairs, [&](int64_t /*pair*/, const Tap<float>& tap) {
+        geometry, row, pairs, [&](int64_t pair, const Tap<float>& tap) {
           if (tap.point < 0) return;
-          const float4* cells = responses + (int64_t{tap.point} * pitch);
+          const auto at = static_cast<int>(pair - first);
+          float shares[8];
+          int count = 0;
           for_each_corner(tap.sample, geometry.size, [&](int cell, float share) {
-            const float4 r = load_constant(cells + cell);
-            const float w = tap.sample.weight * share;
-            sum = {std::fma(w, r.x, sum.x), std::fma(w, r.y, sum.y), std::fma(w, r.z, sum.z),
-                   std::fma(w, r.w, sum.w)};
+            if (count == 0) corners.firsts[at] = responses + (int64_t{tap.point} * pitch) + cell;
+            shares[count++] = tap.sample.weight * share;
           });
+          auto* to = reinterpret_cast<float4*>(corners.shares[at]);
+          to[0] = {shares[0], shares[1], shares[2], shares[3]};
+          to[1] = {shares[4], shares[5], shares[6], shares[7]};
         });
+    sync_warp();
+#pragma unroll 1
+    for (int at = 0; at < kTaps && first + at < row.pairs.end; at += kSumLanes) {
+      float4 values[kSumLanes];
+      float shares[kSumLanes];
+#pragma unroll
+      for (int i = 0; i < kSumLanes; ++i) {
+        const float4* cells = corners.firsts[at + i];
+        values[i] = cells != nullptr ? load_constant(cells + own_cell) : float4{};
+        shares[i] = cells != nullptr ? corners.shares[at + i][lane] : 0;
+      }
+#pragma unroll
+      for (int i = 0; i < kSumLanes; ++i) {
+        const float w = shares[i];
+        const float4 r = values[i];
+        sum = {std::fma(w, r.x, sum.x), std::fma(w, r.y, sum.y), std::fma(w, r.z, sum.z),
+               std::fma(w, r.w, sum.w)};
+      }
+    }
+    sync_warp();
+    if (++round % kRoundsPerSum != 0) continue;
     total += sum;
+    sum = {};
   }
+  total += sum;
   const auto across = [](float own) {
     return warp_reduce<kSumLanes>(own, [](float a, float b) { return a + b; });
   };
   total = {across(total.x), across(total.y), across(total.z), across(total.w)};
-  if (output >= 0 && thread_id() % kSumLanes == 0) store_four(operands, output, 0, total);
+  if (output >= 0 && lane == 0) store_four(operands, output, 0, total);
 }
 
 }  // namespace nearfield::gpu

@@ -19,8 +19,9 @@ class PacketWalk {
     uint32_t ranks[(TreeShape::kMaxLevels + 1) / 2][kWarpSize];
   };
 
-  /// A lane without a query has a negative limit. It begins with `num_seeds` leaves around the two
-  /// from `home` on. With `skips_coincident`, it leaves out boxes that hold only the query's place.
+  /// A lane without a query has a negative limit. It begins with `num_seeds` leaves, which are
+  /// `home` and its closest kin. With `skips_coincident`, it leaves out boxes that hold only the
+  /// query's place.
   NF_DEVICE PacketWalk(const SearchProblem<T>& problem, const TreeView<T>& tree, Shared& shared,
                        Sort order, const Probe<T>& probe, int32_t home, int num_seeds,
                        bool skips_coincident)
@@ -53,10 +54,9 @@ class PacketWalk {
   /// The next leaf, or -1 at the end. Sets whether this lane wants it; a seed may have no takers.
   NF_DEVICE int32_t next(const Probe<T>& probe, bool& wanted) {
     if (seeds_done_ < num_seeds_) {
-      const int seed = seeds_done_++;
-      const int32_t leaf = home_ + (seed % 2 != 0 ? (seed + 1) / 2 : -seed / 2);
+      const int32_t leaf = home_ ^ seeds_done_++;
       wanted = covers(0, leaf, first_, last_);
-      return larger(leaf, 0);
+      return leaf;
     }
     if (!begun_) {
       begun_ = true;
@@ -120,8 +120,7 @@ class PacketWalk {
                          shuffle(probe.site.z, leader), 0};
       rank = coarse(box.distance(Metric::l2, from));
     }
-    const bool is_seed =
-        level_ == 0 && node > home_ - (num_seeds_ / 2) && node <= home_ + (num_seeds_ / 2);
+    const bool is_seed = level_ == 0 && (node ^ home_) < num_seeds_;
     const T gap = tree_.metric == Metric::l2 ? box.distance(Metric::l2, queries_)
                                              : box.distance(tree_.metric, queries_);
     const bool near = covers(level_, node, all_first_, all_last_) && !is_seed &&

@@ -5,22 +5,21 @@
 #include <cstdint>
 
 #include "algorithms/search/tree.h"
-#include "backends/gpu/platform.h"
+#include "backends/gpu/search/kd_blocks.h"
 
 namespace nearfield::gpu {
 
 /// Up to here a cloud is not sorted: testing all pairs takes less time than the sort's launches.
 inline constexpr int32_t kSmallCloud = 512;
 
-/// The queries of a warp follow each other on the curve. The leaves around their place on it are
-/// the seeds, whose points bound the rest of the search.
+/// The queries of a warp follow each other in the tree's order. The leaf at their place and its
+/// closest kin are the seeds, whose points bound the rest of the search.
 template <class T>
 struct Packets {
   int size;
   bool is_seeded;
   const int32_t* homes;  ///< Null if the queries are the points.
 
-  /// The first of the two leaves that a packet lies in.
   [[nodiscard]] NF_DEVICE int32_t home(int64_t packet) const {
     return homes != nullptr ? homes[packet] : static_cast<int32_t>(packet * size / kLeafSize);
   }
@@ -31,10 +30,11 @@ struct Packets {
   }
 };
 
-/// Looks up the middle query of each packet among the leaves, which lie along the same curve.
+/// Finds the leaf nearest to the middle query of each packet. The curve leads to its k-d block.
 template <class T>
 void find_homes(Executor& exec, const SearchProblem<T>& problem, const TreeView<T>& tree,
                 const Curves<T>& curves, int size, int32_t* homes) {
+  const int block_leaves = InKdBlocks::size_for(problem.points) / kLeafSize;
   exec.for_each(
       "find_homes", ceil_div(problem.queries.size, size),
       [=] NF_HD(int64_t packet) {
@@ -47,7 +47,19 @@ void find_homes(Executor& exec, const SearchProblem<T>& problem, const TreeView<
           const int64_t middle = (leaf * kLeafSize) + (kLeafSize / 2);
           return curves.key(tree.points[middle], cloud) >= key;
         });
-        homes[packet] = static_cast<int32_t>(after - 1);
+        const int64_t end = smaller(after + block_leaves, leaves.end);
+        int64_t home = after - 1;
+        T least = kInfinity<T>;
+        for (int64_t leaf = larger(after - block_leaves, leaves.begin); leaf < end; ++leaf) {
+          if (leaf % 4 == 0 && tree.top_level > 0 &&
+              !(tree.box(1, leaf / 4).distance(tree.metric, query) < least)) {
+            leaf += 3;
+          } else if (const T gap = tree.box(0, leaf).distance(tree.metric, query); gap < least) {
+            least = gap;
+            home = leaf;
+          }
+        }
+        homes[packet] = static_cast<int32_t>(home);
       },
       500);
 }

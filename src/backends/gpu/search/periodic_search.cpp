@@ -57,22 +57,14 @@ struct ImageMatchers {
 template <class T>
 using ImageWarps = WarpRows<ImageMatchers<T>>;
 
-/// One warp counts a row alone, so fewer rows than this take no less time.
-constexpr int32_t kBusyRows = 4096;
-
-/// For few rows that may be very long. The wait for them has to be one that can be interrupted.
-template <class T>
-struct LoneImageWarps : ImageWarps<T> {
-  static double quickly_counted(const Executor& /*exec*/) { return 1; }
-};
-
 template <class T>
 CellListIndex<T> build_cell_list(Executor& exec, const RadiusSearchArgs& args,
                                  const SearchProblem<T>& problem, int32_t most_cells) {
   // As for the grid, with the shifts, and the lattices and their bins.
   const int64_t num_sites =
       int64_t{problem.points.size} + (problem.self ? 0 : problem.queries.size);
-  constexpr int64_t kCloudBytes = sizeof(Lattice<T, 3>) + sizeof(Bins<T>) + sizeof(WrapBounds<T>);
+  constexpr int64_t kCloudBytes =
+      sizeof(Lattice<T, 3>) + sizeof(Bins<T>) + sizeof(WrapBounds<T, 3>);
   exec.reserve((num_sites * int64_t{(2 * sizeof(Site<T>)) + 28}) +
                (problem.points.num_clouds * kCloudBytes) + (48 << 10));
   return {exec, args, problem, plan_bins_quickly<T>, QuickestSort{}, most_cells};
@@ -93,8 +85,7 @@ template <class T>
 std::optional<Neighbors> search_usual(Executor& exec, const RadiusSearchArgs& args,
                                       const SearchProblem<T>& problem) {
   constexpr double kFewCells = 125;
-  const double pairs =
-      static_cast<double>(larger(problem.queries.size, kBusyRows)) * problem.points.largest_cloud();
+  const double pairs = busy_rows<Executor>(problem.queries.size) * problem.points.largest_cloud();
   const double quick_cells = ImageWarps<T>::quickly_counted(exec) / larger(pairs, 1.0);
   if (args.options->capacity || args.box->checked_by == nullptr || quick_cells < kFewCells)
     return {};
@@ -113,14 +104,29 @@ Neighbors search(const Context& ctx, const RadiusSearchArgs& args) {
   const auto problem = SearchProblem<T>::of(args);
   if (auto found = search_usual(exec, args, problem)) return std::move(*found);
   const CellListIndex<T> list = build_cell_list(exec, args, problem, kMaxImageCells);
-  return problem.queries.size < kBusyRows
-             ? search_image_rows<LoneImageWarps<T>, 3>(exec, args, problem, list)
-             : search_image_rows<ImageWarps<T>, 3>(exec, args, problem, list);
+  return search_image_rows<ImageWarps<T>>(exec, args, problem, list.boxes, list.view);
+}
+
+template <int kDim, class T>
+std::optional<Neighbors> search_wide(Executor& exec, const RadiusSearchArgs& args,
+                                     const SearchProblem<T>& problem) {
+  return search_images_in_cells<kDim, ImageRows<kDim>>(
+      exec, args, problem,
+      [](const WideGridView<T>& grid) { return grid.template by<BoxRuns<T, kDim>>(); });
 }
 
 }  // namespace
 
 Neighbors tuned_periodic_radius_search(const Context& ctx, const RadiusSearchArgs& args) {
+  if (args.points.points.shape(-1) > 3) {
+    Executor exec(ctx);
+    auto found = with_coordinate_type(args.points, [&]<class T>(T) {
+      const auto problem = SearchProblem<T>::of(args);
+      return problem.points.dim == 4 ? search_wide<4>(exec, args, problem)
+                                     : search_wide<kMaxBoxDim>(exec, args, problem);
+    });
+    if (found) return std::move(*found);
+  }
   if (!suits_cell_list(args)) return portable_table().periodic_radius_search(ctx, args);
   return args.points.points.dtype() == float32 ? search<float>(ctx, args)
                                                : search<double>(ctx, args);

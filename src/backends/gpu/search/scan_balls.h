@@ -12,13 +12,48 @@ namespace nearfield::gpu {
 
 inline constexpr int kScanWarps = 4;
 inline constexpr int kScanQueries = 8;
+inline constexpr int kScanHeld = 4;
+
+/// For any number of coordinates: the distances of `count` queries to this lane's points from
+/// `first` on. A point's row is read once for all of them, since lanes share no line of it.
+template <class T>
+NF_DEVICE void scan_distances(const SearchProblem<T>& problem, int64_t first_query, int count,
+                              int32_t first, int32_t end, T (&distances)[kScanQueries][kScanHeld]) {
+  bool usable[kScanHeld];
+  const T* points[kScanHeld];
+#pragma unroll
+  for (int i = 0; i < kScanHeld; ++i) {
+    const int32_t at = first + (i * kWarpSize) + lane_id();
+    usable[i] = at < end;
+    points[i] = problem.points.row(smaller(at, end - 1));
+  }
+#pragma unroll 1
+  for (int64_t axis = 0; axis < problem.points.dim; ++axis) {
+    T own[kScanHeld];
+#pragma unroll
+    for (int i = 0; i < kScanHeld; ++i) usable[i] &= is_finite(own[i] = points[i][axis]);
+#pragma unroll
+    for (int query = 0; query < kScanQueries; ++query) {
+      if (query >= count) break;
+      const T centre = problem.queries.row(first_query + query)[axis];
+#pragma unroll
+      for (int i = 0; i < kScanHeld; ++i)
+        distances[query][i] = extend_distance(problem.metric, distances[query][i], own[i] - centre);
+    }
+  }
+#pragma unroll
+  for (auto& row : distances) {
+#pragma unroll
+    for (int i = 0; i < kScanHeld; ++i) row[i] = usable[i] ? row[i] : kNaN<T>;
+  }
+}
 
 /// With `kPlain`, there are three coordinates and their L2 distance decides.
 template <class T, class Index, bool kPlain>
 NF_DEVICE void scan_balls_kernel(Block<kScanWarps * kWarpSize> block,
                                  const SearchProblem<T>& problem, const FixedRows<T>& rows,
                                  ScanBudget budget, int queries_per_warp) {
-  constexpr int kHeld = 4;
+  constexpr int kHeld = kScanHeld;
   NF_SHARED(all_probes, Probe<T>[kScanWarps][kScanQueries]);
   static_assert(kHeld * kScanQueries == kWarpSize);
   NF_SHARED(all_hits, uint4[kScanWarps][kScanQueries]);
@@ -52,8 +87,7 @@ NF_DEVICE void scan_balls_kernel(Block<kScanWarps * kWarpSize> block,
     unsigned active = ballot(scanning);
     waiting ^= active;
     const auto load = [&](int32_t at) -> Site<T> {
-      if (at >= end) return {kNaN<T>, kNaN<T>, kNaN<T>, at};
-      if (!kPlain) return problem.points.site(at);
+      if (!kPlain || at >= end) return {kNaN<T>, kNaN<T>, kNaN<T>, at};
       // The limit is finite, so a point that is not fails by itself.
       const T* point = problem.points.coordinates + (int64_t{3} * at);
       return {point[0], point[1], point[2], at};
@@ -68,7 +102,11 @@ NF_DEVICE void scan_balls_kernel(Block<kScanWarps * kWarpSize> block,
         points[i] = coming[i];
         coming[i] = load(points[i].index + (kHeld * kWarpSize));
       }
-#pragma unroll(kPlain ? kScanQueries : 1)
+      T distances[kScanQueries][kHeld]{};
+      if constexpr (!kPlain)
+        scan_distances(problem, first_query, (highest_bit(active) / kHeld) + 1, first, end,
+                       distances);
+#pragma unroll
       for (int query = 0; query < kScanQueries; ++query) {
         if (((active >> (query * kHeld)) & 1U) == 0) continue;
         const Probe<T>& probe = probes[query];
@@ -78,9 +116,10 @@ NF_DEVICE void scan_balls_kernel(Block<kScanWarps * kWarpSize> block,
 #pragma unroll
         for (int i = 0; i < kHeld; ++i) {
           const Site<T>& point = points[i];
-          T distance =
+          const T distance =
               distance_of(Metric::l2, point.x - centre.x, point.y - centre.y, point.z - centre.z);
-          hits[i] = ballot(kPlain ? distance <= limit : problem.matches(probe, point, distance));
+          hits[i] = ballot(kPlain ? distance <= limit
+                                  : problem.keeps(probe, distances[query][i], point.index));
         }
         if (lane == 0) all_hits[warp][query] = {hits[0], hits[1], hits[2], hits[3]};
       }

@@ -4,6 +4,7 @@
 #include "backends/gpu/search/grid_balls.h"
 #include "backends/gpu/search/query_blocks.h"
 #include "backends/gpu/search/scan_balls.h"
+#include "backends/gpu/search/sieve_balls.h"
 #include "backends/gpu/search/tree_select.h"
 #include "backends/gpu/together.h"
 
@@ -33,8 +34,8 @@ void select_on_tree(Exec& exec, const SelectArgs& args, const SearchProblem<T>& 
   const auto rows = FixedRows<T>::of(args);
   const bool small =
       args.tree == nullptr && problem.points.largest_cloud() <= kSmallCloud && rows.k <= kMostSlots;
-  const Tree<T> tree =
-      build_tree(exec, problem, args.tree, small ? TreeOrder::given : TreeOrder::curve);
+  const Tree<T> tree = build_tree(exec, problem, args.tree,
+                                  small ? TreeOrder::given : TreeOrder::curve, InKdBlocks{});
   const PacketPlan<T> plan(exec, problem, tree, small, kOrder == Sort::distance);
   const int per_warp = plan.packets.size;
   constexpr int kFewestSlots = kOrder == Sort::index ? 32 : 1;
@@ -66,6 +67,8 @@ void reserve_for_tree(Executor& exec, const SelectArgs& args, const SearchProble
 
 constexpr TreeCosts kTreeCosts{.per_call = 500'000'000, .per_point = 400, .per_query = 2048};
 constexpr TreeCosts kGridCosts{.per_call = 100'000'000, .per_point = 400, .per_query = 2048};
+/// Those of the grid, in the time that the sieve takes for a point.
+constexpr TreeCosts kSieveCosts{.per_call = 1'200'000'000, .per_point = 400, .per_query = 24576};
 
 template <class T>
 void scan_by_warps(Executor& exec, const SearchProblem<T>& problem, const FixedRows<T>& rows,
@@ -96,6 +99,8 @@ bool suits_grid_balls(const Executor& exec, const SelectArgs& args,
 template <class T>
 void select_balls(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
   const auto rows = FixedRows<T>::of(args);
+  if (Slabs<T>::suit(problem) && scan_budget(problem, kSieveCosts).points == ScanBudget::kUnlimited)
+    return sieve_balls(exec, problem, rows);
   const bool on_grid = suits_grid_balls(exec, args, problem);
   const TreeCosts costs = on_grid ? kGridCosts : kTreeCosts;
   if (scan_budget(problem, costs).points == ScanBudget::kUnlimited) {

@@ -1,6 +1,6 @@
 // The searches among points with more than three coordinates.
 
-#include "algorithms/search/radius_search.h"
+#include "algorithms/wide/grid.h"
 #include "algorithms/wide/rows.h"
 #include "backends/gpu/kernels.h"
 #include "backends/gpu/search/first_k.h"
@@ -121,9 +121,8 @@ struct WidePlan {
         query_columns(problem.self ? nullptr
                                    : transpose_in_blocks<kWide>(exec, problem.queries,
                                                                 tree.query_order.get())) {
-    const bool fills = problem.queries.size >= 6 * kWarpSize * exec.processors();
     job = {tree.view, problem.self ? tree.view.columns : query_columns.get(),
-           fills ? kWarpSize : WideWalk<T>::kFewQueries};
+           WideWalk<T>::queries_per_warp(exec, problem.queries.size)};
   }
 };
 
@@ -143,7 +142,34 @@ struct WideRows {
                    const Rows<T>& rows) {
     exec.launch("fill_wide", kernel<fill_wide_kernel<T>>(), job.shape(problem), problem, job,
                 FixedRows<T>{rows, 0, nullptr, false});
-    fill_row_cut_twice<T>(exec, problem, job, rows);
+    fill_row_cut_twice<T, WideView<T>>(exec, problem, job, rows);
+  }
+};
+
+template <class T, class View>
+void fill_from_cells(Executor& exec, const SearchProblem<T>& problem, const View& grid,
+                     const Rows<T>& rows) {
+  exec.for_each(
+      "fill_from_cells", problem.queries.size,
+      [=] NF_HD(int64_t slot) {
+        Probe<T> probe = problem.probe(grid.queries[slot]);
+        HeapRow<T> row = begin_row(problem, rows, probe);
+        for_each_match(problem, grid, slot, probe,
+                       [&](T distance, int32_t index) { row.add({distance, index}, probe); });
+        row.finish();
+      },
+      1000);
+}
+
+/// As PortableRows, with a lane to a query. Those of a warp lie in cells that follow each other.
+struct WideCellRows : PortableRows {
+  static double quickly_counted(const Executor& exec) { return WideRows::quickly_counted(exec); }
+
+  template <class T, class View>
+  static void fill(Executor& exec, const SearchProblem<T>& problem, const View& grid,
+                   const Rows<T>& rows) {
+    fill_from_cells(exec, problem, grid, rows);
+    fill_row_cut_twice(exec, problem, grid, rows);
   }
 };
 
@@ -163,6 +189,16 @@ Neighbors wide_radius_search(const Context& ctx, const RadiusSearchArgs& args) {
   Executor exec(ctx);
   return with_coordinate_type(args.points, [&]<class T>(T) {
     const auto problem = SearchProblem<T>::of(args);
+    constexpr double kMostCost = 4096;
+    if (pays_to_sort<Executor>(problem, problem.points)) {
+      if (const auto grid = build_wide_grid(exec, args, problem, kMostCost)) {
+        constexpr int kFewAxes = 5;
+        if (grid->view.cells.num_axes > kFewAxes)
+          return search_rows<WideCellRows>(exec, args, problem, grid->view);
+        return search_rows<WideCellRows>(exec, args, problem,
+                                         grid->view.template by<BoxRuns<T, kFewAxes>>());
+      }
+    }
     return search_rows<WideRows>(exec, args, problem, WidePlan<T>(exec, args, problem).job);
   });
 }

@@ -30,6 +30,10 @@ class WideWalk {
     int32_t indices[kWide];
   };
 
+  static int queries_per_warp(const Executor& exec, int64_t num_queries) {
+    return num_queries >= 6 * kWarpSize * exec.processors() ? kWarpSize : kFewQueries;
+  }
+
   /// The dynamic shared memory of a warp.
   static int shared_bytes(int64_t dim) {
     const auto axes = static_cast<int>(smaller<int64_t>(dim, kAxes));

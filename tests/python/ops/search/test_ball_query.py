@@ -129,3 +129,9 @@ def test_gather_takes_short_and_empty_rows(device, pad, rows):
 def test_real_scans(device, shared, rng, scan, radius):
     points = np.load(shared / "data" / "scans.npz")[scan][:100_000]
     check_some_rows(device, rng, points, points[::16], radius=radius, nsample=32)
+
+
+@pytest.mark.parametrize(("radius", "nsample"), [(0.01, 16), (0.05, 300)])
+def test_more_points_and_centers_than_a_sieve_suits(device, rng, radius, nsample):
+    points = rng.random((120_000, 3), np.float32)
+    check_some_rows(device, rng, points, points[:20_000], radius=radius, nsample=nsample)

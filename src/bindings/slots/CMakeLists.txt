@@ -1,0 +1,4 @@
+add_library(nearfield_slots STATIC slots.cpp)
+nearfield_set_up(nearfield_slots)
+set_target_properties(nearfield_slots PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(nearfield_slots PRIVATE nearfield)
