@@ -65,7 +65,9 @@ test: $(VENV)/has-test $(GTEST) build
 	"$(BIN)/ctest" --test-dir $(BUILD) --output-on-failure --parallel 2
 	"$(BIN)/pytest" -n 2 $(ARGS)
 
+# A peer that cannot be installed is left out.
 bench: $(VENV)/has-test build
+	-$(MAKE) --no-print-directory --keep-going .tools/has-nanoflann .tools/has-pdal
 	"$(BIN)/python" -m benchmarks $(ARGS)
 
 cliffs: $(VENV)/has-test build
@@ -230,6 +232,10 @@ CONDA_INSTALL = "$(BIN)/python" scripts/conda_install.py
 	$(CONDA_INSTALL) .tools/release gxx_linux-64=13 sysroot_linux-64=2.28 python=3.12 pip \
 	  cuda-nvcc-impl=12.9 cuda-cudart-dev=12.9 cuda-cudart-static=12.9
 	$(CONDA_INSTALL) .tools/release-3.11 python=3.11 pip
+	touch $@
+
+.tools/has-nanoflann: | $(VENV)/has-conda
+	$(CONDA_INSTALL) .tools/nanoflann nanoflann=1.6.1
 	touch $@
 
 .tools/has-pdal: | $(VENV)/has-conda

@@ -18,10 +18,9 @@ from nearfield import _core
 
 
 def main() -> int:
-    args, rows = parse_arguments()
-    data = Data(args.data)
-    if not data.targets:
-        print(f"No peers or targets: {args.data} has no bench/targets.csv.\n")
+    args, rows, data = parse_arguments()
+    if not data.is_published:
+        print(f"The rows on scans run on {args.scan or 'a generated one'}. No time is quoted.\n")
 
     measured: list[Result] = []
     for name in args.device or nf.devices():
@@ -41,7 +40,7 @@ def main() -> int:
     return int(any(result.wrong for result in measured))
 
 
-def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
+def parse_arguments() -> tuple[argparse.Namespace, list[Row], Data]:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help="only rows containing one of these"
@@ -59,6 +58,9 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
         default=Path("../shared"),
         metavar="DIR",
         help="holds data/scans.npz and bench/targets.csv (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--scan", type=Path, metavar="FILE", help="a point cloud to run the rows on scans with"
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     parser.add_argument(
@@ -80,7 +82,16 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     for name in args.names:
         if not any(name in row.label for row in ROWS):
             parser.error(f"no row contains {name!r}: {', '.join(row.label for row in ROWS)}")
-    return args, [row for row in ROWS if any(name in row.label for name in args.names or [""])]
+    data = Data(args.data, args.scan)
+    if args.record and not data.is_published:
+        parser.error("--record needs the published scans: give --data, and no --scan")
+    if args.scan:
+        try:
+            _ = data.stand_in
+        except (OSError, ValueError) as error:
+            parser.error(f"--scan: {error}")
+    chosen = [row for row in ROWS if any(name in row.label for name in args.names or [""])]
+    return args, chosen, data
 
 
 if __name__ == "__main__":

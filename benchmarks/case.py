@@ -28,6 +28,11 @@ class Baseline:
     timing: Timing
 
 
+def is_on_one_thread(baseline_name: str) -> bool:
+    """Such a baseline is compared with our time on one thread."""
+    return baseline_name.endswith(", 1 thread")
+
+
 @dataclass(frozen=True)
 class Case:
     """A workload whose inputs are on the device."""

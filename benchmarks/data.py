@@ -1,4 +1,4 @@
-"""The scans and the peers' published times, which are kept outside the repository."""
+"""The scans that rows run on, and the quoted times of peers. Both are outside the repository."""
 
 import csv
 from dataclasses import dataclass
@@ -8,9 +8,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+import nearfield as nf
+from nearfield.cli._scene import make_scene
 
-class MissingScanError(Exception):
-    """A workload needs a scan that is not there."""
+# What stands in for a published scan has at most its points, and is scaled to suit the rows' radii:
+# this is then the median distance to the 16th neighbour.
+_SIZE_AND_SPACING = {"room": (112_586, 0.0113), "terrain": (486_800, 1.415)}
+_FEWEST_POINTS = 65_536  # The largest crop.
 
 
 @dataclass(frozen=True)
@@ -25,22 +29,34 @@ class Target:
 @dataclass(frozen=True)
 class Data:
     folder: Path
+    own_scan: Path | None = None
+
+    @property
+    def is_published(self) -> bool:
+        """Whether the inputs are those of the published times."""
+        return self.own_scan is None and self._published_scans.exists()
 
     def scan(self, name: str) -> NDArray[np.float32]:
-        path = self.folder / "data" / "scans.npz"
-        if not path.exists():
-            raise MissingScanError(f"{path} is absent")
-        with np.load(path) as scans:
+        if not self.is_published:
+            return _resembling(self.stand_in, *_SIZE_AND_SPACING[name])
+        with np.load(self._published_scans) as scans:
             return np.asarray(scans[name])
 
-    def table(self, name: str) -> list[dict[str, str]]:
-        """The rows of bench/NAME.csv; none if it is absent."""
-        path = self.folder / "bench" / f"{name}.csv"
-        return list(csv.DictReader(path.read_text().splitlines())) if path.exists() else []
+    @cached_property
+    def stand_in(self) -> NDArray[np.float64]:
+        """The user's scan, or else a generated one, about its middle."""
+        points = nf.io.read(self.own_scan).points if self.own_scan else make_scene()
+        points = points[np.isfinite(points).all(axis=1)].astype(np.float64)
+        if len(np.unique(points[: 16 * _FEWEST_POINTS], axis=0)) < _FEWEST_POINTS:
+            raise ValueError(f"the rows need a scan of at least {_FEWEST_POINTS:,} distinct points")
+        return np.asarray(points - np.median(points, axis=0))
 
     @cached_property
     def targets(self) -> dict[tuple[str, str], Target]:
-        """By workload and pass. The times are an H100's."""
+        """By workload and pass. The times are an H100's, on the published inputs."""
+        path = self.folder / "bench" / "targets.csv"
+        if not (self.is_published and path.exists()):
+            return {}
         return {
             (row["workload"], row["pass"]): Target(
                 peer=row["h100_peer"],
@@ -49,5 +65,15 @@ class Data:
                 target_ms=float(row["h100_target_ms"]),
                 cpu_speedup=float(row["cpu_target_speedup"]),
             )
-            for row in self.table("targets")
+            for row in csv.DictReader(path.read_text().splitlines())
         }
+
+    @property
+    def _published_scans(self) -> Path:
+        return self.folder / "data" / "scans.npz"
+
+
+def _resembling(scan: NDArray[np.float64], size: int, spacing: float) -> NDArray[np.float32]:
+    points = scan[np.sort(np.argsort(np.square(scan).sum(axis=1), kind="stable")[:size])]
+    squared = nf.knn(np.unique(points, axis=0), k=16).distances[:, -1]
+    return np.asarray(points * (spacing / np.sqrt(np.median(squared))), np.float32)

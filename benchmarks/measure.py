@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import nearfield as nf
 from benchmarks.case import CPU_THREADS, Baseline, Case, Row, UnavailableError, WrongResultError
-from benchmarks.data import Data, MissingScanError, Target
+from benchmarks.data import Data, Target
 from benchmarks.device import Device
 from benchmarks.timing import Timing, time_call
 
@@ -37,8 +37,6 @@ def measure(row: Row, device: Device, data: Data, repeat: int | None, baseline: 
                 result.baseline = case.baseline(repeat)
         elif baseline and (run := case.device_baselines.get(device.name.partition(":")[0])):
             result.baseline = run(repeat)
-    except MissingScanError as error:
-        result.note = f"skipped: {error}"
     except UnavailableError as error:
         result.note = f"no baseline: {error}"
     except WrongResultError as error:

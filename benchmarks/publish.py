@@ -15,7 +15,7 @@ _DOCS = Path(__file__).parents[1] / "docs"
 
 
 def _target(record: Record) -> str:
-    missed = record.ours_ms and record.target_ms and record.ours_ms > record.target_ms
+    missed = record.compared_ms and record.target_ms and record.compared_ms > record.target_ms
     return milliseconds(record.target_ms) + (" **missed**" if missed else "")
 
 

@@ -1,6 +1,6 @@
 """The table, a line at a time. A GPU is set against the H100's peers, the CPU against baselines."""
 
-from benchmarks.case import CPU_THREADS
+from benchmarks.case import CPU_THREADS, is_on_one_thread
 from benchmarks.device import Device
 from benchmarks.measure import Result
 from benchmarks.timing import Timing
@@ -14,7 +14,7 @@ def heading(device: Device) -> str:
     title = f"{device.name}: {device.info['name']}, {device.info['kernels']} kernels; times in ms"
     columns = _OURS.format("row", "median", "min to max")
     if device.name == "cpu":
-        title += f", on {CPU_THREADS} threads"
+        title += f", on {CPU_THREADS} threads; speed-ups are at equal threads"
         columns += _CPU.format("1 thread", "baseline", "speed-up", "target", "verdict", "against")
     elif _is_h100(device):
         columns += _GPU.format("peer", "target", "floor", "speed-up", "verdict", "against")
@@ -53,7 +53,8 @@ def _beside_baseline(result: Result, ours: Timing) -> str:
     if result.baseline is None:
         return _CPU.format(one_thread, "-", "-", goal_text, "-", result.note)
     theirs = result.baseline.timing.median_ms
-    speedup = theirs / ours.median_ms
+    alike = result.one_thread if is_on_one_thread(result.baseline.name) else ours
+    speedup = theirs / (alike or ours).median_ms
     verdict = _verdict(speedup, goal)
     return _CPU.format(
         one_thread,
@@ -71,7 +72,7 @@ def _beside_peer(result: Result, ours: Timing) -> str:
     speedup = target.peer_ms / ours.median_ms
     times = map(milliseconds, (target.peer_ms, target.target_ms, target.floor_ms))
     verdict = _verdict(speedup, target.peer_ms / target.target_ms)
-    return _GPU.format(*times, f"{speedup:.2f}x", verdict, target.peer)
+    return _GPU.format(*times, f"{speedup:.2f}x", verdict, f"{target.peer} (quoted)")
 
 
 def _verdict(speedup: float, goal: float | None) -> str:

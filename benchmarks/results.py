@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+from benchmarks.case import is_on_one_thread
 from benchmarks.measure import Result
 
 PATH = Path(__file__).with_name("results.csv")
@@ -24,8 +25,13 @@ class Record:
     floor_ms: float | None = None
 
     @property
+    def compared_ms(self) -> float | None:
+        """Our time on as many threads as the peer has."""
+        return self.one_thread_ms if is_on_one_thread(self.against) else self.ours_ms
+
+    @property
     def speedup(self) -> float | None:
-        return self.against_ms / self.ours_ms if self.against_ms and self.ours_ms else None
+        return self.against_ms / self.compared_ms if self.against_ms and self.compared_ms else None
 
 
 def read() -> list[Record]:
@@ -58,10 +64,8 @@ def _record(backend: str, result: Result, ours_ms: float) -> Record:
     new = Record(backend, result.row, result.hardware, ours_ms, one_thread_ms)
     target, baseline = result.target, result.baseline
     if new.backend == "cuda" and target:
-        times = target.peer_ms, target.target_ms, target.floor_ms
-        return replace(
-            new, against=target.peer, against_ms=times[0], target_ms=times[1], floor_ms=times[2]
-        )
+        new = replace(new, against=f"{target.peer} (quoted)", against_ms=target.peer_ms)
+        return replace(new, target_ms=target.target_ms, floor_ms=target.floor_ms)
     if baseline is None:
         return new
     theirs = baseline.timing.median_ms

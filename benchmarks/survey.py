@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 import nearfield as nf
 from benchmarks import clouds
 from benchmarks.case import CPU_THREADS
-from benchmarks.data import Data, MissingScanError
+from benchmarks.data import Data
 
 _UTM = np.array([512_700.0, 5_403_500.0, 300.0])
 _LARGE_FILE_POINTS = 10_000_000
@@ -32,10 +32,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("../shared"), help="has data/scans.npz")
     parser.add_argument("--only", choices=["file", "tiles"])
     args = parser.parse_args()
-    try:
-        terrain = clouds.terrain(Data(args.data)).astype(np.float64).round(2)
-    except MissingScanError as error:
-        parser.error(str(error))
+    terrain = clouds.terrain(Data(args.data)).astype(np.float64).round(2)
 
     print(f"{'input':<38}{'seconds':>8}{'MB':>8}  (the largest process's resident peak)")
     with tempfile.TemporaryDirectory() as name:

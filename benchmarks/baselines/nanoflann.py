@@ -1,4 +1,4 @@
-"""nanoflann, compiled for this processor against the system's header."""
+"""nanoflann, compiled for this processor against the header that `make bench` installs."""
 
 import ctypes
 import os
@@ -16,6 +16,7 @@ from benchmarks.clouds import Points
 from benchmarks.timing import repeat_timed
 
 _FLAGS = ["-std=c++20", "-O3", "-march=native", "-fopenmp", "-shared", "-fPIC"]
+_FLAGS += ["-I", str(TOOLS / "nanoflann" / "include")]
 
 
 def radius_search(points: Points, radius: float, our_pairs: int, repeat: int | None) -> Baseline:
@@ -70,7 +71,7 @@ def _library() -> ctypes.CDLL:
     source, target = Path(__file__).with_suffix(".cpp"), TOOLS / "nanoflann_baseline.so"
     compiler = shlex.split(os.environ.get("CXX", "c++"))
     if subprocess.run([*compiler, *_FLAGS, str(source), "-o", str(target)], check=False).returncode:
-        raise UnavailableError("nanoflann needs OpenMP and its header (Debian: libnanoflann-dev)")
+        raise UnavailableError("nanoflann needs OpenMP and its header, which `make bench` installs")
 
     library = ctypes.CDLL(str(target))
     floats, ints = (np.ctypeslib.ndpointer(t, flags="C_CONTIGUOUS") for t in (np.float32, np.int32))

@@ -186,7 +186,7 @@ def _prepare(
         }
         if backward:
             arguments["out_gradient"] = gradient
-        return open3d_wheel.continuous_conv(workload, arguments, check_on_host, data, repeat)
+        return open3d_wheel.continuous_conv(arguments, check_on_host, repeat)
 
     return Case(call, check, baseline if dtype == "float32" else no_baseline)
 

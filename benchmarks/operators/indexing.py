@@ -33,6 +33,12 @@ def _baseline(name: str, call: Callable[[], Any]) -> Callable[[int | None], Base
     return lambda repeat: Baseline(name, time_call(call, lambda: None, repeat)[0])
 
 
+def _pytorch_on_cuda(
+    device: Device, name: str, call: Callable[[], Any]
+) -> dict[str, Callable[[int | None], Baseline]]:
+    return {"cuda": lambda repeat: Baseline(name, time_call(call, device.wait, repeat)[0])}
+
+
 def _nonzero(workload: str, _: Data, device: Device) -> Case:
     shape, density = _MASKS[workload]
     mask = rng().random(shape, dtype=np.float32) < density
@@ -42,7 +48,8 @@ def _nonzero(workload: str, _: Data, device: Device) -> Case:
         require_equal(np.ravel_multi_index(tuple(device.get(found)), shape), np.flatnonzero(mask))
 
     baseline = _baseline("numpy nonzero, 1 thread", lambda: np.nonzero(mask))
-    return Case(lambda: nf.nonzero(on_device), check, baseline)
+    on_cuda = _pytorch_on_cuda(device, "torch nonzero", lambda: on_device.nonzero())
+    return Case(lambda: nf.nonzero(on_device), check, baseline, on_cuda)
 
 
 def _get_case(device: Device, x: NDArray[np.float32], *index: NDArray[np.int64]) -> Case:
@@ -55,7 +62,8 @@ def _get_case(device: Device, x: NDArray[np.float32], *index: NDArray[np.int64])
         require_equal(device.take(found, rows), table[flat[rows]])
 
     baseline = _baseline("numpy take, 1 thread", lambda: table.take(flat, axis=0))
-    return Case(lambda: nf.index_get(source, picks), check, baseline)
+    on_cuda = _pytorch_on_cuda(device, "torch indexing", lambda: source[picks])
+    return Case(lambda: nf.index_get(source, picks), check, baseline, on_cuda)
 
 
 def _get_rows(workload: str, _: Data, device: Device) -> Case:
@@ -89,7 +97,10 @@ def _set_rows(workload: str, _: Data, device: Device) -> Case:
     def check(_: None) -> None:
         require_equal(device.get(target), x)
 
-    return Case(lambda: nf.index_set(target, picks, rows), check, baseline)
+    on_cuda = _pytorch_on_cuda(
+        device, "torch index_copy_", lambda: target.index_copy_(0, picks, rows)
+    )
+    return Case(lambda: nf.index_set(target, picks, rows), check, baseline, on_cuda)
 
 
 ROWS = [

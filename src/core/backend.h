@@ -36,7 +36,7 @@ class NF_API Backend {
   /// For back ends whose callers number the devices in their own way, and so only name a stream.
   [[nodiscard]] virtual int device_of_stream(void* /*stream*/) const { return 0; }
 
-  /// Those that the device can run, fastest first. The last is "portable".
+  /// Those that the device can run, fastest first, down to "portable". Throws DeviceError if none.
   [[nodiscard]] virtual const std::vector<KernelSet>& kernel_sets(int index) const = 0;
 
   /// Null if there is not enough memory. `bytes` is positive.

@@ -59,11 +59,13 @@ def refuse_recording() -> None:
             "torch.jit.trace cannot record this call, nor can torch.onnx.export without dynamo; "
             "use torch.export or torch.compile"
         )
-    if _len_torch_dispatch_stack() or _len_torch_function_stack():
-        from torch.fx.experimental.proxy_tensor import get_proxy_mode
+    if (_len_torch_dispatch_stack() or _len_torch_function_stack()) and _has_proxy_mode():
+        raise ValueError("PyTorch cannot trace this call; make it outside the traced function")
 
-        if get_proxy_mode() is not None:
-            raise ValueError("PyTorch cannot trace this call; make it outside the traced function")
+
+def _has_proxy_mode() -> bool:
+    key = _C._TorchDispatchModeKey.PROXY
+    return bool(_C._get_dispatch_mode(key) or torch._ops._get_dispatch_mode_pre_dispatch(key))
 
 
 def lend(tensors: Iterable[torch.Tensor], home: Place | None, place: Place) -> None:

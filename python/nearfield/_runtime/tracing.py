@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from nearfield._runtime.op import Op
 
 #: Values of these types are never traced, and never need a gradient.
-PLAIN = frozenset({type(None), np.ndarray, bool, float, int, list, tuple, _core.Tensor})
+PLAIN = {type(None), np.ndarray, bool, float, int, list, tuple, _core.Tensor}
 
 
 def tracer_of(*arrays: Any) -> "Tracer | None":

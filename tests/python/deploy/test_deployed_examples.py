@@ -1,4 +1,4 @@
-"""The programs of examples/deploy, on another number of points than the networks were exported for."""
+"""The programs of examples/deploy, on another number of points than was exported."""
 
 import runpy
 import subprocess

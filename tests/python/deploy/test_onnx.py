@@ -65,7 +65,7 @@ def small_model():
 
 
 def test_a_missing_library_is_named(small_model):
-    with pytest.raises(Exception, match="nearfield:gather.* is not a registered function/op"):
+    with pytest.raises(Exception, match=r"nearfield:gather.* is not a registered function/op"):
         onnxruntime.InferenceSession(small_model)
 
 
