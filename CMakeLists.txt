@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.26)
 project(nearfield VERSION 0.1.0 LANGUAGES CXX)
 
+set(NEARFIELD_CPU ALL CACHE STRING
+    "Build the tuned CPU kernels for ALL instruction sets, or for the best that is PRESENT")
 set(NEARFIELD_CUDA AUTO CACHE STRING
     "Build the CUDA plugin: ON, OFF, AUTO if nvcc will do, or PRESENT if there is also a GPU")
 set(NEARFIELD_SYCL AUTO CACHE STRING "Build the SYCL plugin: AUTO, ON or OFF")

@@ -2,6 +2,7 @@
 # After `make sycl` they include the SYCL plugin.
 
 PYTHON ?= python3
+CPU ?= ALL
 CUDA ?= PRESENT
 SYCL ?= AUTO
 # By default those of this machine's GPUs.
@@ -13,7 +14,7 @@ VENV := .venv
 # The versions of all Python packages. `make lock` rewrites it.
 LOCK := constraints.txt
 BIN := $(CURDIR)/$(VENV)/bin
-PIP_INSTALL = "$(BIN)/pip" install --quiet $(addprefix --constraint ,$(LOCK))
+PIP_INSTALL = "$(BIN)/pip" install $(addprefix --constraint ,$(LOCK))
 BUILD := build/dev
 TOOLS := $(CURDIR)/.tools
 export PATH := $(BIN):$(PATH)
@@ -25,8 +26,8 @@ GTEST := $(shell $(CXX) -E -x c++ -std=c++20 -include gtest/gtest.h /dev/null >/
   || echo .tools/has-gtest)
 
 ONNX_HEADER = NEARFIELD_ONNXRUNTIME_INCLUDE=$(TOOLS)/onnxruntime/include/onnxruntime/core/session
-DEFINES = NEARFIELD_CUDA=$(CUDA) CMAKE_CUDA_ARCHITECTURES=$(CUDA_ARCH) NEARFIELD_SYCL=$(SYCL) \
-  $(addprefix NEARFIELD_SYCL_COMPILER=,$(ICPX)) $(if $(wildcard .tools/has-onnxruntime),$(ONNX_HEADER)) \
+DEFINES = NEARFIELD_CPU=$(CPU) NEARFIELD_CUDA=$(CUDA) CMAKE_CUDA_ARCHITECTURES=$(CUDA_ARCH) \
+  NEARFIELD_SYCL=$(SYCL) $(addprefix NEARFIELD_SYCL_COMPILER=,$(ICPX)) $(if $(wildcard .tools/has-onnxruntime),$(ONNX_HEADER)) \
   $(CMAKE_FLAGS)
 TEST_DEFINES = NEARFIELD_TESTS=ON $(if $(GTEST),GTest_ROOT=$(TOOLS)/gtest)
 ifneq ($(shell command -v ccache),)
@@ -34,12 +35,12 @@ DEFINES += CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccach
 endif
 CXX_FILES = $(shell git ls-files -co --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
-.PHONY: build sycl onnx readers run test bench cliffs lint format manual wheel lock clean
+.PHONY: build sycl onnx readers run test bench cliffs lint format manual wheel wheel-check lock clean
 .PHONY: deploy models sanitize asan tsan sycl-sanitize sycl-aot qemu aarch64 torch-versions test-newest
 .NOTPARALLEL:
 
 build: $(VENV)/has-build
-	$(PIP_INSTALL) --no-build-isolation --editable '.[cli]' -C build-dir=$(BUILD) \
+	$(PIP_INSTALL) --verbose --no-build-isolation --editable '.[cli]' -C build-dir=$(BUILD) \
 	  $(addprefix -C cmake.define.,$(DEFINES))
 
 sycl:
@@ -51,6 +52,10 @@ onnx: .tools/has-onnxruntime
 # Other programs that read point clouds. The tests have them read what nearfield writes.
 readers: .tools/has-pdal .tools/has-open3d
 
+# Compiles for this machine alone.
+run: CPU = PRESENT
+run: BUILD = build/run
+run: PIP_INSTALL += --no-compile
 run: build
 	"$(BIN)/nearfield" demo $(FILE) --overwrite
 
@@ -195,17 +200,25 @@ wheel: $(VENV)/has-package $(VENV)/has-build .tools/has-release onnx
 	"$(BIN)/auditwheel" repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir dist build/wheels/*
 	test -z "$$(find dist -size +97656k)"  # PyPI takes files of up to 100 MB
 
+# Installs the release's wheel, or the requirement SOURCE, and uses it away from the checkout.
+SOURCE ?= --no-index --no-deps --only-binary nearfield --find-links "$(CURDIR)/dist" nearfield
+wheel-check:
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && cp examples/spconv_model.py "$$folder" && \
+	  cd "$$folder" && $(PYTHON) -m venv env && env/bin/pip install --quiet $(SOURCE) && \
+	  env/bin/pip install --quiet 'nearfield[cli]' torch && \
+	  env/bin/nearfield demo && env/bin/nearfield run spconv_model.py
+
 clean:
 	rm -rf .venv .tools build dist
 
 $(VENV)/has-pip:
 	$(PYTHON) -m venv $(VENV)
-	$(PIP_INSTALL) 'pip>=25.1'
+	$(PIP_INSTALL) --quiet 'pip>=25.1'
 	touch $@
 
 # A dependency group of pyproject.toml.
 $(VENV)/has-%: $(VENV)/has-pip pyproject.toml $(LOCK)
-	$(PIP_INSTALL) --group $*
+	$(PIP_INSTALL) --quiet --group $*
 	touch $@
 
 .tools/has-torch-%:

@@ -170,9 +170,10 @@ def fixed_voxels(points, queries, features, filters, box):
     )
     return [
         *found,
-        *largest[:2],
-        *nf.voxel_pool(points, 0.3, features=features, capacity=5)[:2],
-        *means[:3],
+        # PyTorch 2.6 cannot slice a named tuple.
+        *[*largest][:2],
+        *[*nf.voxel_pool(points, 0.3, features=features, capacity=5)][:2],
+        *[*means][:3],
         nf.ragged_sum(features, found.splits),
         nf.ragged_to_dense(features, splits, 10, fill=2),
     ]

@@ -138,7 +138,7 @@ def roi_aware_pool(
     """
     indices, cells, _ = box_cells(points, boxes, grid, capacity=capacity)
     *rows, channels = shape_of(features) or (0,)
-    if rows != list(shape_of(points)[:-1]):
+    if tuple(rows) != tuple(shape_of(points)[:-1]):
         raise ValueError(
             "roi_aware_pool: features must have a row for each point, "
             f"got shape {tuple(shape_of(features))}"

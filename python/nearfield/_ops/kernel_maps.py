@@ -153,7 +153,7 @@ class _MapOp(LayerOp[KernelMap]):
             "_forward_only": bool(arguments["forward_only"]),
             "_home": home_stream_of(data),
         }
-        return KernelMap._of(shared | fields)
+        return KernelMap._of({**shared, **fields})
 
 
 class _Submanifold(_MapOp):
@@ -194,7 +194,7 @@ class _Strided(_MapOp):
         if arguments["shape"]:
             axes = _axes(arguments, "shape", "kernel_size", "stride", "padding", "dilation")
             fields["_shape"] = tuple([self._extent(*axis) for axis in axes])
-        return self._map(arguments, data, fields | {"_num_outputs": shape_of(coordinates)[0]})
+        return self._map(arguments, data, {**fields, "_num_outputs": shape_of(coordinates)[0]})
 
 
 class _Transposed(_Strided):

@@ -364,7 +364,7 @@ class _List(Kind):
 
     def arrays(self, value: Any) -> Sequence[Any]:
         if isinstance(value, Layout):
-            return value[:2]
+            return value.indices, value.splits
         return getattr(value, "_indices", None), getattr(value, "_splits", None)
 
     def flatten(self, tracer: Tracer, label: str, value: Any, first: Array) -> list[Any]:

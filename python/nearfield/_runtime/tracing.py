@@ -11,8 +11,9 @@ from nearfield._runtime.call import NUMBERS, Array
 if TYPE_CHECKING:
     from nearfield._runtime.op import Op
 
-#: Values of these types are never traced, and never need a gradient.
-PLAIN = {type(None), np.ndarray, bool, float, int, list, tuple, _core.Tensor}
+#: Values of these types are never traced, and never need a gradient. It is a dict because
+#: `torch.compile` cannot look for a type in a set before PyTorch 2.9.
+PLAIN = dict.fromkeys([type(None), np.ndarray, bool, float, int, list, tuple, _core.Tensor])
 
 
 def tracer_of(*arrays: Any) -> "Tracer | None":

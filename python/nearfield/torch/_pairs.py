@@ -22,7 +22,7 @@ def own_copy(value: Any, like: torch.Tensor) -> Any:
     """Of a tensor, a neighbour list or a number. Gradients come back from it in any grad mode."""
     if isinstance(value, PairList):
         arrays = {name: own_copy(getattr(value, name), like) for name in value._ARRAYS}
-        return value._of(arrays | {name: getattr(value, name) for name in value._SIZES})
+        return value._of({**arrays, **{name: getattr(value, name) for name in value._SIZES}})
     if isinstance(value, torch.Tensor):
         if value.requires_grad and not torch.is_grad_enabled():
             with torch.enable_grad():

@@ -100,10 +100,8 @@ register_pytree(
 
 def _voxels(points: torch.Tensor, edge: float) -> torch.Tensor:
     """The cells of `nf.voxelize`, as reals. That takes no integers, which are divided exactly."""
-    floating = points.is_floating_point()
-    wide = points.detach().to(
-        torch.promote_types(points.dtype, torch.float32) if floating else torch.float64
-    )
+    is_narrow = points.is_floating_point() and points.dtype != torch.float64
+    wide = points.detach().to(torch.float32 if is_narrow else torch.float64)
     # With a Python number, the device would choose between a product and a quotient.
     size = wide.new_full((), edge)
     return (wide * size.reciprocal() if floating else wide / size).floor()

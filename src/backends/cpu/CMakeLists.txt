@@ -1,10 +1,35 @@
-target_sources(nearfield PRIVATE avx2.cpp avx512.cpp backend.cpp baseline.cpp executor.cpp
-                                 indexing/rows.cpp kernel_sets.cpp sort.cpp thread_pool.cpp)
-target_sources(nearfield PRIVATE conv/portable_passes.cpp conv/transpose_list.cpp)
-target_sources(nearfield PRIVATE voxel_conv/avx2.cpp voxel_conv/avx512.cpp voxel_conv/baseline.cpp
-                                 voxel_conv/kernel_map.cpp voxel_conv/new_sites.cpp
-                                 voxel_conv/portable.cpp)
-target_sources(nearfield PRIVATE search/avx2.cpp search/avx512.cpp search/baseline.cpp
-                                 search/portable.cpp)
-target_sources(nearfield PRIVATE features/avx2.cpp features/avx512.cpp features/baseline.cpp)
-target_sources(nearfield PRIVATE segments/avx2.cpp segments/portable.cpp)
+# The tuned kernels are compiled once for each of these instruction sets.
+set(instruction_sets baseline avx2 avx512)
+if(NEARFIELD_CPU STREQUAL "PRESENT")
+  include(CheckCXXSourceRuns)
+  set(CMAKE_REQUIRED_INCLUDES "${CMAKE_CURRENT_SOURCE_DIR}")
+  set(instruction_sets baseline)
+  foreach(name avx2 avx512)
+    check_cxx_source_runs(
+      "#include <processor.h>\nint main() { return !nearfield::cpu::has_${name}(); }" has_${name})
+    if(has_${name})
+      set(instruction_sets ${name})
+    endif()
+  endforeach()
+elseif(NOT NEARFIELD_CPU STREQUAL "ALL")
+  message(FATAL_ERROR "NEARFIELD_CPU must be ALL or PRESENT, got ${NEARFIELD_CPU}")
+endif()
+
+set(kernels conv/portable_passes.cpp conv/transpose_list.cpp indexing/rows.cpp kernel_sets.cpp
+            search/portable.cpp segments/portable.cpp voxel_conv/kernel_map.cpp
+            voxel_conv/new_sites.cpp voxel_conv/portable.cpp)
+if(NOT instruction_sets STREQUAL "baseline")
+  list(APPEND kernels segments/avx2.cpp)
+endif()
+foreach(name IN LISTS instruction_sets)
+  list(APPEND kernels ${name}.cpp features/${name}.cpp search/${name}.cpp voxel_conv/${name}.cpp)
+  string(TOUPPER "NF_WITH_${name}" definition)
+  set_property(SOURCE kernel_sets.cpp TARGET_DIRECTORY nearfield
+               APPEND PROPERTY COMPILE_DEFINITIONS ${definition})
+endforeach()
+target_sources(nearfield PRIVATE ${kernels} backend.cpp executor.cpp sort.cpp thread_pool.cpp)
+
+if(NEARFIELD_CPU STREQUAL "PRESENT" AND has_avx2)
+  # Nothing calls these then, unless a test asks for the portable kernels.
+  set_property(SOURCE segments/portable.cpp TARGET_DIRECTORY nearfield PROPERTY COMPILE_OPTIONS -O0)
+endif()

@@ -2,6 +2,7 @@
 
 #include "algorithms/portable_ops.h"
 #include "backends/cpu/executor.h"
+#include "backends/cpu/processor.h"
 
 namespace nearfield::cpu {
 
@@ -15,18 +16,15 @@ OpTable portable_kernels() {
 
 std::vector<KernelSet> supported_kernel_sets() {
   std::vector<KernelSet> sets;
-#ifdef __x86_64__
-  // The features that simd/avx2.h and simd/avx512.h ask the compiler for.
-  __builtin_cpu_init();
-  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                        __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
-                        __builtin_cpu_supports("popcnt") && __builtin_cpu_supports("f16c");
-  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-  if (has_avx2 && has_avx512) sets.push_back({.name = "avx512", .ops = avx512_kernels()});
-  if (has_avx2) sets.push_back({.name = "avx2", .ops = avx2_kernels()});
+#if defined(__x86_64__) && defined(NF_WITH_AVX512)
+  if (has_avx512()) sets.push_back({.name = "avx512", .ops = avx512_kernels()});
 #endif
+#if defined(__x86_64__) && defined(NF_WITH_AVX2)
+  if (has_avx2()) sets.push_back({.name = "avx2", .ops = avx2_kernels()});
+#endif
+#ifdef NF_WITH_BASELINE
   sets.push_back({.name = "baseline", .ops = baseline_kernels()});
+#endif
   sets.push_back({.name = "portable", .ops = portable_kernels()});
   return sets;
 }

@@ -19,7 +19,7 @@ OpTable avx2_kernels();
 OpTable avx512_kernels();
 #endif
 
-/// The kernel sets that this processor can run, fastest first.
+/// The kernel sets that were built and that this processor can run, fastest first.
 std::vector<KernelSet> supported_kernel_sets();
 
 /// As `ConvPasses` has it, for every instruction set.

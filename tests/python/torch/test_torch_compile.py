@@ -34,7 +34,9 @@ def fresh_compiler():
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    yield
+    # Later versions turn this on themselves with `fullgraph`.
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=torch.__version__ < "2.9"):
+        yield
     torch.set_num_threads(before)
     torch.compiler.reset()
 
@@ -250,7 +252,7 @@ def test_lists_and_neighbourhoods_are_inputs_and_outputs_of_an_export():
         return features, nft.Neighborhood(points, extent=0.5, capacity=300)
 
     step = Step(4, 2, 2)
-    out, found = torch.export.export(step, inputs(0)).module()(*inputs(1))
+    out, found = torch.export.export(step, inputs(0), strict=False).module()(*inputs(1))
     expected, plain = step(*inputs(1))
     assert torch.equal(out, expected)
     torch.testing.assert_close(traced_cases.parts(found), traced_cases.parts(plain))
