@@ -1,6 +1,6 @@
 """The result of a search for the k nearest."""
 
-from nearfield._pairs import PairList
+from nearfield._pairs import PAIR_SLOTS, PairList
 from nearfield._runtime.call import Array
 
 
@@ -10,7 +10,7 @@ class KnnResult(PairList):
     It goes wherever a `Neighbors` does.
     """
 
-    __slots__ = ()
+    __slots__ = PAIR_SLOTS
     _ARRAYS = ("_distances", "_indices", "_shifts", "_query_splits")
     _SIZES = ("_index_bound",)
     _splits = _num_clouds = None  # The shape of the indices says both.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from nearfield._pairs import PairList
+from nearfield._pairs import PAIR_SLOTS, PairList
 from nearfield._runtime.call import Array
 from nearfield._runtime.kinds import Layout, count_rows
 from nearfield._runtime.op import OPS, Arguments, Op, Shaped, Shapes, shaped_like
@@ -25,7 +25,7 @@ class Neighbors(PairList):
     `pair_vectors` in a periodic box.
     """
 
-    __slots__ = ("_counts", "_num_clouds", "_overflow", "_splits")
+    __slots__ = (*PAIR_SLOTS, "_counts", "_num_clouds", "_overflow", "_splits")
     _ARRAYS = (
         "_distances",
         "_indices",

@@ -6,9 +6,12 @@ from typing import Any, ClassVar, Self
 from nearfield._runtime.call import Array
 from nearfield._runtime.kinds import Layout
 
+#: Each kind of list declares these itself, since PyTorch 2.6 cannot trace an inherited slot.
+PAIR_SLOTS = ("_distances", "_index_bound", "_indices", "_query_splits", "_shifts")
+
 
 class PairList:
-    __slots__ = ("_distances", "_index_bound", "_indices", "_query_splits", "_shifts")
+    __slots__ = ()
 
     # All that a list holds. Frameworks take it apart in this order, and exported programs store it.
     _ARRAYS: ClassVar[tuple[str, ...]]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
-from toolchain import build_library, needs_cuda, sycl_flags
+from toolchain import WHOLE_GRAPHS, build_library, needs_cuda, sycl_flags
 
 import nearfield as nf
 from nearfield import _core
@@ -25,6 +25,10 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # The Open3D stand-in would find the user's checkout there.
 os.environ.pop("OPEN3D_ML_ROOT", None)
+if (
+    WHOLE_GRAPHS and torch.__version__ < "2.9"
+):  # Later ones turn this on themselves with `fullgraph`.
+    torch._dynamo.config.capture_dynamic_output_shape_ops = True
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+import torch
 
 import nearfield as nf
 
@@ -22,6 +23,9 @@ ONNXRUNTIME = ROOT / ".tools/onnxruntime"
 _INSTALLED_ICPX = ROOT / ".tools/sycl/bin/icpx"
 ICPX = _INSTALLED_ICPX if _INSTALLED_ICPX.exists() else shutil.which("icpx")
 
+# Earlier compilers break the graph at each of our calls.
+WHOLE_GRAPHS = torch.__version__ >= "2.6"
+needs_whole_graphs = pytest.mark.skipif(not WHOLE_GRAPHS, reason="needs PyTorch 2.6")
 needs_cuda = pytest.mark.skipif("cuda:0" not in nf.devices(), reason="no CUDA device")
 needs_sycl = pytest.mark.skipif(
     "sycl:0" not in nf.devices(), reason=f"SYCL: {nf.build_info()['backends']['sycl']}"

@@ -137,8 +137,8 @@ def voxels(points, queries, features, filters, box):
     return [
         *fixed,
         *listed,
-        *pooled[:2],
-        *means[:3],
+        *[*pooled][:2],
+        *[*means][:3],
         nf.ragged_sum(features, listed.splits),
         nf.ragged_to_dense(features, splits, 10, fill=2),
     ]

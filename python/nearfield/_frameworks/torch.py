@@ -6,6 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+
+from nearfield._frameworks import torch_version  # noqa: F401
+
+# isort: split
 from torch import _C
 from torch._C import _is_tracing, _len_torch_dispatch_stack, _len_torch_function_stack
 from torch.autograd import forward_ad

@@ -13,6 +13,7 @@ Sparse voxel networks pass SparseVoxels from layer to layer, which keep their ke
 Importing this module also registers `torch.ops.nearfield`, which an exported program needs to load.
 """
 
+from nearfield._frameworks import torch_version as _version  # noqa: F401
 from nearfield.torch import _ops, _pytrees  # noqa: F401
 from nearfield.torch._layers import (
     ContinuousConv,

@@ -4,6 +4,9 @@ import torch
 
 import nearfield as nf
 
+# Earlier compilers cannot trace the first.
+_IS_KNOWN = "statically_known_true" if torch.__version__ >= "2.8" else "guard_size_oblivious"
+
 
 def is_forward_only() -> bool:
     """Whether a new map will give no gradient. An exported program may be trained later."""
@@ -16,11 +19,9 @@ def promise_outputs(kernel_map: nf.KernelMap, *, training: bool) -> None:
     A batch norm branches on having no rows, or one in training, and could not be traced otherwise.
     """
     if torch.compiler.is_compiling():
-        from torch.fx.experimental.symbolic_shapes import statically_known_true
+        from torch.fx.experimental import symbolic_shapes
 
+        is_known = getattr(symbolic_shapes, _IS_KNOWN)
         least, outputs = 2 if training else 1, kernel_map.num_outputs
-        if not (
-            statically_known_true(kernel_map.num_inputs < least)
-            or statically_known_true(outputs < least)
-        ):
+        if not (is_known(kernel_map.num_inputs < least) or is_known(outputs < least)):
             torch._check(outputs >= least)

@@ -42,7 +42,8 @@ def _check(op: Op[Any], flat: Sequence[Any]) -> None:
         try:
             op.dry_run(_concrete(flat, guess))
         except (IndexError, TypeError, ValueError) as error:
-            errors.append(error)
+            # A traceback would put the tensors in a cycle, which up to PyTorch 2.8 damages them.
+            errors.append(error.with_traceback(None))
         else:
             return
     if str(errors[0]) == str(errors[1]):

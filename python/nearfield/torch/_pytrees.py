@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from torch.fx._pytree import register_pytree_flatten_spec
 from torch.utils import _pytree
 
 from nearfield._kernel_map import KernelMap
@@ -36,6 +37,7 @@ def register_pytree(
         serialized_type_name=public_name,
         flatten_with_keys_fn=flatten_with_keys,
     )
+    register_pytree_flatten_spec(kind, lambda value, _: flatten(value)[0])  # up to PyTorch 2.6
 
 
 for _kind in (KernelMap, KnnResult, Neighbors):

@@ -100,7 +100,8 @@ register_pytree(
 
 def _voxels(points: torch.Tensor, edge: float) -> torch.Tensor:
     """The cells of `nf.voxelize`, as reals. That takes no integers, which are divided exactly."""
-    is_narrow = points.is_floating_point() and points.dtype != torch.float64
+    floating = points.is_floating_point()
+    is_narrow = floating and points.dtype != torch.float64
     wide = points.detach().to(torch.float32 if is_narrow else torch.float64)
     # With a Python number, the device would choose between a product and a quotient.
     size = wide.new_full((), edge)

@@ -177,9 +177,9 @@ def test_cupy_arrays_use_its_stream_and_pool(rng):
 
 def test_jax_arrays_give_jax_arrays(rng, monkeypatch):
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    jax = pytest.importorskip("jax")
+    jnp = pytest.importorskip("jax.numpy")
     arrays = step_inputs(rng)
-    found, out = step(*map(jax.numpy.asarray, arrays))
-    assert isinstance(out, jax.Array)
-    assert isinstance(found.indices, jax.Array)
+    found, out = step(*map(jnp.asarray, arrays))
+    assert isinstance(out, jnp.ndarray)
+    assert isinstance(found.indices, jnp.ndarray)
     assert_close(np.asarray(out), expected_step(*arrays))

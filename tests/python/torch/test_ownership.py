@@ -6,6 +6,7 @@ import copy
 import numpy as np
 import pytest
 import torch
+from toolchain import needs_whole_graphs
 from torch.utils.checkpoint import checkpoint
 
 import nearfield as nf
@@ -130,6 +131,7 @@ def test_the_distances_of_a_neighborhood_have_a_gradient():
     assert_same(*(torch.autograd.grad(x.distances.sum(), points) for x in found))
 
 
+@needs_whole_graphs
 def test_an_exported_program_tells_points_from_centres():
     layer, features, (points, centers) = (
         nft.ContinuousConv(2, 2, 3),

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from toolchain import needs_whole_graphs
 from torch.nn import functional
 
 import nearfield as nf
@@ -81,6 +82,7 @@ def test_every_point_arrives_at_the_centre_of_its_block(batch, dtype, stride, co
     assert (up(torch.ones_like(sums), near) == 1).all()
 
 
+@needs_whole_graphs
 def test_a_stride_is_compiled_and_exported():
     class Down(nft.SparseConv):
         def forward(self, features, points):

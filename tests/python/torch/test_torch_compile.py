@@ -14,7 +14,7 @@ import traced_cases
 from hypothesis import given, reject
 from hypothesis import strategies as st
 from index_cases import arrays, indices
-from toolchain import run
+from toolchain import WHOLE_GRAPHS, needs_whole_graphs, run
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -34,9 +34,7 @@ def fresh_compiler():
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    # Later versions turn this on themselves with `fullgraph`.
-    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=torch.__version__ < "2.9"):
-        yield
+    yield
     torch.set_num_threads(before)
     torch.compiler.reset()
 
@@ -142,6 +140,7 @@ def test_a_mode_that_does_not_trace_leaves_a_call_plain():
 
 
 @pytest.mark.parametrize("program", traced_cases.ALL)
+@needs_whole_graphs
 def test_one_graph_serves_all_sizes(torch_device, program):
     backend = CompileCounterWithBackend("aot_eager")
     compiled = torch.compile(program, fullgraph=True, dynamic=True, backend=backend)
@@ -155,7 +154,7 @@ def test_one_graph_serves_all_sizes(torch_device, program):
 
 def test_the_layers_compile(torch_device):
     network = Network().to(torch_device)
-    compiled = torch.compile(network, fullgraph=True, dynamic=True, backend="aot_eager")
+    compiled = torch.compile(network, fullgraph=WHOLE_GRAPHS, dynamic=True, backend="aot_eager")
     for size in (40, 70):
         arguments = leaves(size, torch_device)[:3], list(network.parameters())
         assert_same(with_gradients(compiled, *arguments), with_gradients(network, *arguments))
@@ -165,11 +164,12 @@ def test_the_layers_compile(torch_device):
 def test_inductor_in_a_process_that_has_made_no_call(tmp_path):
     code = """
 import torch, nearfield as nf
+whole = torch.__version__ >= "2.9"
 def step(points, filters):
     found = nf.radius_search(points, radius=0.3)
     out = nf.continuous_conv(points, filters, points, points, found, extent=0.6)
     return nf.knn(points, k=3), out
-compiled, filters = torch.compile(step, fullgraph=True, dynamic=True), torch.rand(2, 2, 2, 3, 4)
+compiled, filters = torch.compile(step, fullgraph=whole, dynamic=True), torch.rand(2, 2, 2, 3, 4)
 for size in (40, 70):
     points = torch.rand(size, 3)
     (found, out), (plain, expected) = compiled(points, filters), step(points, filters)
@@ -181,8 +181,20 @@ for size in (40, 70):
     assert run(sys.executable, "-c", code, env=environment).split() == ["True"] * 4
 
 
+def test_a_version_that_is_too_old_is_named():
+    code = """
+import torch, nearfield as nf
+torch.__version__ = type(torch.__version__)("2.3.1")
+try:
+    nf.knn(torch.rand(5, 3), k=2)
+except ImportError as error:
+    print(error)
+"""
+    assert "needs PyTorch 2.4 or later, and this is 2.3.1" in run(sys.executable, "-c", code)
+
+
 def test_knn_itself_compiles():
-    compiled = torch.compile(nf.knn, fullgraph=True, dynamic=True, backend="eager")
+    compiled = torch.compile(nf.knn, fullgraph=WHOLE_GRAPHS, dynamic=True, backend="eager")
     for size in (40, 70):
         points = traced_cases.arrays_for(size)[0]
         found = compiled(torch.tensor(points), k=5, index_dtype=torch.int32)
@@ -203,13 +215,14 @@ def test_objects_cross_the_edges_of_a_graph():
         return [index.knn(queries, k=2).distances, inside.distances, out], own
 
     arguments = nf.radius_search(points, radius=0.2), torch.tensor(0.4)
-    found, own = torch.compile(program, fullgraph=True, backend="eager")(*arguments)
+    found, own = torch.compile(program, fullgraph=WHOLE_GRAPHS, backend="eager")(*arguments)
     torch.testing.assert_close(found, program(*arguments)[0], rtol=0, atol=0)
     with pytest.raises(IndexError, match="neighbors must hold indices below 29"):
         nf.continuous_conv(features[1:], filters, points[1:], points, own, extent=1)
 
 
 @pytest.mark.slow
+@needs_whole_graphs
 def test_graph_breaks_without_fullgraph_change_nothing():
     compiled, inputs = torch.compile(traced_cases.unknown_sizes, backend="eager"), leaves(30)
     assert_same(
@@ -223,6 +236,7 @@ def reloaded(exported):
     return torch.export.load(io.BytesIO(file.getvalue())).module()
 
 
+@needs_whole_graphs
 def test_an_exported_program_is_saved_and_takes_other_sizes():
     program, rows = Program(*traced_cases.ALL), {0: torch.export.Dim.DYNAMIC}
     exported = torch.export.export(
@@ -233,6 +247,7 @@ def test_an_exported_program_is_saved_and_takes_other_sizes():
 
 
 @pytest.mark.parametrize("strict", [False, pytest.param(True, marks=pytest.mark.slow)])
+@needs_whole_graphs
 def test_the_layers_export(strict):
     network, rows = Network(), {0: torch.export.Dim.DYNAMIC}
     exported = torch.export.export(
@@ -242,6 +257,7 @@ def test_the_layers_export(strict):
     torch.testing.assert_close(reloaded(exported)(*inputs), network(*inputs), rtol=0, atol=0)
 
 
+@needs_whole_graphs
 def test_lists_and_neighbourhoods_are_inputs_and_outputs_of_an_export():
     class Step(nft.ContinuousConv):
         def forward(self, features, near):
@@ -327,6 +343,7 @@ def test_bad_input_is_named_before_any_data_exists(call, error, message):
         call(torch.zeros(5, 3))
 
 
+@needs_whole_graphs
 def test_bad_input_is_named_by_the_compiler_and_by_what_it_made():
     def compiled(function):
         return torch.compile(function, fullgraph=True, dynamic=True, backend="eager")

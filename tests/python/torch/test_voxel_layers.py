@@ -4,12 +4,13 @@ import copy
 import gc
 import io
 import pickle
+import re
 import weakref
 
 import pytest
 import torch
 from dense_reference import at_sites, dense_conv, distinct_sites, on_grid, reached_sites
-from toolchain import needs_cuda, run_python
+from toolchain import needs_cuda, needs_whole_graphs, run_python
 from torch.nn import functional
 from torch.testing import assert_close
 from torch.utils._pytree import tree_map
@@ -157,6 +158,7 @@ def test_dropped_sites_are_counted_once_on_every_way_to_a_result(torch_device, r
     assert tree_map(lambda x: x, out).overflow == out.overflow  # as DDP rebuilds its results
 
 
+@needs_whole_graphs
 def test_two_branches_with_one_window_meet_again(rng):
     first, second = (nft.StridedConv(3, 4, 2, capacity=9) for _ in range(2))
 
@@ -177,6 +179,7 @@ def test_two_branches_with_one_window_meet_again(rng):
 
 
 @pytest.mark.parametrize("training", [True, False])
+@needs_whole_graphs
 def test_a_batch_norm_on_new_sites_is_exported_and_then_trained(rng, training):
     network = torch.nn.Sequential(
         nft.SubmanifoldConv(3, 3),
@@ -205,6 +208,7 @@ def test_a_residual_has_one_dtype_under_autocast(torch_device, rng):
 
 @pytest.mark.parametrize("autocast", [False, True])
 @torch._dynamo.config.patch(error_on_recompile=True)
+@needs_whole_graphs
 def test_one_compiled_graph_serves_all_sizes(torch_device, rng, autocast):
     network = UNet().to(torch_device)
     compiled = torch.compile(network, fullgraph=True, dynamic=True, backend="aot_eager")
@@ -217,6 +221,7 @@ def test_one_compiled_graph_serves_all_sizes(torch_device, rng, autocast):
             assert_close(found[1], expected[1], rtol=1e-4, atol=1e-4)
 
 
+@needs_whole_graphs
 def test_voxels_cross_the_edges_of_a_graph(rng):
     voxels, down, up = voxels_of(*arrays(rng)), nft.StridedConv(3, 2, 2), nft.InverseConv(2, 3, 2)
     expected = (up(down(voxels)) + voxels).features
@@ -226,6 +231,7 @@ def test_voxels_cross_the_edges_of_a_graph(rng):
     assert torch.equal((fine + voxels).features, expected)
 
 
+@needs_whole_graphs
 def test_an_exported_network_is_saved_and_takes_other_sizes(rng):
     network, rows, file = UNet().eval(), {0: torch.export.Dim.DYNAMIC}, io.BytesIO()
     exported = torch.export.export(network, arrays(rng), dynamic_shapes=(rows, rows))
@@ -269,10 +275,10 @@ def test_ranks_with_other_voxels_average_their_gradients(tmp_path):
             (sum(alone(x).features.square().sum() for x in items) / 2).backward()
         torch.testing.assert_close(*([p.grad for p in m.parameters()] for m in (net, alone)))
         dist.barrier()
-        print(rank, end="", flush=True)
+        print(f"<{rank}>", end="", flush=True)
         os._exit(0 if rank else os.wait()[1])
     """
-    assert sorted(run_python(code, tmp_path / "store")) == ["0", "1"]
+    assert sorted(re.findall(r"<(\d)>", run_python(code, tmp_path / "store"))) == ["0", "1"]
 
 
 @needs_cuda

@@ -120,8 +120,8 @@ def test_cupy():
 
 
 def test_jax_arrays_are_read_but_not_written():
-    jax = pytest.importorskip("jax")
-    x = jax.numpy.arange(6.0)
+    jnp = pytest.importorskip("jax.numpy")
+    x = jnp.arange(6.0)
     assert nf.index_get(x, [5, 1]).tolist() == [5, 1]
     with pytest.raises(ValueError, match="x must be writable"):
         nf.index_set(x, 0, 1)
