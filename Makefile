@@ -8,7 +8,7 @@ SYCL ?= AUTO
 # By default those of this machine's GPUs.
 CUDA_ARCH ?=
 CMAKE_FLAGS ?=
-TORCH_VERSIONS ?= 2.13 2.16
+TORCH_VERSIONS ?= 2.4 2.6 2.8 2.16
 
 VENV := .venv
 # The versions of all Python packages. `make lock` rewrites it.

@@ -75,5 +75,5 @@ class Data:
 
 def _resembling(scan: NDArray[np.float64], size: int, spacing: float) -> NDArray[np.float32]:
     points = scan[np.sort(np.argsort(np.square(scan).sum(axis=1), kind="stable")[:size])]
-    squared = nf.knn(np.unique(points, axis=0), k=16).distances[:, -1]
+    squared = np.asarray(nf.knn(np.unique(points, axis=0), k=16).distances)[:, -1]
     return np.asarray(points * (spacing / np.sqrt(np.median(squared))), np.float32)

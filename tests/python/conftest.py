@@ -25,9 +25,8 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # The Open3D stand-in would find the user's checkout there.
 os.environ.pop("OPEN3D_ML_ROOT", None)
-if (
-    WHOLE_GRAPHS and torch.__version__ < "2.9"
-):  # Later ones turn this on themselves with `fullgraph`.
+# Later versions turn this on themselves with `fullgraph`.
+if WHOLE_GRAPHS and torch.__version__ < "2.9":
     torch._dynamo.config.capture_dynamic_output_shape_ops = True
 
 

@@ -69,7 +69,7 @@ def refuse_recording() -> None:
 
 def _has_proxy_mode() -> bool:
     key = _C._TorchDispatchModeKey.PROXY
-    return bool(_C._get_dispatch_mode(key) or torch._ops._get_dispatch_mode_pre_dispatch(key))
+    return bool(_C._get_dispatch_mode(key) or torch._ops._get_dispatch_mode_pre_dispatch(key))  # type: ignore[no-untyped-call]
 
 
 def lend(tensors: Iterable[torch.Tensor], home: Place | None, place: Place) -> None:

@@ -28,6 +28,7 @@ def _stand_in(slot: Slot, value: Any) -> Any:
     if not slot.type.startswith("Tensor"):
         return _ANY_SIZE
     assert value.shape is not None
+    assert value.dtype is not None
     shape = [size if isinstance(size, int) else _ANY_SIZE for size in value.shape]
     dtypes = {ours: theirs for theirs, ours in exporter._TORCH_DTYPE_TO_ONNX.items()}
     return torch.empty(shape, dtype=dtypes[value.dtype], device="meta")
