@@ -57,7 +57,9 @@ struct WideCells {
   std::array<Axis, kMostCellAxes> axes{};
   int num_axes = 0;
   int32_t per_cloud = 1;
-  double cost = kInfinity<double>;  ///< Of a query among uniform points, in tests of one.
+  /// Of a query among uniform points, in tests of one. A double would keep the kernels that take
+  /// these cells from a GPU without float64.
+  float cost = kInfinity<float>;
 
   /// The cheapest with at most `room` cells, for a cloud of `size` points.
   static WideCells of(const WidestAxes<T>& spreads, T reach, double room, double size) {
@@ -115,7 +117,7 @@ struct WideCells {
       size *= kept / counts.at(i);
       runs *= i > 0 ? kept : 1;
     }
-    cells.cost = size + (kRunCost * runs);
+    cells.cost = static_cast<float>(size + (kRunCost * runs));
     return cells;
   }
 };

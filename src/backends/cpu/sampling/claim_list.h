@@ -42,7 +42,7 @@ class ClaimList {
   }
 
   ClaimList(const Site<T>* sites, int64_t size, Leaf* leaves, Group* groups) : leaves_(leaves) {
-    for (int64_t count = larger<int64_t>(num_leaves(size), 1);; ++top_) {
+    for (auto count = larger<int64_t>(num_leaves(size), 1);; ++top_) {
       levels_[top_] = groups;
       count = ceil_div(count, kWidth);
       groups += count;

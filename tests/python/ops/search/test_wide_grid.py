@@ -26,13 +26,14 @@ def flattened(rng, size, dim, spread):
 def test_radius_search_equals_brute_force(device, seed):
     rng = np.random.default_rng(seed)
     pick = picker(rng)
-    dim, spread, size = pick(4, 5, 8, 19), pick(1, 2, 3, 4, 5), 20_000
+    dim, spread = pick(4, 5, 8, 19), pick(1, 2, 3, 4, 5)
+    size = 3000 if device.name.startswith("sycl") else 20_000  # Its CPU device is slow.
     scale, dtype = pick((1, "f4"), (2.0**40, "f4"), (2.0**-300, "f8"), (1, "f8"))
     both = flattened(rng, 2 * size, dim, spread)
     both[rng.integers(0, 2 * size, 4)] = [[-1e4], [1e4], [1e4], [1.5]]
     points, others = np.split((both * scale).astype(dtype), 2)
     queries = pick(None, others)
-    cut = pick(size, 7000)
+    cut = pick(size, size // 3)
     options = {
         "radius": pick(0, 0.5, 0.5, 1) * (40 / size) ** (1 / min(spread, dim)) * scale,
         "metric": pick("l2", *METRICS),
