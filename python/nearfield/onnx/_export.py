@@ -14,6 +14,8 @@ from nearfield._runtime.op import Op, Shapes, Slot
 from nearfield.torch._ops import REGISTERED
 from nearfield.torch._tracer import TRACER
 
+_TORCH_DTYPES = {in_onnx: dtype for dtype, in_onnx in exporter._TORCH_DTYPE_TO_ONNX.items()}
+
 # Only the number of results and their dtypes are asked for, which no size changes.
 _ANY_SIZE = 2
 _GUESSING = copy.copy(TRACER)
@@ -30,8 +32,7 @@ def _stand_in(slot: Slot, value: Any) -> Any:
     assert value.shape is not None
     assert value.dtype is not None
     shape = [size if isinstance(size, int) else _ANY_SIZE for size in value.shape]
-    dtypes = {ours: theirs for theirs, ours in exporter._TORCH_DTYPE_TO_ONNX.items()}
-    return torch.empty(shape, dtype=dtypes[value.dtype], device="meta")
+    return torch.empty(shape, dtype=_TORCH_DTYPES[value.dtype], device="meta")
 
 
 def _node(
