@@ -77,8 +77,8 @@ struct ConvPasses {
                                     const TensorView& out_gradient,
                                     const TensorView& filter_gradient) = nullptr;
 
-  /// May be null. The features and the result are bfloat16, and the filters' values fit it. Rows
-  /// have a multiple of 8 channels, and are aligned to that.
+  /// May be null. The features and the result have one 16-bit type, which the filters' values fit.
+  /// Rows have a multiple of 8 channels, and are aligned to that.
   void (*narrow_conv)(const Context&, const ConvArgs&, const NarrowConvResults&) = nullptr;
 };
 

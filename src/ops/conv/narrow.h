@@ -1,7 +1,7 @@
 #pragma once
 
-// Convolutions whose features and filters stay in bfloat16, where a back end has kernels for that.
-// Each function returns false, and does nothing, if the call does not allow it.
+// Convolutions whose features and filters stay in one 16-bit type, where a back end has kernels for
+// that. Each function returns false, and does nothing, if the call does not allow it.
 
 #include "ops/conv/packed.h"
 

@@ -1,7 +1,6 @@
 #include "backends/cuda/conv/kept_cells.cuh"
 
-#include <cuda_pipeline_primitives.h>
-
+#include "backends/cuda/async_copy.cuh"
 #include "backends/cuda/conv/gradient_sums.cuh"
 
 namespace nearfield::gpu {
@@ -38,17 +37,6 @@ struct Stage {
   float4 gradients[kStageRows][16 + 2];
 };
 
-/// Starts to copy to shared memory, or to write zeros there.
-__device__ void copy_or_zero(float4& to, const float4* from, bool copies) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-               :
-               : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(&to))), "l"(from),
-                 "r"(copies ? 16 : 0)
-               : "memory");
-#endif
-}
-
 /// The blocks are [`kBlocksPerChunk`, parts, jobs]. Each has two warps in every plane, since rows
 /// on flat ground reach only some.
 template <class Tile, bool kPrecise>
@@ -83,7 +71,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
       for (int i = 0; i < kStageRows / 4; ++i) {
         const int row = (4 * i) + (lane_id() / 8);
         copy_or_zero(
-            stage.cells[row][(8 * warp) + (lane_id() % 8)],
+            &stage.cells[row][(8 * warp) + (lane_id() % 8)],
             cells + (i / 2 * KeptCells::kPieces * KeptCells::kPieceQuads) + (i % 2 * kWarpSize),
             ((reach >> row) & 1U) != 0);
       }
@@ -92,8 +80,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     if (own_quad < Tile::kOuts / 4) {
       const bool exists = output >= 0 && out < job.out_channels;
       const float* gradient = job.out_gradient + (exists ? (output * job.out_channels) + out : 0);
-      copy_or_zero(stage.gradients[own_row][own_quad], reinterpret_cast<const float4*>(gradient),
-                   exists);
+      copy_or_zero(&stage.gradients[own_row][own_quad], gradient, exists);
     }
     __pipeline_commit();
   };

@@ -5,6 +5,7 @@
 // The depth of this product runs over pairs, and its rows and columns may be the channels in any
 // order. So a lane loads four consecutive channels of four pairs, and nothing is transposed.
 
+#include "backends/cuda/async_copy.cuh"
 #include "backends/cuda/voxel_conv/products.cuh"
 #include "backends/gpu/voxel_conv/filter_gradient.h"
 
@@ -97,11 +98,7 @@ struct StagedPanelSums {
 struct AsyncCopies {
   __device__ static void start(int /*number*/, char* to, const char* from, bool exists) {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-                 :
-                 : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(to))), "l"(from),
-                   "r"(exists ? kUnitBytes : 0)
-                 : "memory");
+    copy_or_zero(to, from, exists);
 #else
     *reinterpret_cast<uint4*>(to) = exists ? __ldg(reinterpret_cast<const uint4*>(from)) : uint4{};
 #endif
