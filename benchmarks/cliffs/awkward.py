@@ -113,6 +113,24 @@ def _in_box_of_8() -> Case:
     return partial(nf.knn, points, k=8, box=[1] * 8), tree
 
 
+def _own_radii() -> Case:
+    points, radii = torch.rand(100_000, 3), 0.04 + 0.02 * torch.rand(100_000)
+    search = partial(nf.radius_search, points, box=[1, 1, 1])
+    return partial(search, radius=radii), Beside("one radius", partial(search, radius=0.05))
+
+
+def _sampling(scales: list[float]) -> Case:
+    points = torch.rand(100_000, len(scales)) * torch.tensor(scales)
+
+    def pick_by_pick() -> None:
+        nearest, picked = torch.full([len(points)], torch.inf), points[0]
+        for _ in range(1024):
+            nearest = nearest.minimum((points - picked).square().sum(1))
+            picked = points.index_select(0, nearest.argmax()[None])
+
+    return partial(nf.farthest_point_sample, points, 1024), Beside("a PyTorch loop", pick_by_pick)
+
+
 def _wide_rows() -> Case:
     values, splits = torch.rand(200_000, 256), torch.arange(10_001) * 20
     rows = torch.arange(200_000) // 20
@@ -137,5 +155,8 @@ CASES: dict[str, Callable[[], Case]] = {
     "knn in a sheared box": partial(_in_box, [[1, 0, 0], [20, 1, 0], [20, 20, 1]]),
     "knn in a long box": partial(_in_box, [[1, 0, 0], [0, 1, 0], [0, 0, 1e4]]),
     "knn in an 8-D box": _in_box_of_8,
+    "radius_search in a box, a radius each": _own_radii,
+    "sampling of 100,000 with an intensity": partial(_sampling, [1, 1, 1, 1]),
+    "sampling of 100,000 with colours to 255": partial(_sampling, [1, 1, 1, 255, 255, 255]),
     "ragged_sum of 256 channels": _wide_rows,
 }

@@ -17,6 +17,7 @@
 #include "nearfield/indexing.h"
 #include "nearfield/kernel_map.h"
 #include "nearfield/knn.h"
+#include "nearfield/m3c2.h"
 #include "nearfield/neighbors.h"
 #include "nearfield/ragged.h"
 #include "nearfield/sampling.h"

@@ -22,6 +22,7 @@ from nearfield._ops.features import *  # noqa: F403
 from nearfield._ops.grouping import *  # noqa: F403
 from nearfield._ops.indexing import *  # noqa: F403
 from nearfield._ops.kernel_maps import *  # noqa: F403
+from nearfield._ops.m3c2 import *  # noqa: F403
 from nearfield._ops.pairs import *  # noqa: F403
 from nearfield._ops.ragged import *  # noqa: F403
 from nearfield._ops.sampling import *  # noqa: F403
@@ -68,6 +69,7 @@ if not TYPE_CHECKING:  # Type checkers follow the imports themselves.
     __all__ += _ops.grouping.__all__
     __all__ += _ops.indexing.__all__
     __all__ += _ops.kernel_maps.__all__
+    __all__ += _ops.m3c2.__all__
     __all__ += _ops.pairs.__all__
     __all__ += _ops.ragged.__all__
     __all__ += _ops.sampling.__all__

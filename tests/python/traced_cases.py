@@ -191,6 +191,9 @@ def detection(points, queries, features, filters, box):
         *nf.trilinear_corners(places, 2),
         nf.devoxelize(filters[..., 0], places),
         *shapes.values(),
+        *nf.m3c2(
+            places, constant(queries), normal_radius=9, cylinder_radius=9, max_distance=9
+        ).values(),
     ]
 
 

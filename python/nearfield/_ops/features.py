@@ -91,14 +91,14 @@ def feature_list(features: str | Sequence[str] | None) -> list[str]:
     return names
 
 
-def viewpoint_of(orient: Literal["up"] | ArrayLike) -> list[float] | None:
+def viewpoint_of(
+    orient: Literal["up"] | ArrayLike, op: str = "geometric_features"
+) -> list[float] | None:
     if isinstance(orient, str) and orient == "up":
         return None
     place = np.asarray(orient.tolist() if hasattr(orient, "tolist") else orient)
     if place.shape != (3,) or place.dtype.kind not in "iuf" or not np.isfinite(place).all():
-        raise ValueError(
-            f"geometric_features: orient must be 'up' or three finite numbers, got {orient!r}"
-        )
+        raise ValueError(f"{op}: orient must be 'up' or three finite numbers, got {orient!r}")
     return [float(coordinate) for coordinate in place]
 
 

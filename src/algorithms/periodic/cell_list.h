@@ -1,12 +1,14 @@
 #pragma once
 
-// A cell list, for one radius and up to three coordinates. Each cell of the lattice is cut into
-// bins that are as thick as the radius, and those are hashed as in algorithms/search/grid.h, so
-// that empty space costs nothing. A query's candidates are the bins around its own. Where that
+// A cell list, for about one radius and up to three coordinates. Each cell of the lattice is cut
+// into bins that are as thick as the radius, and those are hashed as in algorithms/search/grid.h,
+// so that empty space costs nothing. A query's candidates are the bins around its own. Where that
 // leaves the cell, the bin comes from the other side, and all its points have the same shift.
 
 #include <array>
+#include <cmath>
 #include <cstdint>
+#include <optional>
 
 #include "algorithms/periodic/images.h"
 #include "algorithms/search/grid.h"
@@ -398,7 +400,7 @@ struct CellListIndex {
   template <class Exec, class Plan, class Sorter>
   CellListIndex(Exec& exec, const SearchArgs& args, const SearchProblem<T>& problem, Plan plan,
                 Sorter sort, int32_t most_cells = kMaxImageCells)
-      : boxes(exec, args.box.value_or(BoxArgs{}), problem.points.num_clouds),
+      : boxes(exec, args.box.value_or(BoxArgs{}), problem.points),
         bins(exec.template scratch<Bins<T>>(problem.points.num_clouds)),
         points(exec.template scratch<Site<T>>(problem.points.size + kSpare)),
         shifts(exec.template scratch<Site<T>>(problem.points.size + kSpare)),
@@ -424,9 +426,40 @@ struct CellListIndex {
   }
 };
 
-/// Whether a periodic radius search can use it.
-inline bool suits_cell_list(const SearchArgs& args) {
-  return !args.radii && args.points.points.shape(-1) <= 3;
+template <class T>
+struct SurveyedRadii {
+  static constexpr int64_t kSamples = 256;
+
+  UpperBound<T> largest;
+  std::array<T, kSamples> sample;
+};
+
+/// The radius to make the bins for. Gives nothing if the queries have radii of their own that
+/// differ so much that the largest would make most of them slow, or if finding that out must not
+/// wait.
+template <class Exec, class T>
+std::optional<T> radius_for_bins(Exec& exec, const RadiusSearchArgs& args,
+                                 const SearchProblem<T>& problem) {
+  using Radii = SurveyedRadii<T>;
+  constexpr int64_t kSamples = Radii::kSamples;
+  constexpr double kMostExcess = Exec::kIsCpu ? 24 : 12;  // in volume, over the mean
+  if (problem.radii == nullptr) return problem.radius;
+  const int64_t count = problem.queries.size;
+  if (count == 0 || (!Exec::kIsCpu && args.options->capacity)) return {};
+  const auto memory = exec.template scratch<Radii>(1);
+  Radii* radii = memory.get();
+  exec.zero(radii, sizeof(Radii));
+  exec.for_each("survey_radii", larger(count, kSamples), [=] NF_HD(int64_t i) {
+    if (i < kSamples) radii->sample[i] = problem.radii[i * count / kSamples];
+    if (i < count) radii->largest.template include<Exec>(problem.radii[i]);
+  });
+  const Radii found = exec.read(radii);
+  const T largest = found.largest.value();
+  double volume = 0;
+  for (const T radius : found.sample) {
+    if (radius > 0) volume += std::pow(radius / largest, problem.points.dim);
+  }
+  return volume * kMostExcess >= kSamples ? std::optional(largest) : std::nullopt;
 }
 
 }  // namespace nearfield

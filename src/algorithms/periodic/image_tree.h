@@ -43,11 +43,10 @@ struct ImageTreeView {
     }
   }
 
-  /// Calls `keep(image)` for all pairs in range.
-  template <class Keep>
-  NF_INLINE void for_each_image(const Query& query, Keep keep) const {
-    if (query.can_match())
-      query.for_each_cell([&](const Shift& cell) { visit<false>(query, cell, keep); });
+  /// As PartedView has it.
+  template <class Visit>
+  NF_INLINE void for_each_part(Query& query, Visit visit_part) const {
+    if (query.can_match()) visit_part(*this);
   }
 
  private:
@@ -113,8 +112,9 @@ struct WrappedClouds {
   Scratch<T> points, queries;
 
   template <class Exec>
-  WrappedClouds(Exec& exec, const SearchArgs& args, const SearchProblem<T>& problem)
-      : boxes(exec, args.box.value_or(BoxArgs{}), problem.points.num_clouds),
+  WrappedClouds(Exec& exec, const SearchArgs& args, const SearchProblem<T>& problem,
+                bool sharp_only = false)
+      : boxes(exec, args.box.value_or(BoxArgs{}), problem.points, sharp_only),
         shifts(exec.template scratch<std::array<int32_t, kDim>>(problem.points.size)),
         wrapped(problem) {
     find_lattices(exec, boxes.view(), problem.points.num_clouds);

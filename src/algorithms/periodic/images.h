@@ -138,6 +138,9 @@ class ImageQuery {
   /// The `reach_of` its limit.
   [[nodiscard]] NF_INLINE T reach() const { return reach_; }
 
+  /// For points that other bounds hold for. The lattices are the same.
+  NF_INLINE void rely_on(const Wrapping<T, kDim>& boxes) { boxes_ = &boxes; }
+
   /// From now on, only pairs up to this distance, and at it up to this index.
   NF_INLINE void narrow(T limit, int32_t last_tie) {
     probe_.cutoff.stop_at(Sort::distance, limit, last_tie);

@@ -79,7 +79,7 @@ struct ImageRow {
   }
 };
 
-/// `View` is like ImageTreeView.
+/// `View` has the `for_each_image` of PartedView.
 template <int kDim, class T, class View>
 NF_HD void fill_image_row(const SearchProblem<T>& problem, const View& view, const Rows<T>& rows,
                           int32_t query) {
@@ -151,17 +151,20 @@ struct ImageRows {
 };
 
 /// Returns whether the cells were few enough. If not, the row stays empty.
-template <class T, int kDim>
-NF_HD bool select_image_row(const SearchProblem<T>& problem, const ImageTreeView<T, kDim>& view,
+template <int kDim, class T, class View>
+NF_HD bool select_image_row(const SearchProblem<T>& problem, const View& view,
                             const FixedRows<T>& rows, int32_t query) {
   ImageQuery<T, kDim> own(problem, view.boxes, query);
   const auto row = ImageRow<T, kDim>::of(problem, view.boxes, rows, own.probe(), rows.slots(query));
   int64_t size = 0;
-  const bool few = !own.can_match() || own.for_each_cell_outwards([&](const auto& cell) {
-    view.template visit<true>(own, cell, [&](const Image<T, kDim>& image) {
-      if (!keep_first(row, image, size, rows.k)) return;
-      const Image<T, kDim> last = row.get(0);
-      own.narrow(last.distance, last.index);
+  bool few = true;
+  view.for_each_part(own, [&](const ImageTreeView<T, kDim>& part) {
+    few = few && own.for_each_cell_outwards([&](const auto& cell) {
+      part.template visit<true>(own, cell, [&](const Image<T, kDim>& image) {
+        if (!keep_first(row, image, size, rows.k)) return;
+        const Image<T, kDim> last = row.get(0);
+        own.narrow(last.distance, last.index);
+      });
     });
   });
   if (!few) size = 0;
@@ -171,17 +174,16 @@ NF_HD bool select_image_row(const SearchProblem<T>& problem, const ImageTreeView
 }
 
 /// Fills the rows of a kNN search: those whose flag is set, or all without flags.
-template <class T, int kDim, class Exec>
-void select_image_rows(Exec& exec, const SearchProblem<T>& problem,
-                       const ImageTreeView<T, kDim>& view, const FixedRows<T>& rows,
-                       const uint8_t* by_slot = nullptr) {
+template <int kDim, class T, class Exec, class View>
+void select_image_rows(Exec& exec, const SearchProblem<T>& problem, const View& view,
+                       const FixedRows<T>& rows, const uint8_t* by_slot = nullptr) {
   exec.for_each(
       "select_images", problem.queries.size,
       [=] NF_HD(int64_t slot) {
         if (by_slot != nullptr && by_slot[slot] == 0) return;
         allow_interruption();
         const int32_t query = view.query_at(slot);
-        if (!select_image_row(problem, view, rows, query)) {
+        if (!select_image_row<kDim>(problem, view, rows, query)) {
           Exec::atomic_max(&view.boxes.findings->too_many_cells, query + 1);
         }
       },

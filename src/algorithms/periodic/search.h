@@ -7,18 +7,28 @@
 
 #include "algorithms/periodic/cell_list.h"
 #include "algorithms/periodic/image_grid.h"
+#include "algorithms/periodic/parted_tree.h"
 #include "algorithms/periodic/rows.h"
 #include "algorithms/search/radius_search.h"
 
 namespace nearfield {
 
-/// The findings of the boxes are complete.
 template <class Kernels, int kDim, class T, class Exec, class View>
 Neighbors search_image_rows(Exec& exec, const RadiusSearchArgs& args,
-                            const SearchProblem<T>& problem, const Boxes<T, kDim>& boxes,
+                            const SearchProblem<T>& problem, const BoxFindings& found,
                             const View& view) {
-  const AllImages<T, kDim> pairs{problem, boxes.view(), boxes.report(exec).most_cells};
-  return search_rows<Kernels>(exec, args, problem, view, pairs);
+  return search_rows<Kernels>(exec, args, problem, view,
+                              AllImages<T, kDim>{problem, view.boxes, found.most_cells});
+}
+
+/// Gives nothing if the points need a PartedTree.
+template <class Kernels, class T, class Exec>
+std::optional<Neighbors> search_cell_list(Exec& exec, const RadiusSearchArgs& args,
+                                          const SearchProblem<T>& problem,
+                                          const CellListIndex<T>& list) {
+  const BoxFindings found = list.boxes.report(exec);
+  if (found.is_mixed()) return {};
+  return search_image_rows<Kernels, 3>(exec, args, problem, found, list.view);
 }
 
 /// Finds the most cells in the reach of a query.
@@ -49,8 +59,9 @@ WrappedClouds<T, kDim> wrap_for_radius(Exec& exec, const RadiusSearchArgs& args,
 
 template <int kDim, class Kernels = ImageRows<kDim>, class T, class Exec>
 Neighbors search_images(Exec& exec, const RadiusSearchArgs& args, const SearchProblem<T>& problem) {
-  const ImageTree<T, kDim> index(exec, wrap_for_radius<kDim>(exec, args, problem));
-  return search_image_rows<Kernels>(exec, args, problem, index.boxes, index.view);
+  const PartedTree<T, kDim> index(exec, args, problem, wrap_for_radius<kDim>(exec, args, problem));
+  return search_image_rows<Kernels, kDim>(exec, args, problem, index.rest.boxes.report(exec),
+                                          index.view);
 }
 
 /// For more than three coordinates. Gives nothing if the cell list does not suit them.
@@ -61,11 +72,13 @@ std::optional<Neighbors> search_images_in_cells(Exec& exec, const RadiusSearchAr
   constexpr double kMostCost = 8192;
   if (!may_use_wide_grid<Exec>(args, problem)) return {};
   const auto clouds = wrap_for_radius<kDim>(exec, args, problem);
+  const BoxFindings found = clouds.boxes.report(exec);
+  if (found.is_mixed()) return {};
   const auto grid = build_wide_grid(exec, args, clouds.wrapped, kMostCost);
   if (!grid) return {};
   const ImageGridView<T, kDim, decltype(view_of(grid->view))> view{
       clouds.boxes.view(), view_of(grid->view), clouds.shifts.get()};
-  return search_image_rows<Kernels>(exec, args, problem, clouds.boxes, view);
+  return search_image_rows<Kernels, kDim>(exec, args, problem, found, view);
 }
 
 /// Waits for a kNN search if its box is to be checked.
@@ -77,10 +90,9 @@ void report_selection(Exec& exec, const Boxes<T, kDim>& boxes) {
 
 template <int kDim, class T, class Exec>
 void select_images(Exec& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
-  const ImageTree<T, kDim> index(exec, {exec, args, problem});
-  index.boxes.report(exec);
-  select_image_rows(exec, problem, index.view, FixedRows<T>::of(args));
-  report_selection(exec, index.boxes);
+  const PartedTree<T, kDim> index(exec, args, problem, {exec, args, problem});
+  select_image_rows<kDim>(exec, problem, index.view, FixedRows<T>::of(args));
+  report_selection(exec, index.rest.boxes);
 }
 
 template <class Exec>

@@ -4,6 +4,7 @@
 // the positions when they are wrapped into one cell, and checks what only the device can see.
 
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -95,7 +96,11 @@ struct WrapBounds {
 struct BoxFindings {
   /// One more than the number of some box, point or query that is at fault, or zero.
   int64_t singular, far_point, far_query, too_many_cells;
-  int64_t most_cells;  ///< In the reach of one query of a radius search, or more.
+  int64_t most_cells;      ///< In the reach of one query of a radius search, or more.
+  int64_t sharp, blurred;  ///< 1 if there is such a position. See `Wrapping::is_blurred`.
+
+  /// Then the bounds, which serve all positions alike, are far too wide for some.
+  [[nodiscard]] NF_INLINE bool is_mixed() const { return sharp != 0 && blurred != 0; }
 
   [[nodiscard]] NF_INLINE bool has_fault() const {
     return (singular | far_point | far_query | too_many_cells) != 0;
@@ -112,6 +117,8 @@ struct Wrapping {
   int64_t num_lattices;
   BoxFindings* findings;  ///< The bounds follow in memory. Both start as zeros.
   WrapBounds<T, kDim>* bounds;
+  int32_t sharp_cells;
+  bool sharp_only;  ///< The survey takes a blurred position for one that is not usable.
 
   static int64_t zeroed_bytes(int64_t num_clouds) {
     return int64_t{sizeof(BoxFindings)} + (num_clouds * int64_t{sizeof(WrapBounds<T, kDim>)});
@@ -119,6 +126,14 @@ struct Wrapping {
 
   [[nodiscard]] NF_INLINE const Lattice<T, kDim>& lattice(int64_t cloud) const {
     return lattices[smaller(cloud, num_lattices - 1)];
+  }
+
+  /// Whether a position lies so many cells away that the slack for its rounding is about the
+  /// distance between neighbours.
+  [[nodiscard]] NF_INLINE bool is_blurred(const std::array<int32_t, kDim>& shift) const {
+    bool beyond = false;
+    for (const int32_t step : shift) beyond = beyond || step > sharp_cells || -step > sharp_cells;
+    return beyond;
   }
 
   template <class Exec>
@@ -137,11 +152,14 @@ struct Wrapping {
                                                   bool is_point) const {
     const int64_t cloud = clouds.cloud_of(index);
     const Lattice<T, kDim>& own = lattice(cloud);
-    const Wrapped<T, kDim> point(own, clouds, index);
+    Wrapped<T, kDim> point(own, clouds, index);
     if (point.finite && !point.usable) {
       Exec::atomic_max(is_point ? &findings->far_point : &findings->far_query, index + 1);
     }
+    const bool blurred = is_blurred(point.shift);
+    point.usable = point.usable && !(blurred && sharp_only);
     if (!point.usable) return point;
+    Exec::atomic_max(blurred ? &findings->blurred : &findings->sharp, 1);
     T stray = 0;
     for (int row = 0; row < kDim; ++row) {
       if (kDim > 3 && !own.repeats(row)) continue;
@@ -194,7 +212,9 @@ class Boxes {
  public:
   /// Queues nothing.
   template <class Exec>
-  Boxes(Exec& exec, const BoxArgs& box, int64_t num_clouds) : checked_by_(box.checked_by) {
+  Boxes(Exec& exec, const BoxArgs& box, const Clouds<T>& points, bool sharp_only = false)
+      : checked_by_(box.checked_by) {
+    const int64_t num_clouds = points.num_clouds;
     const auto vectors = BoxVectors<T>::of(box.vectors);
     const int64_t count = box.periodic_by_cloud ? num_clouds : vectors.count;
     lattices_ = exec.template scratch<Lattice<T, kDim>>(count);
@@ -206,7 +226,9 @@ class Boxes {
              .lattices = lattices_.get(),
              .num_lattices = count,
              .findings = findings,
-             .bounds = reinterpret_cast<WrapBounds<T, kDim>*>(findings + 1)};
+             .bounds = reinterpret_cast<WrapBounds<T, kDim>*>(findings + 1),
+             .sharp_cells = sharp_cells(points),
+             .sharp_only = sharp_only};
   }
 
   [[nodiscard]] const Wrapping<T, kDim>& view() const { return view_; }
@@ -222,6 +244,13 @@ class Boxes {
   }
 
  private:
+  static int32_t sharp_cells(const Clouds<T>& points) {
+    const auto dim = static_cast<double>(points.dim);
+    const double across = std::pow(1.0 + points.cloud_size, 1 / dim);
+    const double cells = 1 / (16 * Lattice<T, kDim>::kRounding * dim * across);
+    return static_cast<int32_t>(clamped<double>(cells, 16, Lattice<T, kDim>::kMaxCell));
+  }
+
   void refuse(const BoxFindings& found) const {
     const auto require = [&](int64_t finding, const char* name, const std::string& rule) {
       if (finding == 0) return;

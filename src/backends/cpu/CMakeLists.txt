@@ -16,8 +16,8 @@ elseif(NOT NEARFIELD_CPU STREQUAL "ALL")
 endif()
 
 set(kernels conv/portable_passes.cpp conv/transpose_list.cpp indexing/rows.cpp kernel_sets.cpp
-            search/portable.cpp segments/portable.cpp voxel_conv/kernel_map.cpp
-            voxel_conv/new_sites.cpp voxel_conv/portable.cpp)
+            search/basic.cpp search/portable.cpp segments/portable.cpp
+            voxel_conv/kernel_map.cpp voxel_conv/new_sites.cpp voxel_conv/portable.cpp)
 if(NOT instruction_sets STREQUAL "baseline")
   list(APPEND kernels segments/avx2.cpp)
 endif()
@@ -29,7 +29,12 @@ foreach(name IN LISTS instruction_sets)
 endforeach()
 target_sources(nearfield PRIVATE ${kernels} backend.cpp executor.cpp sort.cpp thread_pool.cpp)
 
-if(NEARFIELD_CPU STREQUAL "PRESENT" AND RUNS_avx2)
+if(NEARFIELD_CPU STREQUAL "PRESENT")
   # Nothing calls these then, unless a test asks for the portable kernels.
-  set_property(SOURCE segments/portable.cpp TARGET_DIRECTORY nearfield PROPERTY COMPILE_OPTIONS -O0)
+  set(unused search/portable.cpp)
+  if(RUNS_avx2)
+    list(APPEND unused segments/portable.cpp)
+  endif()
+  set_source_files_properties(${unused} TARGET_DIRECTORY nearfield
+                              PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 endif()

@@ -7,7 +7,8 @@
 namespace nearfield::cpu {
 
 OpTable portable_kernels();
-const SearchKernels& portable_search_kernels();
+SearchKernels portable_search_kernels();
+SearchKernels basic_search_kernels();
 ConvPasses portable_conv_kernels();
 VoxelConvOps portable_voxel_conv_kernels();
 VoxelConvOps voxel_kernels_with_tuned_maps();

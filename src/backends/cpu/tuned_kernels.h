@@ -18,7 +18,7 @@ namespace nearfield::cpu::NF_ISA {
 inline OpTable tuned_kernels() {
   OpTable ops = portable_kernels();
   add_search_kernels(ops);
-  ops.geometric_features = features_entry;
+  add_feature_kernels(ops);
   ops.farthest_point_sample = farthest_point_sample;
   ops.continuous_conv = continuous_conv;
   ops.conv.transpose_list = transpose_list;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/feature_args.h"
+#include "core/m3c2_args.h"
 #include "core/search_args.h"
 #include "nearfield/neighbors.h"
 
@@ -22,6 +23,7 @@ struct SearchKernels {
   Neighbors (*pairs_within)(const Context&, const PairVectorsArgs&, const RadiusSearchOptions&);
 
   void (*geometric_features)(const Context&, const FeatureArgs&);
+  void (*m3c2)(const Context&, const M3c2Args&);
 };
 
 }  // namespace nearfield

@@ -50,7 +50,8 @@ def convolutions(points, features, filters, **_):
 
 
 def geometry(points, **_):
-    return list(nf.geometric_features(points, k=6).values())
+    change = nf.m3c2(points, points, normal_radius=2, cylinder_radius=2, max_distance=3)
+    return [*nf.geometric_features(points, k=6).values(), *change.values()]
 
 
 def voxels(points, features, splits, **_):

@@ -74,6 +74,15 @@ def test_large_skewed_clouds(device, rng, kind):
     assert_equal(sample(device, points, 1000), check(device, points, 2000)[:1000])
 
 
+@pytest.mark.parametrize(("dim", "dtype"), [(4, "f4"), (6, "f8"), (40, "f4")])
+@pytest.mark.parametrize("kind", ["uniform", "lattice", "holed"])
+def test_large_clouds_with_many_coordinates(device, rng, kind, dim, dtype):
+    size = 150_000 // dim
+    points = cloud(rng, (size, dim), kind, dtype)
+    check(device, points, 200, start=size // 2)
+    check_ragged(device, rng, points, [0, 5, 5, 1100, size], 400)
+
+
 @pytest.mark.parametrize("most", [700, 9000])
 def test_large_clouds_beside_small_ones(device, rng, most):
     splits = np.cumsum([0, 5, 0, 12_000, 130, 9000, 0])

@@ -6,7 +6,7 @@
 
 namespace nearfield::cpu::avx512 {
 
-void features_entry(const Context& ctx, const FeatureArgs& args) { geometric_features(ctx, args); }
+void add_feature_kernels(SearchKernels& ops) { add_features(ops); }
 
 }  // namespace nearfield::cpu::avx512
 

@@ -3,6 +3,6 @@
 
 namespace nearfield::cpu::baseline {
 
-void features_entry(const Context& ctx, const FeatureArgs& args) { geometric_features(ctx, args); }
+void add_feature_kernels(SearchKernels& ops) { add_features(ops); }
 
 }  // namespace nearfield::cpu::baseline

@@ -9,6 +9,7 @@
 #include "algorithms/features/shapes.h"
 #include "algorithms/search/radius_search.h"
 #include "backends/cpu/executor.h"
+#include "backends/cpu/features/cylinders.h"
 #include "backends/cpu/search/passes.h"
 #include "backends/cpu/search/tree_select.h"
 
@@ -123,6 +124,11 @@ namespace nearfield::cpu::NF_ISA {
 inline void geometric_features(const Context& ctx, const FeatureArgs& args) {
   Executor exec(ctx);
   with_coordinate_type(args.points, [&]<class T>(T) { simd_features_of<T>(exec, args); });
+}
+
+inline void add_features(SearchKernels& ops) {
+  ops.geometric_features = geometric_features;
+  ops.m3c2 = m3c2_by<Executor, SimdCylinders>;
 }
 
 }  // namespace nearfield::cpu::NF_ISA

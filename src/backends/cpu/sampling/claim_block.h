@@ -40,11 +40,15 @@ struct ClaimBlock {
     return first;
   }
 
-  /// Lowers a vector of claims to the distances of these offsets from a pick.
-  NF_INLINE void lower(int at, Vec<T> dx, Vec<T> dy, Vec<T> dz) {
-    const Vec<T> now = distances_of<T>(Metric::l2, dx, dy, dz);
+  /// Lowers a vector of claims to their distances from a pick.
+  NF_INLINE void lower(int at, Vec<T> now) {
     const Vec<T> before = load(&distance[at]);
     store(&distance[at], now < before ? now : before);
+  }
+
+  /// The bits of the claims in a vector that lie above these distances.
+  [[nodiscard]] NF_INLINE uint64_t above(int at, Vec<T> gaps) const {
+    return uint64_t{at_most(load(&distance[at]), gaps) ^ ((1U << kLanes<T>)-1)} << at;
   }
 
   /// A bit for each claim that a pick could lower, given the boxes around their points.
@@ -54,8 +58,7 @@ struct ClaimBlock {
     uint64_t near = 0;
     NF_UNROLL
     for (int at = 0; at < kSize; at += kLanes<T>) {
-      const Vec<T> gaps = distances_to_boxes<T>(Metric::l2, low, high, at, Box<T>::at(pick));
-      near |= uint64_t{at_most(load(&distance[at]), gaps) ^ ((1U << kLanes<T>)-1)} << at;
+      near |= above(at, distances_to_boxes<T>(Metric::l2, low, high, at, Box<T>::at(pick)));
     }
     return near;
   }

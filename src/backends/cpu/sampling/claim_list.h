@@ -141,9 +141,9 @@ class ClaimList {
       const Corners& points = leaves_[below].points;
       NF_UNROLL
       for (int at = 0; at < kWidth; at += kLanes<T>) {
-        leaves_[below].claims.lower(at, load(&points[0][at]) - picked.x,
-                                    load(&points[1][at]) - picked.y,
-                                    load(&points[2][at]) - picked.z);
+        leaves_[below].claims.lower(
+            at, distances_of<T>(Metric::l2, load(&points[0][at]) - picked.x,
+                                load(&points[1][at]) - picked.y, load(&points[2][at]) - picked.z));
       }
       set(group, child, best_in_leaf(below));
     }

@@ -40,18 +40,22 @@ Neighbors search_in_wide_box(Executor& exec, const RadiusSearchArgs& args,
 inline Neighbors search_in_box(const Context& ctx, const RadiusSearchArgs& args) {
   Executor exec(ctx);
   return with_coordinate_type(args.points, [&]<class T>(T) {
-    const auto problem = SearchProblem<T>::of(args);
+    auto problem = SearchProblem<T>::of(args);
     if (problem.is_wide()) return search_in_wide_box(exec, args, problem);
-    if (!suits_cell_list(args)) return portable_search_kernels().periodic_radius_search(ctx, args);
-    const CellListIndex<T> list(exec, args, problem, plan_bins<T, Executor>, SortByKey{});
-    return search_image_rows<CellRows>(exec, args, problem, list.boxes, list.view);
+    if (const auto radius = radius_for_bins(exec, args, problem)) {
+      problem.radius = *radius;
+      const CellListIndex<T> list(exec, args, problem, plan_bins<T, Executor>, SortByKey{});
+      if (auto found = search_cell_list<CellRows>(exec, args, problem, list)) return *found;
+    }
+    return basic_search_kernels().periodic_radius_search(ctx, args);
   });
 }
 
 template <int kDim, class T>
 void select_in_box(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
   const ImageTree<T, kDim> index(exec, {exec, args, problem});
-  index.boxes.report(exec);
+  if (index.boxes.report(exec).is_mixed())
+    return basic_search_kernels().periodic_knn(exec.context(), args);
   simd_select_images(exec, problem, index.view, FixedRows<T>::of(args));
   index.boxes.report(exec);
 }

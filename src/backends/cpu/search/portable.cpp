@@ -4,9 +4,8 @@
 
 namespace nearfield::cpu {
 
-const SearchKernels& portable_search_kernels() {
-  static const SearchKernels kernels = portable_search_table<Executor>();
-  return kernels;
+SearchKernels portable_search_kernels() {
+  return portable_search_table<Executor>(basic_search_kernels());
 }
 
 }  // namespace nearfield::cpu

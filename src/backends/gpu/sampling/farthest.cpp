@@ -3,6 +3,7 @@
 #include "algorithms/search/tree.h"
 #include "backends/gpu/kernels.h"
 #include "backends/gpu/sampling/steps.h"
+#include "backends/gpu/sampling/wide.h"
 #include "backends/gpu/together.h"
 
 namespace nearfield::gpu {
@@ -42,11 +43,23 @@ void sample_in_rounds(Executor& exec, const SampleProblem<T>& problem, int64_t l
 
 template <class T>
 void sample_wide(Executor& exec, const SampleProblem<T>& problem, int64_t largest) {
-  const auto distances = exec.scratch<T>(problem.points.size);
   // A step here reads memory, and takes as long as eight that do not.
   const double pick_steps =
       8.0 * static_cast<double>(larger<int64_t>(largest, 1) * problem.points.dim);
   const int64_t most = clamped<int64_t>(largest, 1, problem.row_size);
+  // Sorting takes about as long as so many steps.
+  const bool prunes = largest > 2048 && pick_steps * static_cast<double>(most) > 1e8;
+  const SampledTree<T> tree(exec, problem.points, prunes);
+  const auto num_nodes = [&](int level) {
+    return WideShape::nodes_over(Range{0, problem.points.size}, level).end +
+           problem.points.num_clouds;
+  };
+  const auto distances = exec.scratch<T>(problem.points.size);
+  const auto leaves = exec.scratch<Claim<T>>(num_nodes(0));
+  const auto groups = exec.scratch<Claim<T>>(num_nodes(1));
+  const auto reached = exec.scratch<typename WideSampling<T>::Reached>(num_nodes(1));
+  const WideSampling<T> sampling{problem,      tree.view,    distances.get(),
+                                 leaves.get(), groups.get(), reached.get()};
   const double at_once =
       clamped(std::floor(exec.most_block_steps() / pick_steps), 1.0, static_cast<double>(most));
   for (Range picks; picks.end < most;) {
@@ -54,7 +67,7 @@ void sample_wide(Executor& exec, const SampleProblem<T>& problem, int64_t larges
     exec.launch(
         "sample_wide", kernel<sample_wide_kernel<T>>(),
         {static_cast<unsigned>(problem.num_jobs), Executor::kMostThreads, 0, at_once * pick_steps},
-        problem, picks, distances.get());
+        sampling, picks);
   }
 }
 

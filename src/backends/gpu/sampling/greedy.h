@@ -199,45 +199,4 @@ NF_DEVICE void sample_small_kernel(Block<512> block, const SampleProblem<T>& pro
   problem.pad(job, count + thread_id(), block_size());
 }
 
-/// A full block to each cloud with many coordinates. Each pick goes through all points. A launch
-/// makes some of the picks, and goes on from the earlier ones.
-template <class T>
-NF_DEVICE void sample_wide_kernel(Block<Executor::kMostThreads> block,
-                                  const SampleProblem<T>& problem, Range picks, T* distances) {
-  NF_SHARED(boards, Offer<T>[2][kWarpSize]);
-  const auto job = problem.job(block.x);
-  const auto first = static_cast<int32_t>(job.cloud.begin + thread_id());
-  Site<T> picked{};
-  auto count = static_cast<int32_t>(picks.begin);
-  if (count > 0) {
-    const int64_t last = problem.out.get(job.first_slot + count - 1);
-    if (last < 0) return;
-    picked = problem.points.site(static_cast<int32_t>(last + job.index_base));
-  }
-  for (; count < job.m; ++count) {
-    if (count == picks.end) return;
-    Claim<T> own{Claim<T>::kSpent, no_site<T>(thread_id()).index};
-    for (int64_t at = first; at < job.cloud.end; at += block_size()) {
-      const Site<T> site = problem.points.site(static_cast<int32_t>(at));
-      if (count == 0) {
-        distances[at] = Claim<T>::first_distance(site);
-      } else {
-        distances[at] = at == picked.index ? Claim<T>::kSpent
-                                           : smaller(problem.distance(site, picked), distances[at]);
-      }
-      own.include({distances[at], site.index});
-    }
-    Offer<T>* offers = boards[count % 2];
-    own = warp_best(own);
-    if (lane_id() == 0) offers[thread_id() / kWarpSize] = {own.distance, own.index};
-    sync_block();
-    const Offer<T> offer = offers[lane_id() % (Executor::kMostThreads / kWarpSize)];
-    const Claim<T> best = warp_best(Claim<T>{offer.distance, offer.slot});
-    if (best.distance < 0) break;
-    picked = problem.points.site(count == 0 && job.start >= 0 ? job.start : best.index);
-    if (thread_id() == 0) problem.write(job, count, picked.index);
-  }
-  problem.pad(job, count + thread_id(), block_size());
-}
-
 }  // namespace nearfield::gpu

@@ -75,7 +75,7 @@ struct IsUsual {
   int32_t most_cells;
 
   NF_DEVICE bool operator()() const {
-    return !findings->has_fault() && findings->most_cells <= most_cells;
+    return !findings->has_fault() && !findings->is_mixed() && findings->most_cells <= most_cells;
   }
 };
 
@@ -99,12 +99,14 @@ std::optional<Neighbors> search_usual(Executor& exec, const RadiusSearchArgs& ar
 }
 
 template <class T>
-Neighbors search(const Context& ctx, const RadiusSearchArgs& args) {
-  Executor exec(ctx);
-  const auto problem = SearchProblem<T>::of(args);
-  if (auto found = search_usual(exec, args, problem)) return std::move(*found);
-  const CellListIndex<T> list = build_cell_list(exec, args, problem, kMaxImageCells);
-  return search_image_rows<ImageWarps<T>>(exec, args, problem, list.boxes, list.view);
+std::optional<Neighbors> search(Executor& exec, const RadiusSearchArgs& args,
+                                SearchProblem<T> problem) {
+  const std::optional<T> radius = radius_for_bins(exec, args, problem);
+  if (!radius) return {};
+  problem.radius = *radius;
+  if (auto found = search_usual(exec, args, problem)) return found;
+  return search_cell_list<ImageWarps<T>>(exec, args, problem,
+                                         build_cell_list(exec, args, problem, kMaxImageCells));
 }
 
 template <int kDim, class T>
@@ -118,18 +120,14 @@ std::optional<Neighbors> search_wide(Executor& exec, const RadiusSearchArgs& arg
 }  // namespace
 
 Neighbors tuned_periodic_radius_search(const Context& ctx, const RadiusSearchArgs& args) {
-  if (args.points.points.shape(-1) > 3) {
+  auto found = with_coordinate_type(args.points, [&]<class T>(T) {
     Executor exec(ctx);
-    auto found = with_coordinate_type(args.points, [&]<class T>(T) {
-      const auto problem = SearchProblem<T>::of(args);
-      return problem.points.dim == 4 ? search_wide<4>(exec, args, problem)
-                                     : search_wide<kMaxBoxDim>(exec, args, problem);
-    });
-    if (found) return std::move(*found);
-  }
-  if (!suits_cell_list(args)) return portable_table().periodic_radius_search(ctx, args);
-  return args.points.points.dtype() == float32 ? search<float>(ctx, args)
-                                               : search<double>(ctx, args);
+    const auto problem = SearchProblem<T>::of(args);
+    if (!problem.is_wide()) return search(exec, args, problem);
+    return problem.points.dim == 4 ? search_wide<4>(exec, args, problem)
+                                   : search_wide<kMaxBoxDim>(exec, args, problem);
+  });
+  return found ? std::move(*found) : portable_table().periodic_radius_search(ctx, args);
 }
 
 }  // namespace nearfield::gpu

@@ -37,7 +37,8 @@ NF_DEVICE void select_images_kernel(Block<kImageWarps<kDim> * kWarpSize> block,
 template <class T, int kDim>
 void select_in_packets(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem,
                        const ImageTree<T, kDim>& index, const Packets<T>& packets) {
-  index.boxes.report(exec);
+  if (index.boxes.report(exec).is_mixed())
+    return portable_table().periodic_knn(exec.context(), args);
   const auto rows = FixedRows<T>::of(args);
   const auto left = exec.scratch<uint8_t>(problem.queries.size);
   LaunchShape shape = query_blocks(problem, packets.size, kImageWarps<kDim>, 2048 * args.k);
@@ -47,7 +48,7 @@ void select_in_packets(Executor& exec, const SelectArgs& args, const SearchProbl
     exec.launch("select_images", kernel<select_images_kernel<T, kDim, slots(), later()>>(), shape,
                 problem, index.view, rows, columns, packets, left.get());
   });
-  select_image_rows(exec, problem, index.view, rows, left.get());
+  select_image_rows<kDim>(exec, problem, index.view, rows, left.get());
   report_selection(exec, index.boxes);
 }
 
@@ -70,8 +71,9 @@ void select(Executor& exec, const SelectArgs& args, const SearchProblem<T>& prob
 }  // namespace
 
 void tuned_periodic_knn(const Context& ctx, const SelectArgs& args) {
-  // Each pass walks again through what the earlier ones took.
-  if (args.k > 32 * kMostSlots) return portable_table().periodic_knn(ctx, args);
+  // Each pass walks again through what the earlier ones took, which in the end costs more than a
+  // heap.
+  if (args.k > 256 * kMostSlots) return portable_table().periodic_knn(ctx, args);
   Executor exec(ctx);
   with_coordinate_type(args.points,
                        [&]<class T>(T) { select(exec, args, SearchProblem<T>::of(args)); });

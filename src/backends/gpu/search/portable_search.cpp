@@ -4,6 +4,8 @@
 
 namespace nearfield::gpu {
 
-SearchKernels portable_search_kernels() { return portable_search_table<Executor>(); }
+SearchKernels portable_search_kernels() {
+  return portable_search_table<Executor>(basic_search_table<Executor>());
+}
 
 }  // namespace nearfield::gpu

@@ -114,6 +114,50 @@ def test_points_far_outside_the_box(device):
     assert rows[0] == [(0.25, 1, -5000), (0.25, 2, 70_000)]
 
 
+@pytest.mark.parametrize("dim", [2, 3, 4])
+@pytest.mark.parametrize("own_queries", [False, True])
+def test_a_few_far_atoms_among_many(device, rng, dim, own_queries):
+    size, box = 6000, np.diag(np.float32([3, 2.5, 3.5, 3][:dim]))
+    cells = np.zeros((2 * size, dim), int)
+    far = [3, 1000, size + 7]
+    cells[far] = rng.integers(-60_000, 60_000, (3, dim))
+    points, others = np.split(((rng.random((2 * size, dim)) + cells) @ box).astype(np.float32), 2)
+    queries, query_cells = (others, cells[size:]) if own_queries else (points, cells[:size])
+    radius = 2.2 * (20 / size) ** (1 / dim)
+    arrays = device.put(points), device.put(others) if own_queries else None
+    options = {"box": box, "squared": True}
+    within = image_rows(
+        device, nf.radius_search(*arrays, radius=radius, sort="distance", **options)
+    )
+    nearest = image_rows(device, nf.knn(*arrays, k=5, **options))
+
+    around = np.array(list(itertools.product([-1, 0, 1], repeat=dim)))
+    index = np.repeat(np.arange(size), len(around))
+    beside = [i for i, row in enumerate(within) if any(pair[1] in far for pair in row)]
+    assert len(beside) > 4
+    for i in [0, 3, 7, 1000, *beside[:4]]:
+        shifts = np.tile(around, (size, 1)) + query_cells[i] - cells[index]
+        row = search_reference.image_row(
+            points, i, queries[i], box, index, shifts, radius=1.0, metric="l2"
+        )
+        assert within[i] == [pair for pair in row if pair[0] <= np.float32(radius) ** 2]
+        assert nearest[i] == row[:5]
+
+
+@pytest.mark.parametrize("radii", [(0.2, 0.25, 0.3), (0.0, 0.05, 0.05, 0.3), (0.01,) * 50 + (0.9,)])
+@pytest.mark.parametrize("cap", [None, 4])
+def test_each_query_may_have_its_own_radius(device, rng, radii, cap):
+    points, box = rng.random((400, 3)).astype(np.float32), np.eye(3, dtype=np.float32)
+    radius = np.resize(np.float32(radii), len(points))
+    rows = search_reference.images(points, None, box, radius=max(radii), cells=1)
+    expected = [
+        [p for p in row if p[0] <= r * r][:cap] for row, r in zip(rows, radius, strict=True)
+    ]
+    options = {"box": box, "squared": True, "sort": "distance", "max_neighbors": cap}
+    found = nf.radius_search(device.put(points), radius=device.put(radius), **options)
+    assert image_rows(device, found) == expected
+
+
 def test_a_slab_needs_no_vector_on_its_open_axis(device):
     points = device.put(np.float32([[0, 0], [0, 7]]))
     found = nf.radius_search(points, radius=1, box=[1, 0], periodic=[True, False])
