@@ -17,6 +17,7 @@ JOBS = {
     "voxels": ("downsample", {"voxel": 3.0}),
     "samples": ("downsample", {"count": 77}),
     "distance": ("distance", {}),
+    "m3c2": ("m3c2", {"normal_radius": 4, "cylinder_radius": 1.9, "max_distance": 3.1}),
 }
 
 
@@ -55,8 +56,8 @@ class Survey:
 
     def run(self, job, output, *, tiled=True, **options):
         function, settings = JOBS[job]
-        if function == "distance":
-            settings = {"reference": self.reference_tiles if tiled else self.reference}
+        if function in ("distance", "m3c2"):
+            settings = settings | {"reference": self.reference_tiles if tiled else self.reference}
         inputs = self.tiles if tiled else self.whole
         return getattr(nf.tiled, function)(
             inputs, output, **settings, **{"device": "cpu"} | options

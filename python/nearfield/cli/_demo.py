@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 import nearfield as nf
 from nearfield.cli import _options
 from nearfield.cli._offsets import centroid_offsets, find_neighbors
-from nearfield.cli._picture import LEGEND, draw
 from nearfield.cli._png import check_png_path, write_png
 from nearfield.cli._report import report
 from nearfield.cli._scene import make_scene
@@ -56,6 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     check_png_path(args.output, overwrite=args.overwrite)
+    from nearfield.cli._relief import LEGEND, draw  # It needs Matplotlib.
+
     device = _options.apply_device_options(args)
     info = nf.device_info(device)
 
@@ -85,8 +86,11 @@ def run(args: argparse.Namespace) -> None:
         )
 
     offsets = _search_and_convolve(points, radius, device)
+    unit = system.unit and system.unit.name
     _, took = _timed(
-        lambda: write_png(args.output, draw(points, offsets, radius), overwrite=args.overwrite)
+        lambda: write_png(
+            args.output, draw(points, offsets, radius, unit), overwrite=args.overwrite
+        )
     )
     report("picture", f"{args.output} in {took}")
     report("", LEGEND)

@@ -1,13 +1,10 @@
 """Describe the shape around each point: planarity, normals and the like."""
 
 import argparse
-import re
-
-import numpy as np
 
 from nearfield import tiled
 from nearfield._ops.features import DEFAULT_FEATURES, FEATURES
-from nearfield.cli import _job
+from nearfield.cli import _job, _options
 from nearfield.cli._options import positive_number, whole_number
 
 EPILOG = """\
@@ -63,15 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=4,
         help="features are NaN with fewer (default: %(default)s)",
     )
-    parser.add_argument(
-        "--orient",
-        metavar="up|X,Y,Z",
-        type=_viewpoint,
-        default="up",
-        help="turn normals upwards or towards a place, such as the scanner's (default: up)",
-    )
-    # Or argparse would take a place that starts with a minus for an option.
-    parser._negative_number_matcher = re.compile(r"-\.?\d")
+    _options.add_orientation(parser)
     _job.add_options(parser, colored_by="planarity, or else the first feature")
 
 
@@ -106,15 +95,3 @@ def _names(text: str) -> list[str]:
         if name not in FEATURES:
             raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(FEATURES)}")
     return names
-
-
-def _viewpoint(text: str) -> str | list[float]:
-    if text.lower() == "up":
-        return "up"
-    try:
-        place = [float(word) for word in text.split(",")]
-    except ValueError:
-        place = []
-    if len(place) != 3 or not np.isfinite(place).all():
-        raise argparse.ArgumentTypeError(f"expected up or a place such as 0,0,1.5, got {text!r}")
-    return place

@@ -29,8 +29,7 @@ def add_files(parser: argparse.ArgumentParser) -> None:
         "--output",
         metavar="OUT",
         required=True,
-        help="a LAS, LAZ, PLY, PCD, NPY or text file, or a folder, in which outputs take the "
-        "inputs' names",
+        help=f"{_options.ANY_OUTPUT}, or a folder, in which outputs take the inputs' names",
     )
     _options.add_file_options(parser)
 
@@ -43,8 +42,7 @@ def add_options(parser: argparse.ArgumentParser, *, colored_by: str) -> None:
         metavar="NAME",
         help=f"the picture's attribute, or x, y or z (default: {colored_by})",
     )
-    shown.add_argument("--json", action="store_true", help="print the summary as JSON")
-    shown.add_argument("--quiet", action="store_true", help="no progress, and no summary but JSON")
+    _options.add_summary_options(shown)
 
     running = parser.add_argument_group("running")
     _options.add_device_options(running)
@@ -80,7 +78,8 @@ def run(
     # Mistakes show before a cluster starts.
     names = "overwrite", "skip_existing", "encoding", "columns", "classes", "bounds"
     options = {name: getattr(args, name) for name in names}
-    plan = make_plan(args.inputs, args.output, settings.get("reference", ()), options)
+    reference, core_points = settings.get("reference", ()), settings.get("core_points", ())
+    plan = make_plan(args.inputs, args.output, reference, options, core_points)
     picture = None
     if args.image is not None:
         picture = Picture(args.image, args.color_by or color_by, plan, options)
@@ -91,7 +90,7 @@ def run(
     if args.scheduler is None:
         pick_device(args.device)
 
-    workers = args.workers and min(args.workers, len(plan.inputs) + len(plan.references))
+    workers = args.workers and min(args.workers, len(plan.tiles))
     threads = args.threads
     if args.scheduler is None:
         threads = threads or max(nf.get_num_threads() // (workers or 1), 1)

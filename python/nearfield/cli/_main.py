@@ -10,15 +10,28 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NoReturn
 
 import nearfield as nf
-from nearfield.cli import _demo, _devices, _distance, _downsample, _features, _info, _outliers, _run
+from nearfield.cli import (
+    _convert,
+    _demo,
+    _devices,
+    _distance,
+    _downsample,
+    _features,
+    _info,
+    _m3c2,
+    _outliers,
+    _run,
+)
 
 # Each has `add_arguments(parser)` and `run(args)`. Its docstring and any `EPILOG` are its help.
 _COMMANDS = {
     "info": _info,
+    "convert": _convert,
     "features": _features,
     "outliers": _outliers,
     "downsample": _downsample,
     "distance": _distance,
+    "m3c2": _m3c2,
     "run": _run,
     "demo": _demo,
     "devices": _devices,
@@ -39,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command given by `argv`, by default this process's, and returns its exit status."""
     parser = _Parser(
         prog="nearfield",
-        description="Describe, clean, thin and compare point-cloud files, or run a model.",
+        description="Describe, convert, clean, thin and compare point-cloud files, or run a model.",
     )
     parser.add_argument("--version", action="version", version=f"nearfield {nf.__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

@@ -12,6 +12,7 @@ from nearfield.io._read import checked_reading
 from nearfield.io._selection import Selection
 
 ANY_INPUT = "a LAS, LAZ, E57, PTX, PLY, PCD, NPY, NPZ or text file, or a .bin sweep"
+ANY_OUTPUT = "a LAS, LAZ, PLY, PCD, NPY or text file"
 
 
 def positive_number(text: str) -> float:
@@ -103,6 +104,33 @@ def _as_wrong_option() -> Iterator[None]:
         yield
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def add_summary_options(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--json", action="store_true", help="print the summary as JSON")
+    parser.add_argument("--quiet", action="store_true", help="no progress, and no summary but JSON")
+
+
+def add_orientation(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--orient",
+        metavar="up|X,Y,Z",
+        type=_viewpoint,
+        default="up",
+        help="turn normals upwards or towards a place, such as the scanner's (default: up)",
+    )
+
+
+def _viewpoint(text: str) -> str | list[float]:
+    if text.lower() == "up":
+        return "up"
+    try:
+        place = [float(word) for word in text.split(",")]
+    except ValueError:
+        place = []
+    if len(place) != 3 or not all(map(math.isfinite, place)):
+        raise argparse.ArgumentTypeError(f"expected up or a place such as 0,0,1.5, got {text!r}")
+    return place
 
 
 def add_device_options(parser: argparse._ActionsContainer) -> None:

@@ -1,7 +1,7 @@
-"""Draws points as shaded discs."""
+"""Draws points as discs."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,64 +10,75 @@ from nearfield.cli._view import camera_axes, is_stray
 
 _Array = NDArray[np.floating[Any]]
 
-LEGEND = "orange stands out from its neighbours, blue is sunk among them, grey is flat"
+#: Colours the samples, from their points, their normals and the camera's axes.
+Paint: TypeAlias = Callable[[NDArray[np.intp], _Array, _Array], _Array]
 
-_LARGEST = np.array([1600, 1100])  # Width and height in pixels.
-_MARGIN = 40
+BACKGROUND = np.array([14, 17, 24], np.float32)
+
+_LARGEST = np.array([900, 800])  # Width and height in pixels.
+_MARGIN = 20
 _SUPERSAMPLING = 2
 _MAX_DISC = 16  # Radius in samples.
 _OCCLUSION_TAPS = 12
-_BACKGROUND = np.array([14, 17, 24], np.float32)
 _LIGHT = np.array([-0.5, 0.7, 0.5], np.float32)  # Right, up, towards the viewer.
-# From sunk through flat to raised.
-_PALETTE = np.array(
-    [(70, 200, 255), (25, 115, 225), (158, 163, 174), (255, 120, 30), (255, 225, 110)], np.float32
-)
-
-
-def draw(points: _Array, offsets: _Array, radius: float) -> NDArray[np.uint8]:
-    """An RGB image, [height, width, 3], of two or more distinct finite points, by their offsets."""
-
-    def paint(seen: NDArray[np.intp], normals: _Array, axes: _Array) -> _Array:
-        # Along the surface, an offset mostly shows how it was sampled; across it, its shape.
-        return _colors(np.einsum("ij,ij->i", (offsets @ axes.T / radius)[seen], normals))
-
-    return render(points, radius, paint)
 
 
 def blank() -> NDArray[np.uint8]:
     width, height = _LARGEST // 3
-    return np.full((height, width, 3), _BACKGROUND, np.uint8)
+    return np.full((height, width, 3), BACKGROUND, np.uint8)
 
 
-def render(
-    points: _Array, radius: float, paint: Callable[[NDArray[np.intp], _Array, _Array], _Array]
-) -> NDArray[np.uint8]:
-    """`paint` colours the samples, from their points, their normals and the camera's axes."""
+def render(points: _Array, radius: float, paint: Paint) -> NDArray[np.uint8]:
+    """A shaded RGB image, [height, width, 3], of two or more distinct finite points."""
     shown = np.flatnonzero(~is_stray(points))
-    points = points[shown]
-    axes = camera_axes(points)
-    view, disc, shape = _fit((points - points[0].astype(np.float64)) @ axes.T, radius)
+    axes = camera_axes(points[shown])
+    view, disc, shape, _ = _fit(
+        (points[shown] - points[shown[0]].astype(np.float64)) @ axes.T, radius
+    )
+    return _image(view, disc, shape, lambda seen, normals: paint(shown[seen], normals, axes), True)
 
+
+def plan_view(
+    points: _Array, radius: float, paint: Paint
+) -> tuple[NDArray[np.uint8], tuple[float, float, float, float]]:
+    """The same from above in true colours, and the image's left, right, bottom and top."""
+    shown = np.flatnonzero(~is_stray(points))
+    view, disc, shape, scale = _fit(points[shown].astype(np.float64), 1.4 * radius)
+    left, bottom = (points[shown[0]] - view[0] / scale)[:2]
+    image = _image(
+        view, disc, shape, lambda seen, normals: paint(shown[seen], normals, np.eye(3)), False
+    )
+    return image, (left, left + shape[1] / scale, bottom, bottom + shape[0] / scale)
+
+
+def _image(
+    view: _Array,
+    disc: int,
+    shape: tuple[int, int],
+    paint: Callable[[NDArray[np.intp], _Array], _Array],
+    is_shaded: bool,
+) -> NDArray[np.uint8]:
     nearest = _nearest_points(view, disc, shape)
     covered = nearest >= 0
     depth = np.where(covered, view[nearest, 2], np.nan).astype(np.float32)
     normals = _normals(depth, 2 * disc)[covered]
-    light = (0.72 + 0.48 * normals @ _LIGHT) * _exposure(depth, disc)[covered]
-
-    samples = np.full((*shape, 3), _BACKGROUND)
-    samples[covered] = paint(shown[nearest[covered]], normals, axes) * light[:, None]
+    samples = np.full((*shape, 3), BACKGROUND)
+    samples[covered] = paint(nearest[covered], normals)
+    if is_shaded:
+        samples[covered] *= ((0.64 + 0.42 * normals @ _LIGHT) * _exposure(depth, disc)[covered])[
+            :, None
+        ]
     blocks = samples[::-1].reshape(
         -1, _SUPERSAMPLING, shape[1] // _SUPERSAMPLING, _SUPERSAMPLING, 3
     )
     return np.asarray(blocks.mean(axis=(1, 3)).clip(0, 255), dtype=np.uint8)
 
 
-def _fit(view: _Array, radius: float) -> tuple[_Array, int, tuple[int, int]]:
-    """The points in samples, the radius of their discs, and the canvas's rows and columns."""
+def _fit(view: _Array, radius: float) -> tuple[_Array, int, tuple[int, int], float]:
+    """The points in samples, their discs' radius, the canvas's shape, and the samples a unit."""
     view = view - view.min(axis=0)
     size = view.max(axis=0)[:2]
-    scale = 1 / (size / (_LARGEST - 2 * _MARGIN) / _SUPERSAMPLING).max()
+    scale = 1 / (np.maximum(size, radius / 100) / (_LARGEST - 2 * _MARGIN) / _SUPERSAMPLING).max()
     # With some 48 neighbours in the radius, discs of a quarter of it close a surface. A sparse
     # cloud is drawn smaller, down to half, so that they still do.
     scale = np.clip(_MAX_DISC / (radius / 4), scale / 2, scale)
@@ -77,14 +88,7 @@ def _fit(view: _Array, radius: float) -> tuple[_Array, int, tuple[int, int]]:
     columns, rows = (int(length) * _SUPERSAMPLING for length in pixels)
     view *= scale
     view[:, :2] += (np.array([columns, rows]) - size * scale) / 2
-    return view, disc, (rows, columns)
-
-
-def _colors(relief: _Array) -> NDArray[np.float32]:
-    """`relief` is in radii. The scale is steep near zero, so that a kerb shows beside a tree."""
-    stops = [-0.25, -0.07, 0, 0.07, 0.3]
-    channels = [np.interp(relief, stops, channel) for channel in _PALETTE.T]
-    return np.stack(channels, axis=1, dtype=np.float32)
+    return view, disc, (rows, columns), float(scale)
 
 
 def _nearest_points(view: _Array, disc: int, shape: tuple[int, int]) -> NDArray[np.intp]:

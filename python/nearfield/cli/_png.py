@@ -24,7 +24,7 @@ def check_png_path(path: Path, *, overwrite: bool, new_folder: Path | None = Non
         raise ValueError(f"{path} cannot be both the picture and the outputs' folder")
     check_is_free(path, overwrite)
     with needing_extra(f"{path}: a picture"):
-        import PIL.Image  # noqa: F401
+        import matplotlib  # noqa: F401
 
 
 def write_png(

@@ -26,21 +26,24 @@ def print_summary(summary: Summary, lines: Mapping[str, str], picture: str | Non
         unit = summary.unit and f"unit: {summary.unit}"
         report("crs", "; ".join(filter(None, [summary.crs or "not named", unit])))
     moved = f", in float32 around {summary.origin}" if summary.origin else ""
-    report("device", ", ".join(summary.devices) + moved)
+    if summary.devices:
+        report("device", ", ".join(summary.devices) + moved)
 
     figures = {name: _figure(value) for name, value in summary.statistics.items()}
     for label, template in lines.items():
         report(label, template.format_map(figures))
     if written:
         first = Path(written[0].output)
-        outputs = first if len(written) == 1 else f"{len(written):,} files in {first.parent}"
+        count = len({file.output for file in written})
+        outputs = first if count == 1 else f"{count:,} files in {first.parent}"
         report("output", f"{outputs}: {sum(file.written or 0 for file in written):,} points")
     if len(written) < len(files):
         report("skipped", f"{len(files) - len(written):,} of {len(files):,}, whose output exists")
     if picture:
         report("picture", picture)
     *stages, (_, total) = summary.seconds.items()
-    report("time", f"{total:,.2f} s: " + ", ".join(f"{name} {s:,.2f}" for name, s in stages))
+    each = ", ".join(f"{name} {seconds:,.2f}" for name, seconds in stages)
+    report("time", f"{total:,.2f} s" + (f": {each}" if each else ""))
 
 
 def _figure(value: float | None) -> str:

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearfield.cli._picture import blank, render
+from nearfield.cli._picture import blank
 from nearfield.cli._png import check_png_path, write_png
 from nearfield.cli._spacing import distinct_finite, pick_radius
 from nearfield.io import PointCloud, _color, read_chunks
-from nearfield.io._classes import NOISE_CLASS
 from nearfield.io._description import Role, recognise
 from nearfield.io._formats import is_table
 from nearfield.io._names import Columns, as_word, find_name, key
@@ -21,8 +20,6 @@ from nearfield.tiled._receipt import Receipt, Written, attach, fingerprint, rece
 from nearfield.tiled._survey import Progress
 
 _MOST_POINTS = 1_000_000
-_GREY, _RED = (150, 155, 165), (255, 50, 40)
-_SCALE = np.array([(50, 40, 130), (40, 110, 190), (40, 175, 150), (150, 215, 70), (255, 235, 60)])
 
 
 class Picture:
@@ -48,13 +45,17 @@ class Picture:
 
     def draw(self, summary: Summary, progress: Progress) -> str:
         """Writes the picture, and returns what its colours mean."""
+        from nearfield.cli._figure import compose
+        from nearfield.cli._palette import colors_of
+
         points, values = _sample(summary, self._name, progress)
         distinct = distinct_finite(points)
         if len(distinct) < 2:
             image, legend = blank(), "empty, since a view needs two distinct points"
         else:
-            colors, legend = _colors(key(self._name), values)
-            image = render(points, pick_radius(distinct), lambda seen, *_: colors[seen])
+            colors, meaning, legend = colors_of(key(self._name), values, summary.unit)
+            radius = pick_radius(distinct)
+            image = compose(points, radius, lambda seen, *_: colors[seen], meaning, summary.unit)
         write_png(
             self._path,
             image,
@@ -100,24 +101,3 @@ def _values(cloud: PointCloud, name: str) -> NDArray[np.float64]:
     if key(name) in ("normal", "color"):
         return values if values.shape == (count, 3) else np.full((count, 3), np.nan)
     return values if values.ndim == 1 else values[:, 0]
-
-
-def _colors(name: str, values: NDArray[np.float64]) -> tuple[NDArray[np.float32], str]:
-    known = np.isfinite(values).reshape(len(values), -1).all(axis=1)
-    colors = np.full((len(values), 3), _GREY, np.float32)
-    if name == "normal":
-        colors[known] = 127.5 * (1 + values[known])
-        return colors, "the normal's x, y and z as red, green and blue"
-    if name == "color":
-        colors[known] = values[known]
-        return colors, "the points' own colours"
-    if not known.any():
-        return colors, f"no point has a {name}"
-    low, high = np.percentile(values[known], [2, 98])
-    places = np.linspace(low, high if high > low else low + 1, len(_SCALE))
-    colors[known] = np.stack([np.interp(values[known], places, c) for c in _SCALE.T], axis=1)
-    legend = f"{name} from {low:.7g} in blue to {places[-1]:.7g} in yellow"
-    if name == "classification":
-        colors[values == NOISE_CLASS] = _RED
-        return colors, f"class {NOISE_CLASS} in red, the others from blue to yellow"
-    return colors, legend + ("" if known.all() else ", and NaN in grey")

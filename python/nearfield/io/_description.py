@@ -5,7 +5,7 @@ from, and a writer states its `Conventions` for each of those things. So no code
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearfield.io import _color
-from nearfield.io._cloud import Details, PointCloud
+from nearfield.io._cloud import Details, PointCloud, spans
 from nearfield.io._formats import is_las, is_same_format
 from nearfield.io._limits import check_field_count
 from nearfield.io._names import (
@@ -66,6 +66,27 @@ class Description:
     las_header: Any
     details: Details  # Only as far as they hold in this format, and for these points.
     is_native: bool  # Whether the cloud came from a file of this format.
+    #: Of a cloud that is never held whole, these points are only a sample. Then `parts` gives all
+    #: `total` of them, each part behind a copy of the sample that is `skipped`.
+    parts: "Callable[[], Iterator[Description]] | None" = None
+    total: int = 0
+    skipped: int = 0
+
+    @property
+    def count(self) -> int:
+        return len(self.points) if self.parts is None else self.total
+
+    def blocks(
+        self, columns: Columns, columns_of: "Callable[[Description], Columns]", size: int
+    ) -> "Iterator[tuple[Description, Columns, list[slice]]]":
+        """Each part, its columns, and its rows to write in blocks. `columns` are this one's."""
+        for part in [self] if self.parts is None else self.parts():
+            own = columns if part is self else columns_of(part)
+            forms = [{(name, v.dtype) for name, v in both.items()} for both in (own, columns)]
+            if odd := sorted({name for name, _ in forms[0] ^ forms[1]}):
+                raise ValueError(f"no one type holds the values of {', '.join(odd)} in all inputs")
+            rows = spans(len(part.points) - part.skipped, size)
+            yield part, own, [slice(r.start + part.skipped, r.stop + part.skipped) for r in rows]
 
     def coordinates(self, rows: slice = slice(None)) -> NDArray[np.floating[Any]]:
         """With their origin back."""
@@ -92,13 +113,17 @@ class Description:
         return {names[at]: values for at, (_, _, values) in enumerate(wishes)}
 
 
-def describe(cloud: PointCloud, added: Columns, target: Path) -> Description:
+def describe(
+    cloud: PointCloud, added: Columns, target: Path, *, may_be_native: bool = True
+) -> Description:
     """What is `added` takes the place of the attributes that are `replaced_by` it."""
     gone = replaced_by(cloud.attributes, added)
     columns = {n: v for n, v in cloud.attributes.items() if n in added or n not in gone} | added
     details = cloud.details
     is_whole = details.size == len(cloud.points)
-    if is_las(target) and cloud.las_header is not None:
+    if not may_be_native:
+        is_native, native = False, frozenset[str]()
+    elif is_las(target) and cloud.las_header is not None:
         is_native, native = True, frozenset(cloud.las_header.point_format.dimension_names)
     else:
         is_native = cloud.source is not None and is_same_format(cloud.source, target)

@@ -62,11 +62,11 @@ def check(cloud: Description, extension: str) -> None:
 
 
 def write(file: BinaryIO, cloud: Description, extension: str) -> None:
-    count, columns = len(cloud.points), _columns(cloud)
+    count, columns = cloud.count, _columns(cloud)
     record = _table.record_type(cloud.coordinates(slice(0)).dtype, columns)
     descr, shape = (_Ascii(record.descr), (count,)) if columns else (record["x"].str, (count, 3))
     npy.write_array_header_2_0(file, {"descr": descr, "fortran_order": False, "shape": shape})
-    for records in _table.packed_records(cloud, columns, record):
+    for records in _table.packed_records(cloud, columns, _columns, record):
         file.write(records.tobytes())
 
 

@@ -86,15 +86,15 @@ def write(file: BinaryIO, cloud: Description, extension: str) -> None:
         size=tuple(record[name].base.itemsize for name in names),
         type=cast(Any, tuple(record[name].base.kind.upper() for name in names)),
         count=tuple(math.prod(record[name].shape) for name in names),
-        points=len(cloud.points),
-        width=len(cloud.points) // rows,
+        points=cloud.count,
+        width=cloud.count // rows,
         height=rows,
         viewpoint=(cloud.details.notes or _Notes()).viewpoint,
     )
     comments = [*cloud.details.comments, *(f"# {line}" for line in _crs.as_comments(cloud.crs))]
     header = metadata.compose_header(pypcd4.Encoding.BINARY).rstrip()
     file.write(_table.header_bytes([*comments, header]))
-    for records in _table.packed_records(cloud, columns, record):
+    for records in _table.packed_records(cloud, columns, _columns, record):
         file.write(records.tobytes())
 
 

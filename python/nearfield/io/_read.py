@@ -52,7 +52,7 @@ def read(
     if wanted is not None and wanted not in (np.float32, np.float64):
         raise ValueError(f"io.read: dtype must be float32 or float64, got {wanted}")
 
-    with _opened(Path(path), checked_reading(CHUNK_SIZE, encoding, columns)) as contents:
+    with opened(Path(path), checked_reading(CHUNK_SIZE, encoding, columns)) as contents:
         cloud = _joined(contents.chunks)
         details = replace(
             cloud.details,
@@ -92,7 +92,7 @@ def read_chunks(
     """
     if not isinstance(size, int | np.integer) or size < 1:
         raise ValueError(f"io.read_chunks: size must be a positive integer, got {size!r}")
-    with _opened(Path(path), checked_reading(int(size), encoding, columns)) as contents:
+    with opened(Path(path), checked_reading(int(size), encoding, columns)) as contents:
         yield from contents.chunks
 
 
@@ -116,7 +116,7 @@ def checked_reading(
 
 
 @contextmanager
-def _opened(path: Path, reading: Reading) -> Iterator[Contents]:
+def opened(path: Path, reading: Reading) -> Iterator[Contents]:
     """The chunks know their file, and so do the errors."""
     reader = format_of(path)
     source = path.absolute()
@@ -143,7 +143,7 @@ def _opened(path: Path, reading: Reading) -> Iterator[Contents]:
 def _brightest_in(path: Path, version: int, reading: Reading) -> float:
     """As far as the colours' depth depends on it. `version` only tells files apart in the cache."""
     peak = 0.0
-    with _opened(path, reading) as contents:
+    with opened(path, reading) as contents:
         for chunk in contents.chunks:
             if (peak := max(peak, brightest(chunk.attributes))) > 255:
                 break

@@ -136,14 +136,18 @@ def record_type(axis: DTypeLike, columns: Columns) -> np.dtype[Any]:
 
 
 def packed_records(
-    cloud: Description, columns: Columns, record: np.dtype[Any], size: int = WRITE_SIZE
+    cloud: Description,
+    columns: Columns,
+    columns_of: Callable[[Description], Columns],
+    record: np.dtype[Any],
 ) -> Iterable[NDArray[Any]]:
-    for rows in spans(len(cloud.points), size):
-        records = np.empty(rows.stop - rows.start, record)
-        records["x"], records["y"], records["z"] = cloud.coordinates(rows).T
-        for name, values in columns.items():
-            records[name] = values[rows]
-        yield records
+    for part, own, blocks in cloud.blocks(columns, columns_of, WRITE_SIZE):
+        for rows in blocks:
+            records = np.empty(rows.stop - rows.start, record)
+            records["x"], records["y"], records["z"] = part.coordinates(rows).T
+            for name, values in own.items():
+                records[name] = values[rows]
+            yield records
 
 
 def narrowed(values: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:

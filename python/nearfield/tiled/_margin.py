@@ -51,6 +51,18 @@ def with_radius_margin(survey: Survey, number: int, radius: float) -> Joined:
     return join(number, points, margin)
 
 
+def points_near(survey: Survey, queries: Points, reach: float, tiles: NDArray[np.intp]) -> Points:
+    """At least the points of some tiles that are within reach of finite queries, in their order."""
+    parts: Margin = {}
+    for other, rows, near in _in_reach(survey, queries, np.full(len(queries), reach), tiles):
+        # A stray query widens the box, which must not take in a whole survey.
+        if sum(map(len, parts.values())) + len(near) > 4 * len(queries) and len(tiles) > 1:
+            limits = np.full(len(near), reach)
+            near = near[nearest_distance(survey, queries[rows], near, limits) < np.inf]
+        parts[other] = near
+    return np.concatenate([np.empty((0, 3)), *(parts[other] for other in sorted(parts))])
+
+
 def nearest_margin(
     survey: Survey, queries: Points, bounds: NDArray[Any], k: int, tiles: NDArray[np.intp]
 ) -> tuple[Margin, NDArray[np.bool_]]:

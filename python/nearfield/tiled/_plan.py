@@ -21,51 +21,65 @@ TO_REPLACE = "--overwrite (overwrite=True) replaces it"
 
 @dataclass(frozen=True)
 class Tile:
-    number: int  # Inputs come first, and then the files of a reference.
+    number: int  # Those with an output come first, and the files of a reference last.
     source: Path
     target: Path | None = None  # A reference has none.
 
 
 @dataclass(frozen=True)
 class Plan:
-    inputs: list[Tile]
+    inputs: list[Tile]  # Those with an output: the files of core points, if there are any.
+    compared: list[Tile]  # What the references are compared with. Without core points, the inputs.
     references: list[Tile]
     folder: Path  # Of the outputs. It may have to be made.
 
+    @property
+    def tiles(self) -> list[Tile]:
+        return list(dict.fromkeys([*self.inputs, *self.compared, *self.references]))
+
 
 def make_plan(
-    inputs: Paths, output: PathLike, reference: Paths, options: Mapping[str, Any]
+    inputs: Paths,
+    output: PathLike,
+    reference: Paths,
+    options: Mapping[str, Any],
+    core_points: Paths = (),
 ) -> Plan:
     """`options` are a job's `RunOptions`."""
-    sources, references = _as_list(inputs), _as_list(reference)
-    if not sources:
-        raise ValueError("inputs must name at least one file")
-    files = [*sources, *references]
-    identities = [_identity(path) for path in files]
-    for path in files:
-        if path.is_dir():
-            raise ValueError(f"{path} is a folder; name the files in it, as in {path}/*.laz")
-        format_of(path)
-    reading = checked_reading(1, options.get("encoding"), options.get("columns"))
-    if reading.columns is not None and not any(map(is_table, files)):
-        raise ValueError(
-            "columns can only be named in text, NumPy and .bin files, and no input is one"
-        )
-
-    targets = _targets(sources, output)
-    _check_targets(sources, targets, set(identities))
-    _check_are_distinct(files, identities, len(sources))
+    given, references, cores = _given_inputs(inputs), _as_list(reference), _as_list(core_points)
+    sources = cores or given
+    targets = _check_files(
+        sources,
+        [*given, *references, *cores],
+        output,
+        options.get("encoding"),
+        options.get("columns"),
+    )
+    _check_are_distinct(given, references)
+    _check_are_distinct(cores, [])
     for target in targets:
         if options.get("skip_existing") and receipt_of(target) is not None:
             continue  # Whether it is this job's only shows once the inputs have been read.
         check_is_free(target, options.get("overwrite", False), options.get("skip_existing", False))
     folder = targets[0].parent
     check_is_writable(folder if folder.is_dir() else folder.parent)
-    return Plan(
-        [Tile(i, *paths) for i, paths in enumerate(zip(sources, targets, strict=True))],
-        [Tile(i, path) for i, path in enumerate(references, len(sources))],
-        folder,
-    )
+    written = [Tile(i, *paths) for i, paths in enumerate(zip(sources, targets, strict=True))]
+    read = [Tile(i, path) for i, path in enumerate([*given, *references], len(cores))]
+    return Plan(written, read[: len(given)] if cores else written, read[len(given) :], folder)
+
+
+def check_one_output(
+    inputs: Paths, output: PathLike, overwrite: bool, encoding: str | None, columns: Any
+) -> tuple[list[Path], Path]:
+    """For a job that writes all its inputs to one file."""
+    sources = _given_inputs(inputs)
+    if Path(output).is_dir() or os.fspath(output).endswith(os.sep):
+        raise ValueError(f"{output}: the output must be a file, whose extension gives its format")
+    (target,) = _check_files(sources[:1], sources, output, encoding, columns)
+    _check_are_distinct(sources, [])
+    check_is_free(target, overwrite)
+    check_is_writable(target.parent)
+    return sources, target
 
 
 def check_is_free(path: Path, overwrite: bool, resumes: bool = False) -> None:
@@ -105,18 +119,42 @@ def _identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _check_are_distinct(files: list[Path], identities: list[tuple[int, int]], inputs: int) -> None:
+def _given_inputs(inputs: Paths) -> list[Path]:
+    if not (paths := _as_list(inputs)):
+        raise ValueError("inputs must name at least one file")
+    return paths
+
+
+def _check_files(
+    sources: list[Path], files: list[Path], output: PathLike, encoding: str | None, columns: Any
+) -> list[Path]:
+    """Returns the outputs of the `sources`. `files` are all that will be read."""
+    identities = set(map(_identity, files))
+    for path in files:
+        if path.is_dir():
+            raise ValueError(f"{path} is a folder; name the files in it, as in {path}/*.laz")
+        format_of(path)
+    if checked_reading(1, encoding, columns).columns is not None and not any(map(is_table, files)):
+        raise ValueError(
+            "columns can only be named in text, NumPy and .bin files, and no input is one"
+        )
+    targets = _targets(sources, output)
+    _check_targets(sources, targets, identities)
+    return targets
+
+
+def _check_are_distinct(inputs: list[Path], references: list[Path]) -> None:
     seen: dict[tuple[int, int], Path] = {}
-    for number, (path, identity) in enumerate(zip(files, identities, strict=True)):
-        if identity in seen:
+    for number, path in enumerate([*inputs, *references]):
+        if (identity := _identity(path)) in seen:
             alias = "" if seen[identity] == path else f" (as {seen[identity]})"
-            if number < inputs:
+            if number < len(inputs):
                 raise ValueError(f"{path} is an input twice{alias}, which would double its points")
             raise ValueError(
                 f"{path} is in the reference and is an input too{alias}, "
                 "so its distances would all be zero"
             )
-        if number < inputs:
+        if number < len(inputs):
             seen[identity] = path
 
 

@@ -82,9 +82,10 @@ class Run:
         if store.folder is None:
             self.survey, self._progress = replace(self.survey, progress=self._progress), None
 
-        tiles = plan.inputs + plan.references
+        tiles = plan.tiles
         self.scans: list[Scanned] = self.map("reading", Survey.scan, tiles, job)
-        for group, name in ((plan.inputs, "inputs"), (plan.references, "reference")):
+        groups = {"inputs": plan.compared, "core points": plan.inputs, "reference": plan.references}
+        for name, group in groups.items():
             if selection and group and not any(self.scans[tile.number].size for tile in group):
                 raise ValueError(f"no point of the {name} is in the classes and bounds chosen")
         self._system = common_system((t.source, self.scans[t.number].system) for t in tiles)
@@ -98,7 +99,14 @@ class Run:
 
         files = [(tile.source.suffix.lower(), self.scans[tile.number].checksum) for tile in tiles]
         reading = checked_reading(1, self.survey.encoding, self.survey.columns)
-        work = job.name, job.settings, files, len(plan.inputs), reading, self.survey.origin
+        work = (
+            job.name,
+            job.settings,
+            files,
+            [*map(len, groups.values())],
+            reading,
+            self.survey.origin,
+        )
         self.survey = replace(self.survey, work=fingerprint(nf.__version__, *work, selection))
         if options.get("skip_existing", False):
             self._find_finished()
@@ -176,17 +184,27 @@ class Run:
 
 @contextmanager
 def start(
-    job: Job, inputs: Paths, output: PathLike, options: RunOptions, reference: Paths = ()
+    job: Job,
+    inputs: Paths,
+    output: PathLike,
+    options: RunOptions,
+    reference: Paths = (),
+    core_points: Paths = (),
 ) -> Iterator[Run]:
     for name in options.keys() - RunOptions.__annotations__.keys():
         raise TypeError(f"tiled.{job.name}() got an unexpected keyword argument {name!r}")
-    plan = make_plan(inputs, output, reference, options)
+    plan = make_plan(inputs, output, reference, options, core_points)
     executor = options.get("executor")
     with ExitStack() as stack:
         if not plan.folder.is_dir():
             plan.folder.mkdir()
             stack.callback(_remove_if_empty, plan)
-        is_one_task = executor is None and len(plan.inputs) == 1 and len(plan.references) <= 1
+        is_one_task = (
+            executor is None
+            and len(plan.inputs) == 1
+            and len(plan.references) <= 1
+            and len(plan.compared) == 1
+        )
         store = Store(None if is_one_task else stack.enter_context(scratch_folder(plan.folder)))
         if executor is not None and hasattr(executor, "get_executor"):
             executor = executor.get_executor(pure=False)

@@ -54,8 +54,8 @@ def test_devices_lists_every_device_and_explains_the_rest(
         assert state == "ok" or state in output
 
 
-def test_demo_draws_its_own_scene_on_the_best_device_with_numpy_and_pillow() -> None:
-    absent = ["torch", "scipy", "matplotlib", "pyproj", "rich", "laspy", "plyfile", "pypcd4"]
+def test_demo_draws_its_own_scene_on_the_best_device_with_numpy_and_matplotlib() -> None:
+    absent = ["torch", "scipy", "pyproj", "rich", "laspy", "plyfile", "pypcd4"]
     script = (
         f"import sys; sys.modules.update(dict.fromkeys({absent}));"
         "from nearfield.cli import main; sys.exit(main(['demo']))"
@@ -84,7 +84,9 @@ def test_utm_coordinates_give_the_same_picture(
 
     near, far = re.findall(r"([\d,]+) pairs", capsys.readouterr().out)
     assert near == far
-    assert abs(imread("near.png") - imread("far.png")).mean() < 1e-3
+    # The labels of the plan's axes differ, and move the views.
+    near, far = (np.histogram(imread(f"{name}.png"), 8)[0] for name in ("near", "far"))
+    assert abs(near - far).sum() < 0.05 * near.sum()
 
 
 def test_radius_option_and_lost_returns() -> None:
@@ -153,8 +155,8 @@ def test_the_demo_replaces_its_picture_only_on_request(capsys):
     assert imread("nearfield-demo.png").ndim == 3
 
 
-def test_a_missing_pillow_shows_before_the_work(monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "PIL.Image", None)
+def test_a_missing_matplotlib_shows_before_the_work(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
 
     assert main(["demo"]) == 1
 

@@ -139,7 +139,7 @@ def test_the_picture_shows_the_outlier_in_red(nearfield):
 def test_the_picture_takes_any_attribute(nearfield):
     summary = nearfield("features scan.laz -o out.ply --image a.png --color-by Intensity")
 
-    assert "intensity from 17.98 in blue to 881.02 in yellow" in summary
+    assert "intensity from 17.98 in purple to 881.02 in yellow" in summary
     red, _, blue = np.moveaxis(imread("a.png"), -1, 0)
     assert min((red - blue > 0.3).mean(), (blue - red > 0.2).mean()) > 0.01
 

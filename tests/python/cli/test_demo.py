@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 import nearfield as nf
 from nearfield.cli._offsets import centroid_offsets, find_neighbors
-from nearfield.cli._picture import draw
 from nearfield.cli._png import write_png
+from nearfield.cli._relief import draw
 from nearfield.cli._spacing import distinct_finite, estimate_pairs, pick_radius
 
 Array = NDArray[Any]
@@ -103,7 +103,8 @@ def test_a_bump_is_orange_and_a_pit_is_blue_even_beside_a_stray_point(height: fl
 
     image = draw(points, direct_offsets(points, 4), 4).astype(int)
 
-    red, _, blue = image[image.shape[0] // 2 - int(12 * height), image.shape[1] // 2]
+    rows, columns, _ = image.shape
+    red, _, blue = image[int(0.42 * rows), int(0.27 * columns)]  # The middle of the plan view.
     assert (red - blue) * np.sign(height) > 50
 
 

@@ -34,7 +34,9 @@ def test_tiles_equal_one_run(survey, tmp_path, job):
     survey.check(job, tmp_path / "out", summary)
 
 
-@pytest.mark.parametrize("job", ["features by k", "outliers", "voxels", "samples", "distance"])
+@pytest.mark.parametrize(
+    "job", ["features by k", "outliers", "voxels", "samples", "distance", "m3c2"]
+)
 @pytest.mark.parametrize("name", nf.devices()[1:])
 def test_other_devices_equal_the_cpu(survey, tmp_path, job, name):
     summary = survey.run(job, tmp_path / "out", device=name)

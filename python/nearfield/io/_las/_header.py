@@ -10,7 +10,7 @@ from laspy.vlrs.vlrlist import VLRList
 from numpy.typing import NDArray
 
 from nearfield._runtime import _core
-from nearfield.io._description import Description
+from nearfield.io._description import Description, Role
 from nearfield.io._las._crs import crs_of, set_crs
 from nearfield.io._las._records import describes_layout
 from nearfield.io._names import RGB, find_name
@@ -28,8 +28,7 @@ def header_for(cloud: Description, names: Collection[str]) -> laspy.LasHeader:
     """Its point format has a place for colours if those are among the `names`."""
     has_color = all(find_name(names, name) for name in RGB)
     if cloud.las_header is None:
-        has_infrared = find_name(names, "nir") is not None
-        header = _new_header(cloud, 8 if has_infrared else 7 if has_color else 6)
+        header = _new_header(cloud, _point_format_for(names))
     else:
         header = _own_header(cloud)
         is_new = not any(find_name(header.point_format.dimension_names, name) for name in RGB)
@@ -42,6 +41,27 @@ def header_for(cloud: Description, names: Collection[str]) -> laspy.LasHeader:
         modernise(header)
         set_crs(header, cloud.crs)
     header.generating_software = f"nearfield {_core.version}"
+    return header
+
+
+def header_for_several(cloud: Description, headers: list[laspy.LasHeader]) -> Any:
+    """For the points of several files, some with these headers. None asks for a new one."""
+    flags = [header.global_encoding for header in headers]
+    if any(f.waveform_data_packets_internal or f.waveform_data_packets_external for f in flags):
+        raise ValueError("files with waveforms cannot be joined, since points refer to their own")
+    timed = [h for h in headers if "gps_time" in h.point_format.dimension_names]
+    if len({header.global_encoding.gps_time_type for header in timed}) > 1:
+        raise ValueError("some inputs have GPS week time and some adjusted standard GPS time")
+    if not cloud.is_native and not timed:
+        return None
+    if cloud.is_native:
+        header = deepcopy(headers[0])
+        if len({(*other.scales, *other.offsets) for other in headers}) > 1:
+            _fit_grid(header, cloud)
+        return header
+    names = [name for f in cloud.fields for name in (RGB if f.role is Role.COLOR else [f.name])]
+    header = _new_header(cloud, _point_format_for(names))
+    header.global_encoding.gps_time_type = timed[0].global_encoding.gps_time_type
     return header
 
 
@@ -89,12 +109,22 @@ def _check_reach(cloud: Description, header: laspy.LasHeader) -> None:
         )
 
 
+def _point_format_for(names: Collection[str]) -> int:
+    if find_name(names, "nir") is not None:
+        return 8
+    return 7 if all(find_name(names, name) for name in RGB) else 6
+
+
 def _new_header(cloud: Description, point_format: int) -> laspy.LasHeader:
     header = laspy.LasHeader(version="1.4", point_format=point_format)
     header.global_encoding.wkt = True  # These point formats require it, with or without a CRS.
+    _fit_grid(header, cloud)
+    return header
+
+
+def _fit_grid(header: laspy.LasHeader, cloud: Description) -> None:
     for axis in range(3 if len(cloud.points) else 0):
         header.scales[axis], header.offsets[axis] = _grid(cloud.points[:, axis], cloud.origin[axis])
-    return header
 
 
 def _grid(values: NDArray[np.floating[Any]], origin: float) -> tuple[float, float]:

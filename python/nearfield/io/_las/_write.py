@@ -9,7 +9,6 @@ from laspy.vlrs.known import ExtraBytesStruct
 from numpy.typing import NDArray
 
 from nearfield.io import _color
-from nearfield.io._cloud import spans
 from nearfield.io._description import Conventions, Description, as_numbers, components
 from nearfield.io._las._header import header_for, modernise
 from nearfield.io._las._records import LONGEST_NAME
@@ -41,10 +40,11 @@ def write(file: BinaryIO, cloud: Description, extension: str) -> None:
         writer = laspy.LasWriter(
             stream, header, compress, backend(), closefd=False, encoding_errors="ignore"
         )
-    for rows in spans(len(cloud.points), WRITE_SIZE):
-        records = _records(header, cloud.coordinates(rows), columns, rows)
-        with stream.in_use():
-            writer.write_points(records)
+    for part, own, blocks in cloud.blocks(columns, lambda part: _contents(part)[1], WRITE_SIZE):
+        for rows in blocks:
+            records = _records(header, part.coordinates(rows), own, rows)
+            with stream.in_use():
+                writer.write_points(records)
     with stream.in_use():
         if header.evlrs:
             writer.write_evlrs(header.evlrs)

@@ -40,7 +40,7 @@ def check(cloud: Description, extension: str) -> None:
 def write(file: BinaryIO, cloud: Description, extension: str) -> None:
     columns, lists, others, other_bytes = _contents(cloud)
     record = _table.record_type(np.float64, columns)
-    count = len(cloud.points)
+    count = cloud.count
 
     def described(records: NDArray[Any]) -> plyfile.PlyData:
         vertex = plyfile.PlyElement.describe(records, "vertex", dict.fromkeys(lists, "u4"), lists)
@@ -54,7 +54,7 @@ def write(file: BinaryIO, cloud: Description, extension: str) -> None:
     comments = [line for line in cloud.details.comments if is_whole or line.startswith("comment")]
     comments += [f"comment {line}" for line in _crs.as_comments(cloud.crs)]
     file.write(_table.header_bytes([magic, form, *comments, *vertex, *others, end]))
-    for records in _table.packed_records(cloud, columns, record):
+    for records in _table.packed_records(cloud, columns, lambda part: _contents(part)[0], record):
         if lists:  # plyfile takes a Python call per value, so it gets no other records.
             stream = BytesIO()
             described(records).write(stream)

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearfield.io import _color
-from nearfield.io._cloud import spans
 from nearfield.io._crs import unit_in
 from nearfield.io._description import Conventions, Description, as_numbers, components
 from nearfield.io._names import PLY_NORMAL, RGB, Columns, is_standard, key
@@ -29,28 +28,30 @@ def check(cloud: Description, extension: str) -> None:
 
 def write(file: BinaryIO, cloud: Description, extension: str) -> None:
     separator = _SEPARATORS.get(extension, " ")
-    columns, count = _columns(cloud, extension), len(cloud.points)
-    gaps, spelled = cloud.details.notes or {}, _as_spelled(cloud, columns, separator)
+    columns = _columns(cloud, extension)
 
     def put(lines: Iterable[str]) -> None:
         file.write("\n".join([*lines, ""]).encode(errors="surrogateescape"))
 
     if extension == ".pts":
-        put([str(count)])
+        put([str(cloud.count)])
     else:
         put(
             line if line.startswith(("#", "//")) else f"# {line}" for line in cloud.details.comments
         )
         put(_header(cloud, list(columns), extension))
-    for rows in spans(count, _CELLS_AT_A_TIME // (3 + len(columns))):
-        cells = [_digits(axis) for axis in _rounded(cloud, cloud.coordinates(rows)).T]
-        cells += [
-            spelled[name][rows].tolist()
-            if name in spelled
-            else _cells(values[rows], gaps.get(name, "nan"), separator)
-            for name, values in columns.items()
-        ]
-        put(map(separator.join, zip(*cells, strict=True)))
+    size = _CELLS_AT_A_TIME // (3 + len(columns))
+    for part, own, blocks in cloud.blocks(columns, lambda part: _columns(part, extension), size):
+        gaps, spelled = part.details.notes or {}, _as_spelled(part, own, separator)
+        for rows in blocks:
+            cells = [_digits(axis) for axis in _rounded(part, part.coordinates(rows)).T]
+            cells += [
+                spelled[name][rows].tolist()
+                if name in spelled
+                else _cells(values[rows], gaps.get(name, "nan"), separator)
+                for name, values in own.items()
+            ]
+            put(map(separator.join, zip(*cells, strict=True)))
 
 
 def _columns(cloud: Description, extension: str) -> Columns:
@@ -130,7 +131,7 @@ def _header(cloud: Description, names: list[str], extension: str) -> list[str]:
         axes = [axis.replace(" ", "") for axis in axes] if separator == " " else axes
     elif separator != " ":
         axes = list("xyz")
-    elif names or extension == ".txt" or len(cloud.points) == 0:
+    elif names or extension == ".txt" or cloud.count == 0:
         axes = list("XYZ")
     else:
         return []
