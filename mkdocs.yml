@@ -23,11 +23,40 @@ plugins:
             docstring_options: { warnings: false }
             filters: ["!^_"]
 nav:
-  - index.md
-  - Python: python.md
-  - Ops: [search.md, convolution.md, sparse-voxels.md, indexing.md, segments.md, voxels.md, features.md]
-  - Surveys: [files.md, cli.md]
-  - Other libraries: [models.md, migrating.md, frameworks.md, deployment.md]
-  - C++ and SYCL: [cpp.md, sycl.md]
-  - Reference: [api.md, limits.md, performance.md, sparse-voxels-speed.md]
-  - Internals: [architecture.md, cpu-kernels.md, gpu-kernels.md]
+  - Start: index.md
+  - Tutorials:
+      - tutorials/spconv.md
+      - tutorials/network.md
+      - tutorials/atoms.md
+      - tutorials/change.md
+  - How-to guides:
+      - how-to/install.md
+      - how-to/models.md
+      - how-to/frameworks.md
+      - how-to/deployment.md
+      - how-to/surveys.md
+      - how-to/cpp.md
+      - how-to/sycl.md
+  - Reference:
+      - reference/python.md
+      - reference/search.md
+      - reference/convolution.md
+      - reference/sparse-voxels.md
+      - reference/voxels.md
+      - reference/segments.md
+      - reference/indexing.md
+      - reference/features.md
+      - reference/m3c2.md
+      - reference/files.md
+      - reference/cli.md
+      - reference/drop-ins.md
+      - reference/limits.md
+      - reference/api.md
+  - Speed:
+      - performance.md
+      - sparse-voxels-speed.md
+  - Internals:
+      - internals/architecture.md
+      - internals/cpu-kernels.md
+      - internals/gpu-kernels.md
+      - internals/sycl.md

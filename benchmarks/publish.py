@@ -14,11 +14,6 @@ from benchmarks.results import Record
 _DOCS = Path(__file__).parents[1] / "docs"
 
 
-def _target(record: Record) -> str:
-    missed = record.compared_ms and record.target_ms and record.compared_ms > record.target_ms
-    return milliseconds(record.target_ms) + (" **missed**" if missed else "")
-
-
 _CELLS: dict[str, Callable[[Record], str]] = {
     "Row": lambda record: record.row,
     "Ours": lambda record: milliseconds(record.ours_ms),
@@ -26,12 +21,10 @@ _CELLS: dict[str, Callable[[Record], str]] = {
     "Against": lambda record: record.against or "-",
     "Theirs": lambda record: milliseconds(record.against_ms),
     "Ratio": lambda record: f"{record.speedup:.2f}" if record.speedup else "-",
-    "Target": _target,
-    "Floor": lambda record: milliseconds(record.floor_ms),
 }
 _COLUMNS = {
-    "cuda": ["Row", "Ours", "Theirs", "Ratio", "Target", "Floor", "Against"],
-    "cpu": ["Row", "Ours", "1 thread", "Theirs", "Ratio", "Target", "Against"],
+    "cuda": ["Row", "Ours", "Theirs", "Ratio", "Against"],
+    "cpu": ["Row", "Ours", "1 thread", "Theirs", "Ratio", "Against"],
 }
 
 
@@ -45,7 +38,7 @@ def publish() -> None:
         between_marks = rf"(?s)(?<=<!-- {backend} -->\n).*?(?=<!-- end -->)"
         text = re.sub(between_marks, section, text, count=1)
     page.write_text(text)
-    _draw([record for record in records if record.target_ms])
+    _draw([record for record in records if record.is_headline])
 
 
 def _section(records: list[Record], columns: list[str]) -> str:
@@ -55,11 +48,9 @@ def _section(records: list[Record], columns: list[str]) -> str:
     for hardware, _ in Counter(record.hardware for record in records).most_common():
         rows = ", ".join(record.row for record in records if record.hardware == hardware)
         notes.append(f"On {hardware}: {rows}." if notes else f"Measured on {hardware}.")
-    if aimed := [record for record in records if record.target_ms]:
-        mean = geometric_mean(record.speedup for record in aimed if record.speedup)
-        met = sum("missed" not in _target(record) for record in aimed)
-        notes.append(f"Of the {len(aimed)} rows with a target, {met} meet it.")
-        notes.append(f"The geometric mean of their ratios is {mean:.1f}.")
+    if ratios := [record.speedup for record in records if record.is_headline and record.speedup]:
+        mean = geometric_mean(ratios)
+        notes.append(f"The geometric mean of the {len(ratios)} ratios in the chart is {mean:.1f}.")
     return "\n".join(["", *(f"| {' | '.join(line)} |" for line in table), "", *notes, "", ""])
 
 
@@ -75,14 +66,11 @@ def _draw(records: list[Record]) -> None:
         own = [record for record in records if record.backend == backend]
         places = [rows.index(record.row) for record in own]
         ratios = [record.speedup or 1 for record in own]
-        targets = [(record.against_ms or 0) / (record.target_ms or 1) for record in own]
         axes.barh(places, [ratio - 1 for ratio in ratios], left=1, color="#3a7ca5")
-        axes.plot(targets, places, "|", color="#d1495b", markersize=12, mew=2, label="target")
         axes.set(title=title, xscale="log", xlim=(0.9, 150))
         axes.set_xticks(ticks := [1, 2, 5, 10, 20, 50, 100], map(str, ticks))
         axes.grid(axis="x", alpha=0.3)
     panels[0].set_yticks(range(len(rows)), rows)
     panels[0].set_ylim(len(rows), -1)
-    panels[0].legend(loc="lower right")
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "nearfield"}):
         figure.savefig(_DOCS / "speed.svg", metadata={"Date": None})

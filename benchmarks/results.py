@@ -21,8 +21,7 @@ class Record:
     one_thread_ms: float | None = None
     against: str = ""
     against_ms: float | None = None
-    target_ms: float | None = None
-    floor_ms: float | None = None
+    is_headline: bool = False  # Whether it is in the chart and the mean.
 
     @property
     def compared_ms(self) -> float | None:
@@ -36,6 +35,8 @@ class Record:
 
 def read() -> list[Record]:
     def parsed(name: str, text: str) -> Any:
+        if name == "is_headline":
+            return text == "True"
         return (float(text) if text else None) if name.endswith("_ms") else text
 
     rows = csv.DictReader(PATH.read_text().splitlines())
@@ -61,13 +62,12 @@ def update(results: Iterable[Result]) -> None:
 
 def _record(backend: str, result: Result, ours_ms: float) -> Record:
     one_thread_ms = result.one_thread.median_ms if result.one_thread else None
-    new = Record(backend, result.row, result.hardware, ours_ms, one_thread_ms)
     target, baseline = result.target, result.baseline
-    if new.backend == "cuda" and target:
-        new = replace(new, against=f"{target.peer} (quoted)", against_ms=target.peer_ms)
-        return replace(new, target_ms=target.target_ms, floor_ms=target.floor_ms)
+    new = Record(
+        backend, result.row, result.hardware, ours_ms, one_thread_ms, is_headline=bool(target)
+    )
+    if backend == "cuda" and target:
+        return replace(new, against=f"{target.peer} (quoted)", against_ms=target.peer_ms)
     if baseline is None:
         return new
-    theirs = baseline.timing.median_ms
-    target_ms = theirs / target.cpu_speedup if target and new.backend == "cpu" else None
-    return replace(new, against=baseline.name, against_ms=theirs, target_ms=target_ms)
+    return replace(new, against=baseline.name, against_ms=baseline.timing.median_ms)

@@ -8,6 +8,7 @@ import pytest
 from toolchain import ROOT, run
 
 import nearfield as nf
+from scripts.run_tutorial import follow
 
 # The names that examples use without making them.
 PRELUDE = """
@@ -28,7 +29,20 @@ def can_run(example):
     return all(device in nf.devices() for device, needed in needs.items() if needed)
 
 
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples(page)]
+TUTORIALS = sorted(ROOT.glob("docs/tutorials/*.md"))
+OTHERS = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/**/*.md")) - set(TUTORIALS))]
+PAGES = [page for page in OTHERS if examples(page)]
+
+
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.name)
+def test_a_tutorial_runs_as_written(page, tmp_path):
+    assert follow(page, tmp_path).read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_list_of_into_forms_is_that_of_the_headers():
+    headers = "".join(path.read_text() for path in ROOT.glob("include/nearfield/*.h"))
+    table = (ROOT / "docs/how-to/cpp.md").read_text().split("`_into` form |")[1].split("\n\n")[0]
+    assert set(re.findall(r"`(\w+)`", table)) == set(re.findall(r"NF_API \w+ (\w+)_into", headers))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
