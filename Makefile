@@ -8,7 +8,10 @@ SYCL ?= AUTO
 # By default those of this machine's GPUs.
 CUDA_ARCH ?=
 CMAKE_FLAGS ?=
+TIDY_FLAGS ?=
 TORCH_VERSIONS ?= 2.4 2.6 2.8 2.16
+# The oldest and the newest.
+NVCC_VERSIONS ?= 12.6 13.3
 
 VENV := .venv
 # The versions of all Python packages. `make lock` rewrites it.
@@ -36,7 +39,8 @@ endif
 CXX_FILES = $(shell git ls-files -co --exclude-standard '*.h' '*.cpp' '*.cuh' '*.cu')
 
 .PHONY: build sycl onnx readers run test bench cliffs lint format manual wheel wheel-check lock clean
-.PHONY: deploy models sanitize asan tsan sycl-sanitize sycl-aot qemu aarch64 torch-versions test-newest
+.PHONY: deploy models sanitize asan tsan sycl-sanitize sycl-aot qemu aarch64 test-newest
+.PHONY: torch-versions nvcc-versions
 .NOTPARALLEL:
 
 build: $(VENV)/has-build
@@ -86,7 +90,8 @@ lint: $(VENV)/has-lint $(VENV)/has-test $(GTEST) build
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports" --no-cache
 	"$(BIN)/python" scripts/check_layers.py
-	"$(BIN)/run-clang-tidy.py" -quiet -p $(BUILD) '^(?!.*/(site-packages|backends/gpu)/).*\.cpp$$'
+	"$(BIN)/run-clang-tidy.py" -quiet -p $(BUILD) $(TIDY_FLAGS) \
+	  '^(?!.*/(site-packages|backends/gpu)/).*\.cpp$$'
 
 format: $(VENV)/has-lint
 	"$(BIN)/clang-format" -i $(CXX_FILES)
@@ -152,7 +157,7 @@ aarch64: $(VENV)/has-build .tools/has-gtest-aarch64
 	qemu-aarch64 -L /usr/aarch64-linux-gnu build/$@/tests/cpp/nearfield_tests --gtest_brief=1
 
 # One wheel, under each version of PyTorch, with the tests that are marked as slow.
-TORCH_TESTS = $(addprefix tests/python/,torch runtime/test_frameworks.py ops/test_ragged.py \
+TORCH_TESTS ?= -m '' $(addprefix tests/python/,torch runtime/test_frameworks.py ops/test_ragged.py \
   ops/test_voxels.py ops/conv/test_conv_autograd.py ops/*/test_*_frameworks.py)
 torch-versions: $(VENV)/has-build $(TORCH_VERSIONS:%=.tools/has-torch-%)
 	rm -rf build/$@
@@ -160,7 +165,15 @@ torch-versions: $(VENV)/has-build $(TORCH_VERSIONS:%=.tools/has-torch-%)
 	  -C build-dir=$(BUILD) $(addprefix -C cmake.define.,$(DEFINES))
 	"$(BIN)/pip" install --quiet --no-deps --target build/$@/site build/$@/*.whl
 	for version in $(TORCH_VERSIONS); do PYTHONPATH="$(CURDIR)/build/$@/site" \
-	  .tools/torch-$$version/bin/python -m pytest -m '' $(TORCH_TESTS) $(ARGS) || exit; done
+	  .tools/torch-$$version/bin/python -m pytest $(TORCH_TESTS) $(ARGS) || exit; done
+
+# That each nvcc compiles the CUDA plugin. The code is not run, so the host's is not optimised.
+nvcc-versions: $(VENV)/has-build $(NVCC_VERSIONS:%=.tools/has-cuda-%)
+	for version in $(NVCC_VERSIONS); do rm -f build/$@/CMakeCache.txt; \
+	  "$(BIN)/cmake" -S . -B build/$@ -G Ninja -DCMAKE_BUILD_TYPE=None -DNEARFIELD_CPU=PRESENT \
+	    -DNEARFIELD_SYCL=OFF -DNEARFIELD_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=80-virtual \
+	    -DCMAKE_CUDA_COMPILER="$(TOOLS)/cuda-$$version/bin/nvcc" $(addprefix -D,$(CMAKE_FLAGS)) && \
+	  "$(BIN)/cmake" --build build/$@ --target nearfield_cuda || exit; done
 
 # The tests on the newest packages that PYTHON can install, in an environment of their own.
 test-newest:
@@ -200,13 +213,13 @@ wheel: $(VENV)/has-package $(VENV)/has-build .tools/has-release onnx
 	"$(BIN)/auditwheel" repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir dist build/wheels/*
 	test -z "$$(find dist -size +97656k)"  # PyPI takes files of up to 100 MB
 
-# Installs the release's wheel, or the requirement SOURCE, and uses it away from the checkout.
+# Installs the release's wheel, or the requirement SOURCE, and follows the tutorials away from the checkout.
 SOURCE ?= --no-index --no-deps --only-binary nearfield --find-links "$(CURDIR)/dist" nearfield
 wheel-check:
-	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && cp examples/spconv_model.py "$$folder" && \
-	  cd "$$folder" && $(PYTHON) -m venv env && env/bin/pip install --quiet $(SOURCE) && \
-	  env/bin/pip install --quiet 'nearfield[cli]' torch && \
-	  env/bin/nearfield demo && env/bin/nearfield run spconv_model.py
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && cd "$$folder" && \
+	  $(PYTHON) -m venv env && env/bin/pip install --quiet $(SOURCE) && \
+	  env/bin/pip install --quiet --no-compile 'nearfield[cli]' torch ase && env/bin/nearfield demo && \
+	  env/bin/python "$(CURDIR)/scripts/run_tutorial.py" "$(CURDIR)"/docs/tutorials/*.md
 
 clean:
 	rm -rf .venv .tools build dist
@@ -221,9 +234,9 @@ $(VENV)/has-%: $(VENV)/has-pip pyproject.toml $(LOCK)
 	$(PIP_INSTALL) --quiet --group $*
 	touch $@
 
-.tools/has-torch-%:
-	$(PYTHON) -m venv .tools/torch-$*
-	.tools/torch-$*/bin/pip install --quiet 'torch==$*.*' numpy pytest hypothesis
+.tools/has-torch-%: | $(VENV)/has-lock
+	"$(BIN)/uv" venv --quiet --clear --python "$(BIN)/python" .tools/torch-$*
+	"$(BIN)/uv" pip install --quiet --python .tools/torch-$* 'torch==$*.*' numpy pytest hypothesis setuptools
 	touch $@
 
 # What PyPI lacks comes from conda-forge.
@@ -273,6 +286,6 @@ CONDA_INSTALL = "$(BIN)/python" scripts/conda_install.py
 	touch $@
 
 # For checking that the CUDA plugin compiles, on a machine without the toolkit.
-.tools/has-cuda: | $(VENV)/has-conda
-	$(CONDA_INSTALL) .tools/cuda cuda-nvcc-impl=13.0 cuda-cudart-dev=13.0 cuda-cudart-static=13.0
+.tools/has-cuda-%: | $(VENV)/has-conda
+	$(CONDA_INSTALL) .tools/cuda-$* cuda-nvcc-impl=$* cuda-cudart-dev=$* cuda-cudart-static=$*
 	touch $@
