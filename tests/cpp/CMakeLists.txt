@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 add_executable(
   nearfield_tests conv_test.cpp features_test.cpp indexing_test.cpp into_test.cpp scratch_test.cpp
                   search_test.cpp select_test.cpp tensor_test.cpp threads_test.cpp)
-target_sources(nearfield_tests PRIVATE architectures_test.cpp)
+target_sources(nearfield_tests PRIVATE architectures_test.cpp m3c2_test.cpp)
 target_sources(nearfield_tests PRIVATE kernel_map_test.cpp segments_test.cpp voxel_conv_test.cpp)
 nearfield_set_up(nearfield_tests)
 # GCC 12 sees an overlap that is not there, in a header of GoogleTest 1.14. Clang and clang-tidy

@@ -10,7 +10,7 @@ from nearfield._devices import pick_device
 from nearfield.cli import _options
 from nearfield.cli._cluster import dask_client
 from nearfield.cli._progress import showing_progress
-from nearfield.cli._report import print_json, print_summary
+from nearfield.cli._report import print_json, print_summary, report
 from nearfield.cli._result_picture import Picture
 from nearfield.io import _laz_threads
 from nearfield.tiled import Summary
@@ -73,6 +73,7 @@ def run(
     adds: Sequence[str],
     color_by: str,
     lines: Mapping[str, str],
+    advise: Callable[[Summary], str | None] = lambda summary: None,
 ) -> None:
     """`adds` are the job's attributes, and `lines` are templates for its statistics, by label."""
     # Mistakes show before a cluster starts.
@@ -113,3 +114,5 @@ def run(
         print_json(args.command, summary, args.image)
     elif not args.quiet:
         print_summary(summary, lines, legend and f"{args.image}: {legend}")
+        if advice := advise(summary):
+            report("note", advice)

@@ -1,6 +1,7 @@
 """Measure the signed change between two surveys, along the local normal."""
 
 import argparse
+from collections.abc import Mapping
 
 from nearfield import tiled
 from nearfield.cli import _job, _options
@@ -38,7 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for flag, name, meaning in (
         ("--normal-radius", "R", "of the reference's points that give a normal"),
         ("--cylinder-radius", "R", "of the cylinder whose points are averaged"),
-        ("--max-distance", "D", "how far the cylinder reaches to each side"),
+        (
+            "--max-distance",
+            "D",
+            "how far the cylinder reaches to each side, and at least its radius",
+        ),
     ):
         parser.add_argument(
             flag, metavar=name, type=_options.positive_number, required=True, help=meaning
@@ -73,4 +78,14 @@ def run(args: argparse.Namespace) -> None:
             "measured": "{measured} points; the change is significant at {significant}",
             "distance": "mean {mean}, RMS {rms}, from {min} to {max}, in the file's units",
         },
+        advise=lambda summary: _advice(summary.statistics, args.orient == "up"),
     )
+
+
+def _advice(statistics: Mapping[str, float | None], points_up: bool) -> str | None:
+    measured, steep = statistics["measured"] or 0, statistics["steep"] or 0
+    if not measured:
+        return "no cylinder holds points of both surveys; check that they overlap, and the lengths"
+    if points_up and steep > measured / 100:
+        return f"{steep:,} points lie on walls, where the sign is arbitrary without --orient X,Y,Z"
+    return None

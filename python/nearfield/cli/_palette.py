@@ -13,6 +13,7 @@ from nearfield.io._classes import NOISE_CLASS
 
 _GREY, _RED = np.array([110, 114, 124]), np.array([255, 50, 40])
 _MOST_CLASSES = 18
+_CATEGORIES = ("classification", "m3c2_significant")
 _PLACES = ("x", "y", "z")
 _LENGTHS = ("distance", "reach", "spread", "lod")  # As the last word of a name.
 
@@ -30,9 +31,13 @@ def colors_of(
         colors[known] = values[known]
         words = "the points' own colours"
     elif not known.any():
-        words = f"no point has a {name}"
-    elif name == "classification" and len(np.unique(values[known])) <= _MOST_CLASSES:
-        return colors, _paint_classes(colors, values), f"class {NOISE_CLASS} in red, and a key"
+        words = f"no point has a value of {name}"
+    elif name in _CATEGORIES and len(np.unique(values[known])) <= _MOST_CLASSES:
+        has_noise = name == "classification" and (values == NOISE_CLASS).any()
+        words = f"{name} as in the legend" + (
+            f", with class {NOISE_CLASS} in red" * bool(has_noise)
+        )
+        return colors, _paint_classes(name, colors, values), words
     else:
         scale, words = _scale_for(name, values[known])
         colors[known] = scale.to_rgba(values[known], bytes=True)[:, :3]
@@ -53,7 +58,10 @@ def _scale_for(name: str, values: NDArray[np.float64]) -> tuple[ScalarMappable, 
         limit = np.percentile(abs(values), 99.5) or abs(values).max() or 1
         scale = ScalarMappable(Normalize(-limit, limit), "RdBu")
         return scale, f"{name} from {-limit:.4g} in red through white to {limit:.4g} in blue"
-    high = high if high > low else low + 1
+    if low == high:
+        low, high = values.min(), values.max()
+    if low == high:
+        return ScalarMappable(Normalize(low - 1, low + 1), "viridis"), f"{name}, which is {low:.7g}"
     scale = ScalarMappable(Normalize(low, high), "viridis")
     return scale, f"{name} from {low:.7g} in purple to {high:.7g} in yellow"
 
@@ -66,12 +74,12 @@ def _title(name: str, unit: str | None) -> str:
     return f"{name} (points)" if name.endswith(("neighbors", "count")) else name
 
 
-def _paint_classes(colors: NDArray[Any], values: NDArray[np.float64]) -> Key:
+def _paint_classes(name: str, colors: NDArray[Any], values: NDArray[np.float64]) -> Key:
     # Strong colours first, and without the reds.
     shades = [0, 4, 8, 16, 18, 2, 10, 12, 14, 1, 5, 9, 17, 19, 3, 11, 13, 15]
     swatches = []
     for shade, value in zip(shades, np.unique(values[np.isfinite(values)]), strict=False):
         color = _RED if value == NOISE_CLASS else np.array(colormaps["tab20"](shade)[:3]) * 255
         colors[values == value] = color
-        swatches.append((f"class {value:g}", color))
-    return Key("classification", swatches=tuple(swatches))
+        swatches.append((f"{value:g}", color))
+    return Key(name, swatches=tuple(swatches))

@@ -13,6 +13,7 @@ from nearfield.io._cloud import PointCloud
 from nearfield.io._formats import needing_extra
 
 UNKNOWN = "unknown"  # As the name of a CRS, a datum or a unit.
+DEGREES = "+proj=longlat +ellps=GRS80 +type=crs"  # For angles on an unknown datum.
 
 _COMMENT = "nearfield_crs "
 _COMMENT_LENGTH = 200  # Open3D's parsers have buffers of a fixed size for a line.
@@ -87,6 +88,24 @@ def system_of(cloud: PointCloud) -> System:
         return _system(cloud.crs.srs)
     x, y, z = map(unit_in, cloud.details.axes or "xyz")
     return System(unit=x or y, height_unit=z)
+
+
+def crs_of_units(cloud: PointCloud) -> Any:
+    """Its CRS, or else one that names just the units in its table's header, if it has any."""
+    system = system_of(cloud)
+    unit = system.unit or system.height_unit
+    if cloud.crs is not None or unit is None:
+        return cloud.crs
+    if unit.metres is None:
+        return parse_crs(DEGREES)
+    plane = f'LOCAL_CS["{UNKNOWN}",UNIT["{unit.name}",{unit.metres!r}]]'
+    if (up := system.height_unit) is None or up == unit or up.metres is None:
+        return parse_crs(plane)
+    return parse_crs(f'COMPD_CS["{UNKNOWN}",{plane},{height_wkt(up.name, up.metres)}]')
+
+
+def height_wkt(unit: str, metres: float) -> str:
+    return f'VERT_CS["{UNKNOWN}",VERT_DATUM["{UNKNOWN}",2005],UNIT["{unit}",{metres!r}]]'
 
 
 def check_is_measurable(path: Path, system: System) -> None:

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from nearfield.io import _color
 from nearfield.io._cloud import Details, PointCloud, spans
-from nearfield.io._formats import is_las, is_same_format
+from nearfield.io._crs import crs_of_units
+from nearfield.io._formats import holds_crs, is_las, is_same_format
 from nearfield.io._limits import check_field_count
 from nearfield.io._names import (
     PCL_NORMAL,
@@ -146,7 +147,7 @@ def describe(
         cloud.origin,
         fields,
         frozenset(added),
-        cloud.crs,
+        crs_of_units(cloud) if holds_crs(target) else None,
         cloud.las_header,
         details,
         is_native,

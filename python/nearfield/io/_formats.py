@@ -39,6 +39,10 @@ def is_table(path: Path) -> bool:
     return _MODULES.get(path.suffix.lower()) in ("_text", "_npy", "_npz", "_sweep")
 
 
+def holds_crs(path: Path) -> bool:
+    return _MODULES.get(path.suffix.lower()) in ("_las", "_ply", "_pcd")
+
+
 def is_only_read(path: Path) -> bool:
     return path.suffix.lower() in _ONLY_READ
 

@@ -4,15 +4,17 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from nearfield.io._cloud import PointCloud
+from nearfield.io._color import color_names
 from nearfield.io._crs import common_system, system_of
 from nearfield.io._description import Description, describe
 from nearfield.io._formats import is_las, is_same_format, is_table, writer_of
 from nearfield.io._names import Columns
 from nearfield.io._read import CHUNK_SIZE, checked_reading, opened, read, read_chunks
 from nearfield.io._sample import joined, sample_of
+from nearfield.io._scan_angle import find_angle_steps, with_angle_steps
 from nearfield.io._selection import Selection
 from nearfield.io._write import write_into
 
@@ -48,6 +50,9 @@ class Merger:
         # Names that each format gives its own meaning can only stay if all files agree on them.
         forms = {tuple((n, v.dtype) for n, v in head.attributes.items()) for head in self._heads}
         self._is_native = len(forms) == 1 and all(is_same_format(p, target) for p in sources)
+        if self._is_native and len(sources) > 1:
+            self._is_native = len({_is_deep(head) for head in self._heads} - {None}) <= 1
+        self._has_angle_steps = any(find_angle_steps(head.attributes) for head in self._heads)
 
     def write(self, file: BinaryIO) -> None:
         first, extension = self._sources[0], self._target.suffix.lower()
@@ -81,7 +86,7 @@ class Merger:
             first,
             points=sample.points,
             fields=sample.fields,
-            crs=next((head.crs for head in self._heads if head.crs is not None), None),
+            crs=self._crs(),
             details=replace(first.details, spelling=None),
         )
         headers = [head.las_header for head in self._heads if head.las_header is not None]
@@ -90,6 +95,11 @@ class Merger:
 
             return replace(whole, las_header=header_for_several(whole, headers))
         return whole
+
+    def _crs(self) -> Any:
+        """That of the input which says most."""
+        heads = sorted(self._heads, key=lambda head: system_of(head) != self.system)
+        return self._describe(heads[0]).crs
 
     def _parts_after(self, sample: Description, total: int | None) -> Iterator[Description]:
         for part in self._parts("writing", total):
@@ -117,10 +127,21 @@ class Merger:
                 yield replace(chunk, details=replace(chunk.details, spelling=spelling))
 
     def _describe(self, chunk: PointCloud) -> Description:
+        if self._has_angle_steps and not self._is_native:
+            chunk = replace(chunk, attributes=with_angle_steps(chunk.attributes))
         return describe(chunk, {}, self._target, may_be_native=self._is_native)
 
     def _columns_of(self, path: Path) -> str | Sequence[str] | None:
         return self._columns if is_table(path) else None
+
+
+def _is_deep(head: PointCloud) -> bool | None:
+    """Whether its file's colours have 16 bits. None if they show no depth."""
+    brightest = head.details.brightest
+    if not color_names(head.attributes):
+        return None
+    peak = brightest() if callable(brightest) else brightest
+    return peak > 255 if peak else None
 
 
 def _cells_in(

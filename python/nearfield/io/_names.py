@@ -15,14 +15,14 @@ PCL_NORMAL = ("normal_x", "normal_y", "normal_z")
 PDAL_NORMAL = ("NormalX", "NormalY", "NormalZ")
 RGB = ("red", "green", "blue")
 
-_LAS_FIELDS = (
+LAS_FIELDS = (
     *("intensity", "return_number", "number_of_returns", "scan_direction_flag", "user_data"),
     *("edge_of_flight_line", "classification", "synthetic", "key_point", "withheld", "overlap"),
     *("scanner_channel", "scan_angle", "scan_angle_rank", "point_source_id", "gps_time", "nir"),
 )
 # By their letters alone, which covers laspy's, PDAL's and CloudCompare's ways to join words.
 _STANDARD = {
-    **{name.replace("_", ""): name for name in (*_LAS_FIELDS, *RGB, *PLY_NORMAL, *PCL_NORMAL)},
+    **{name.replace("_", ""): name for name in (*LAS_FIELDS, *RGB, *PLY_NORMAL, *PCL_NORMAL)},
     "scanchannel": "scanner_channel",
     "infrared": "nir",
     "nearinfrared": "nir",

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from nearfield.io import _color
 from nearfield.io._cloud import Spelling
 from nearfield.io._description import Description, Field, Role
-from nearfield.io._names import Columns, key
+from nearfield.io._names import LAS_FIELDS, Columns, key
 
 _EVEN_SHARE = 1000  # Rows that show the width of the cloud.
 _DECIMALS = range(10)
@@ -92,7 +92,7 @@ def _joined_field(first: Field | None, second: Field | None, sizes: tuple[int, i
     model = first or second
     assert model is not None
     parts = [
-        _gaps(model.values, size) if field is None else field.values
+        _gaps(model, size) if field is None else field.values
         for field, size in zip((first, second), sizes, strict=True)
     ]
     if len({(part.shape[1:], _kind_of(part)) for part in parts}) > 1:
@@ -100,12 +100,23 @@ def _joined_field(first: Field | None, second: Field | None, sizes: tuple[int, i
             f"{_kind_of(part)} {list(part.shape[1:]) or ''}".strip() for part in parts
         )
         raise ValueError(f"attribute {model.name!r} differs between the inputs: {kinds}")
+    if np.result_type(*parts).kind == "f" and any(map(_has_long_integers, parts)):
+        raise ValueError(
+            f"attribute {model.name!r} has integers beyond 2^53, and reals in another input"
+        )
     given = None
     if model.role is Role.COLOR and parts[0].dtype != parts[1].dtype:
         parts = list(map(_color.in_16_bits, parts))
     elif first and second and first.given and _form_of(first.given) == _form_of(second.given):
         given = {n: np.concatenate([v, (second.given or {})[n]]) for n, v in first.given.items()}
     return Field(model.name, np.concatenate(parts), model.role, given)
+
+
+def _has_long_integers(values: NDArray[Any]) -> bool:
+    return (
+        values.dtype.kind in "iu"
+        and max(-int(values.min(initial=0)), int(values.max(initial=0))) > 2**53
+    )
 
 
 def _form_of(columns: Columns | None) -> dict[str, np.dtype[Any]]:
@@ -116,10 +127,16 @@ def _kind_of(values: NDArray[Any]) -> str:
     return {"U": "text", "T": "text", "O": "lists"}.get(values.dtype.kind, "numbers")
 
 
-def _gaps(like: NDArray[Any], count: int) -> NDArray[Any]:
+def _gaps(field: Field, count: int) -> NDArray[Any]:
+    """A table has the integer fields of LAS as reals, but a NaN would not fit those fields."""
+    like, meaning = field.values, key(field.name)
     gaps = np.zeros((count, *like.shape[1:]), like.dtype)
-    if like.dtype.kind in "fO":
-        gaps.fill(np.nan if like.dtype.kind == "f" else np.empty(0, np.uint8))
+    if like.dtype.kind == "O":
+        gaps.fill(np.empty(0, np.uint8))
+    elif like.dtype.kind in "iuf" and meaning in ("return_number", "number_of_returns"):
+        gaps.fill(1)
+    elif like.dtype.kind == "f" and (meaning == "gps_time" or meaning not in LAS_FIELDS):
+        gaps.fill(np.nan)
     return gaps
 
 

@@ -20,6 +20,7 @@ from nearfield.tiled._summary import Summary
 from nearfield.tiled._survey import Points, Survey, is_finite
 
 _MOST_CORE_POINTS = 1 << 20  # Of one call, which bounds its memory and lets progress in.
+_STEEP = 0.1  # The z of a normal.
 _TYPES = {
     **{"distance": np.float32, "lod": np.float32, "significant": np.uint8},
     **{"count": np.int32, "reference_count": np.int32},
@@ -49,7 +50,8 @@ def m3c2(
     inputs. They may be files of either survey.
 
     The statistics are how many core points were "measured", how many of those are "significant",
-    and the distances' "mean", "rms", "min" and "max".
+    how many have a "steep" normal, whose sign is in doubt without a viewpoint, and the
+    distances' "mean", "rms", "min" and "max".
     """
     settings: dict[str, Any] = {
         "normal_radius": normal_radius,
@@ -76,6 +78,7 @@ def m3c2(
         return run.summary(
             measured=sum(run.tallies("measured")),
             significant=sum(run.tallies("significant")),
+            steep=sum(run.tallies("steep")),
             mean=run.mean("sum", "measured"),
             rms=None if mean_square is None else mean_square**0.5,
             min=min(run.tallies("min")),
@@ -100,6 +103,7 @@ def _write_tile(
     tallies = {
         "measured": len(measured),
         "significant": int(np.count_nonzero(found["significant"])),
+        "steep": int(np.count_nonzero(abs(found["normal"][:, 2]) < _STEEP)),
         "sum": float(measured.sum()),
         "squares": float(np.square(measured).sum()),
         "min": float(measured.min(initial=np.inf)),

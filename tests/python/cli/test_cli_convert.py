@@ -170,3 +170,49 @@ def test_mistakes_get_one_line_and_leave_nothing(capsys, arguments, cause):
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert sorted(Path().iterdir()) == before
+
+
+def test_a_join_keeps_the_standard_fields_of_las():
+    points = UTM + np.arange(3)[:, None]
+    write_las("old.las", points, 3)
+    old = laspy.read("old.las")
+    old.scan_angle_rank, old.red = [-9] * 3, [68] * 3
+    old.write("old.las")
+    old.red = [68 * 256] * 3
+    old.write("deep.las")
+    convert("old.las -o new.ply")
+    Path("table.csv").write_text("x,y,z,classification\n512700,5403500,300,2")
+    Path("bare.xyz").write_text("512700 5403500 300")
+
+    convert("old.las new.ply table.csv bare.xyz -o all.las")
+    convert("old.las deep.las -o colors.las")
+
+    joined = laspy.read("all.las")
+    assert list(joined.classification) == [0, 1, 2, 0, 1, 2, 2, 0]
+    assert list(joined.scan_angle) == [-1500] * 6 + [0, 0]
+    assert not list(joined.point_format.extra_dimensions)
+    assert list(laspy.read("colors.las").red >> 8) == [68] * 6
+
+
+@pytest.mark.parametrize("target", ["laz", "ply", "pcd"])
+@pytest.mark.parametrize(
+    ("header", "units"),
+    [
+        ("x (ft),y (ft),z (ft)", ["foot", None]),
+        ("x (ft),y (ft),z (m)", ["foot", "metre"]),
+        ("longitude,latitude,elevation", ["degree", None]),
+    ],
+)
+def test_the_units_of_a_table_survive(capsys, header, units, target):
+    Path("table.csv").write_text(f"{header}\n1.5,2,3")
+    convert(f"table.csv -o out.{target}")
+    assert main(["info", f"out.{target}", "--json"]) == 0
+    (found,) = json.loads(capsys.readouterr().out)["files"]
+    assert [found["unit"], found["height_unit"]] == units
+
+
+@pytest.mark.parametrize(("time", "is_standard"), [(83e6, True), (5e5, False)])
+def test_a_time_beyond_a_week_is_standard_gps_time(time, is_standard):
+    nf.io.write("timed.ply", UTM[None], {"gps_time": [time]})
+    convert("timed.ply -o out.laz")
+    assert laspy.read("out.laz").header.global_encoding.gps_time_type == is_standard

@@ -101,3 +101,13 @@ def test_mistakes_get_one_line(capsys, arguments, cause):
     assert main(f"m3c2 {arguments} {SIZES}".split()) == 1
     assert cause in capsys.readouterr().err
     assert not list(Path().glob("o.*"))
+
+
+@pytest.mark.parametrize(
+    ("gap", "advice"), [(0.1, "without --orient"), (50, "check that they overlap")]
+)
+def test_a_doubtful_result_gets_a_note(capsys, rng, gap, advice):
+    for name, x in (("a.ply", gap), ("b.ply", 0)):
+        nf.io.write(name, rng.random((900, 3)) * [0.01, 9, 9] + [x, 0, 0])
+    assert main(f"m3c2 a.ply --reference b.ply -o out.ply {SIZES}".split()) == 0
+    assert advice in capsys.readouterr().out

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import laspy
 from laspy.vlrs.known import WktCoordinateSystemVlr
 
-from nearfield.io._crs import UNKNOWN, parse_crs
+from nearfield.io._crs import DEGREES, UNKNOWN, height_wkt, parse_crs
 
 _Keys: TypeAlias = dict[int, Any]
 
@@ -86,7 +86,11 @@ def _crs(wkt: str, entries: tuple[tuple[int, Any], ...], prefers_wkt: bool) -> A
         return next(iter(parts), None)
     with suppress(ValueError):
         return parse_crs(wkt)
-    return _degrees() if wkt.lstrip().startswith("GEOGC") else _opaque(wkt, f'UNIT["{UNKNOWN}",1]')
+    return (
+        parse_crs(DEGREES)
+        if wkt.lstrip().startswith("GEOGC")
+        else _opaque(wkt, f'UNIT["{UNKNOWN}",1]')
+    )
 
 
 def _code(keys: _Keys, key: int) -> int | None:
@@ -120,7 +124,7 @@ def _plane(keys: _Keys) -> Any:
     if not is_projected and (crs := _registered(keys, _GEOGRAPHIC)):
         return crs
     if keys.get(_MODEL) == _GEOGRAPHIC_MODEL:
-        return _degrees()
+        return parse_crs(DEGREES)
     return _spelled_out(keys, unit)
 
 
@@ -162,9 +166,7 @@ def _height(keys: _Keys) -> Any:
     unit = _unit(keys, _VERTICAL_UNIT)
     if (crs := _registered(keys, _VERTICAL)) and crs.is_vertical:
         return _in_unit(crs, unit)
-    return unit and parse_crs(
-        f'VERT_CS["{UNKNOWN}",VERT_DATUM["{UNKNOWN}",2005],UNIT["{unit[0]}",{unit[1]!r}]]'
-    )
+    return unit and parse_crs(height_wkt(*unit))
 
 
 def _in_unit(crs: Any, unit: tuple[str, float] | None) -> Any:
@@ -176,10 +178,6 @@ def _in_unit(crs: Any, unit: tuple[str, float] | None) -> Any:
     for axis in definition["coordinate_system"]["axis"]:
         axis["unit"] = {"type": "LinearUnit", "name": unit[0], "conversion_factor": unit[1]}
     return parse_crs(type(crs)(definition).to_wkt())
-
-
-def _degrees() -> Any:
-    return parse_crs("+proj=longlat +ellps=GRS80 +type=crs")
 
 
 def _opaque(definition: str, unit_wkt: str) -> Any:

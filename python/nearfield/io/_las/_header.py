@@ -51,7 +51,10 @@ def header_for_several(cloud: Description, headers: list[laspy.LasHeader]) -> An
         raise ValueError("files with waveforms cannot be joined, since points refer to their own")
     timed = [h for h in headers if "gps_time" in h.point_format.dimension_names]
     if len({header.global_encoding.gps_time_type for header in timed}) > 1:
-        raise ValueError("some inputs have GPS week time and some adjusted standard GPS time")
+        raise ValueError(
+            "some inputs have GPS week time and some adjusted standard GPS time; convert them to "
+            "one kind, for example with PDAL's filters.gpstimeconvert"
+        )
     if not cloud.is_native and not timed:
         return None
     if cloud.is_native:

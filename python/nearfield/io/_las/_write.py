@@ -15,10 +15,11 @@ from nearfield.io._las._records import LONGEST_NAME
 from nearfield.io._las._stream import Stream, backend
 from nearfield.io._limits import check_field_count
 from nearfield.io._names import PDAL_NORMAL, Columns, Namer, as_word, find_name, key
+from nearfield.io._scan_angle import DEGREES_A_STEP, find_angle_degrees
 from nearfield.io._table import WRITE_SIZE
 
 _MAX_EXTRA_FIELDS = 65535 // 192  # Their descriptions share one record.
-_DEGREES_A_STEP = 0.006  # Of the scan angle, from point format 6 on.
+_SECONDS_A_WEEK = 604_800
 
 _CONVENTIONS = Conventions(
     color=lambda colors: _color.channels(_color.in_16_bits(colors)),
@@ -59,8 +60,8 @@ def _contents(cloud: Description) -> tuple[laspy.LasHeader, Columns]:
     if not np.isfinite(cloud.points).all():
         lost = np.count_nonzero(~np.isfinite(cloud.points).all(axis=1))
         raise ValueError(
-            f"{lost:,} points are not finite, which LAS cannot store; .ply can, "
-            "and 'nearfield outliers --remove' leaves them out"
+            f"{'some' if cloud.parts else f'{lost:,}'} points are not finite, which LAS cannot "
+            "store; .ply can, and 'nearfield outliers --remove' leaves them out"
         )
     if waveforms := cloud.details.notes:
         waveforms.check()
@@ -69,6 +70,9 @@ def _contents(cloud: Description) -> tuple[laspy.LasHeader, Columns]:
     columns |= _add_fields(header, given, columns)
     if cloud.las_header is None:
         single = np.broadcast_to(np.uint8(1), len(cloud.points))
+        times = columns.get("gps_time", np.zeros(1))
+        if ((times < 0) | (times > _SECONDS_A_WEEK)).any():
+            header.global_encoding.gps_time_type = laspy.header.GpsTimeType.STANDARD
         columns.setdefault("number_of_returns", columns.setdefault("return_number", single))
     return header, columns
 
@@ -84,10 +88,8 @@ def _take_own_fields(layout: laspy.PointFormat, left: Columns) -> Columns:
     for field in list(layout.standard_dimensions)[3:]:
         name = find_name(left, field.name)
         values = None if name is None else left[name]
-        # Only laspy's own name stands for steps. PDAL and CloudCompare give degrees.
-        if field.name == "scan_angle" and (name is None or not name.endswith("scan_angle")):
-            name = name or find_name(left, "scan_angle_rank")
-            values = None if name is None else np.rint(left[name] / _DEGREES_A_STEP)
+        if field.name == "scan_angle" and (in_degrees := find_angle_degrees(left)):
+            name, values = in_degrees, np.rint(left[in_degrees] / DEGREES_A_STEP)
         if name is not None and values is not None and _holds(field, values):
             columns[field.name] = values
             del left[name]

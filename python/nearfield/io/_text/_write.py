@@ -18,8 +18,8 @@ from nearfield.io._text._layout import PTS_COLUMNS
 
 _CELLS_AT_A_TIME = 500_000
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}  # The others have spaces.
-# What the fields that LAS always has, and an alpha, hold when they say nothing. Others hold zero.
-_IDLE = {"return_number": (0, 1), "number_of_returns": (0, 1), "alpha": (0, 255)}
+# The default values of some fields. That of LAS's other fields is zero.
+_IDLE = {"return_number": (0, 1), "number_of_returns": (0, 1), "alpha": (0, 255), "scan": (0,)}
 
 
 def check(cloud: Description, extension: str) -> None:
