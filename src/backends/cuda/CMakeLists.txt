@@ -1,5 +1,3 @@
-find_package(CUDAToolkit REQUIRED)
-
 include(../gpu/sources.cmake)
 set_source_files_properties(${shared_gpu_sources} PROPERTIES LANGUAGE CUDA)
 add_library(
@@ -19,8 +17,11 @@ add_library(
   sort_pieces.cu
   upload.cu)
 nearfield_set_up(nearfield_cuda)
-# The static runtime lets the plugin load beside any framework's own.
-target_link_libraries(nearfield_cuda PRIVATE nearfield CUDA::cudart_static)
+# The static runtime lets the plugin load beside any framework's own. It is nvcc's, where
+# FindCUDAToolkit might find that of another toolkit.
+set_target_properties(nearfield_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Static)
+target_include_directories(nearfield_cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+target_link_libraries(nearfield_cuda PRIVATE nearfield)
 target_link_options(nearfield_cuda PRIVATE LINKER:--exclude-libs,ALL)
 set(language_flags --fmad=false --extended-lambda --expt-relaxed-constexpr
                    -Werror=cross-execution-space-call)
