@@ -15,7 +15,7 @@ function(nearfield_set_up target)
     ${target} PRIVATE "${PROJECT_SOURCE_DIR}/src" "${PROJECT_BINARY_DIR}/generated")
   # Without contraction, distances have the same bits everywhere. The other two change no result,
   # and let loops with roots and comparisons vectorise.
-  set(flags -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra)
+  set(flags -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -Wno-psabi)
   if(NEARFIELD_WERROR)
     list(APPEND flags -Werror)
   endif()
