@@ -195,7 +195,7 @@ lock: $(VENV)/has-lock
 	  --quiet --no-annotate --custom-compile-command 'make lock' --output-file constraints.txt
 
 # The release: an sdist, a wheel for Python 3.11, and one on the stable ABI for all later versions.
-# Both come from one build tree. The C++ library is linked in, since manylinux_2_28's is too old.
+# Both share the CUDA objects. The C++ library is linked in, since manylinux_2_28's is too old.
 RELEASE = $(TOOLS)/release/bin
 RELEASE_ARCHS ?= 75-real;80-real;87-real;90-real;100-real;120
 wheel: export CXX = $(RELEASE)/x86_64-conda-linux-gnu-g++
