@@ -11,7 +11,7 @@ CMAKE_FLAGS ?=
 TIDY_FLAGS ?=
 TORCH_VERSIONS ?= 2.4 2.6 2.8 2.16
 # The oldest and the newest.
-NVCC_VERSIONS ?= 12.6 13.3
+NVCC_VERSIONS ?= 12.6 13.2
 
 VENV := .venv
 # The versions of all Python packages. `make lock` rewrites it.

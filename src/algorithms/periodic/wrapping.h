@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <string>
 
 #include "algorithms/periodic/lattice.h"
@@ -53,15 +54,24 @@ struct Wrapped {
     return position;
   }
 
-  /// What the rounding errors of `inside` are relative to.
+  /// Times `kRounding`, more than this position adds to the difference between a pair's vector and
+  /// the one between wrapped positions. Only a few roundings involve the large values of a far
+  /// position: `kDim` in the offset of either vector, and one where the given positions meet.
   [[nodiscard]] NF_INLINE T magnitude(const Lattice<T, kDim>& lattice) const {
-    T sum = lattice.magnitude(shift);
+    T near = 0;
+    T far = ((2 * kDim) + 1) * lattice.magnitude(shift);
     for (int axis = 0; axis < kDim; ++axis) {
       // Along an axis that no shift moves, differences are exact whatever the coordinates.
-      if (lattice.moves(axis)) sum += absolute(given[axis]);
+      if (!lattice.moves(axis)) continue;
+      near += absolute(inside[axis]);
+      far += absolute(given[axis]);
     }
-    return sum;
+    return near + (far * kOneRounding);
   }
+
+  /// As a share of `kRounding`.
+  static constexpr T kOneRounding =
+      std::numeric_limits<T>::epsilon() / 2 / Lattice<T, kDim>::kRounding;
 };
 
 /// A bound on values without a sign, in 32 bits that every device's atomics can raise.
@@ -247,7 +257,9 @@ class Boxes {
   static int32_t sharp_cells(const Clouds<T>& points) {
     const auto dim = static_cast<double>(points.dim);
     const double across = std::pow(1.0 + points.cloud_size, 1 / dim);
-    const double cells = 1 / (16 * Lattice<T, kDim>::kRounding * dim * across);
+    // The slack for a position that is one cell away on every axis, in cells.
+    const double slack = ((2 * kDim) + 2) * std::numeric_limits<T>::epsilon() * dim;
+    const double cells = 1 / (4 * slack * across);
     return static_cast<int32_t>(clamped<double>(cells, 16, Lattice<T, kDim>::kMaxCell));
   }
 

@@ -175,7 +175,7 @@ class CellFiller {
 /// The passes, as PortableRows offers them.
 class CellRows {
  public:
-  static double quickly_counted(const Executor& /*exec*/) { return 0x1p30; }
+  static double quickly_counted(const Executor& /*exec*/) { return kQuicklyCounted; }
 
   template <class T>
   static void count(Executor& exec, const SearchProblem<T>& problem, const CellListView<T>& list,

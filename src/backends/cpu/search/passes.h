@@ -185,7 +185,7 @@ struct GroupFiller {
 
 /// The passes, as PortableRows offers them.
 struct SimdRows {
-  static double quickly_counted(const Executor& /*exec*/) { return 0x1p30; }
+  static double quickly_counted(const Executor& /*exec*/) { return kQuicklyCounted; }
 
   template <class T, class View>
   static void count(Executor& exec, const SearchProblem<T>& problem, const View& index,

@@ -13,6 +13,9 @@
 NF_BEGIN_ISA
 namespace nearfield::cpu::NF_ISA {
 
+/// The `quickly_counted` of all vectorised passes.
+inline constexpr double kQuicklyCounted = 0x1p30;
+
 template <class Out, class Index>
 NF_INLINE Vec<Out> load_as(const Index* from) {
   if constexpr (sizeof(Out) < sizeof(Index)) {

@@ -103,7 +103,7 @@ struct VectorGrid : WideGridView<T> {
 /// The passes, as PortableRows offers them.
 class WideCellRows {
  public:
-  static double quickly_counted(const Executor& /*exec*/) { return 0x1p30; }
+  static double quickly_counted(const Executor& /*exec*/) { return kQuicklyCounted; }
 
   template <class T>
   static void count(Executor& exec, const SearchProblem<T>& problem, const WideGridView<T>& grid,

@@ -214,7 +214,7 @@ class WideSelector final : public WideGroup<T> {
 
 /// The passes, as PortableRows offers them.
 struct WideRows {
-  static double quickly_counted(const Executor& /*exec*/) { return 0x1p30; }
+  static double quickly_counted(const Executor& /*exec*/) { return kQuicklyCounted; }
 
   template <class T>
   static void count(Executor& exec, const SearchProblem<T>& problem, const WideView<T>& tree,

@@ -144,6 +144,28 @@ def test_a_few_far_atoms_among_many(device, rng, dim, own_queries):
         assert nearest[i] == row[:5]
 
 
+@pytest.mark.parametrize("dim", [1, 2, 3, 4])
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("far", [3_000, 100_000])
+def test_rounding_far_from_the_box_loses_no_pair(device, rng, dim, metric, far):
+    size = 300 if dim < 4 else 100
+    box = (3.3 * np.eye(dim) + rng.uniform(-0.3, 0.3, (dim, dim))).astype(np.float32)
+    cells = rng.choice([-1, 1], (size, dim)) * rng.integers(far // 2, far, (size, dim))
+    points = ((rng.uniform(0.1, 0.9, (size, dim)) + cells) @ box).astype(np.float32)
+    radius, options = 0.3 * dim, {"box": box, "squared": True, "metric": metric}
+    within = nf.radius_search(device.put(points), radius=radius, sort="distance", **options)
+    nearest = nf.knn(device.put(points), k=3, **options)
+
+    around = np.array(list(itertools.product([-1, 0, 1], repeat=dim)))
+    index = np.repeat(np.arange(size), len(around))
+    within, nearest = image_rows(device, within), image_rows(device, nearest)
+    for i in range(size):
+        shifts = np.tile(around, (size, 1)) + cells[i] - cells[index]
+        arguments = points, i, points[i], box, index, shifts
+        assert within[i] == search_reference.image_row(*arguments, radius=radius, metric=metric)
+        assert nearest[i] == search_reference.image_row(*arguments, radius=3, metric=metric)[:3]
+
+
 @pytest.mark.parametrize("radii", [(0.2, 0.25, 0.3), (0.0, 0.05, 0.05, 0.3), (0.01,) * 50 + (0.9,)])
 @pytest.mark.parametrize("cap", [None, 4])
 def test_each_query_may_have_its_own_radius(device, rng, radii, cap):
