@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nearfield.cli import _options
-from nearfield.cli._report import report
+from nearfield.cli._report import points, report
 from nearfield.io import read_chunks
 from nearfield.io._formats import is_table
 from nearfield.io._inventory import Inventory
@@ -62,7 +62,7 @@ def _as_json(path: Path, found: Inventory) -> dict[str, Any]:
 
 def _print(file: dict[str, Any]) -> None:
     lost = f", of which {file['not_finite']:,} are not finite" if file["not_finite"] else ""
-    report("input", f"{file['input']}: {file['points']:,} points{lost}")
+    report("input", f"{file['input']}: {points(file['points'])}{lost}")
     if bounds := file["bounds"]:
         for axis, low, high in zip("xyz", bounds["min"], bounds["max"], strict=True):
             report(axis, f"{low:.10g} to {high:.10g}")
@@ -79,7 +79,7 @@ def _print(file: dict[str, Any]) -> None:
         span = "" if values["min"] is None else f", {values['min']:.10g} to {values['max']:.10g}"
         report("attribute", f"{_shown(name)}: {values['type']}{width}{span}")
     for value, count in file["classes"].items():
-        report("class", f"{_shown(value)}: {count:,} points")
+        report("class", f"{_shown(value)}: {points(count)}")
 
 
 def _shown(text: str) -> str:

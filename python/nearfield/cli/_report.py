@@ -12,6 +12,10 @@ def report(label: str, text: str) -> None:
     print(f"{label:<10}{text}", flush=True)
 
 
+def points(count: int) -> str:
+    return "1 point" if count == 1 else f"{count:,} points"
+
+
 def print_json(command: str, summary: Summary, image: Path | None) -> None:
     fields = {"command": command, **asdict(summary), "image": image and str(image)}
     print(json.dumps(fields, indent=2), flush=True)
@@ -21,7 +25,7 @@ def print_summary(summary: Summary, lines: Mapping[str, str], picture: str | Non
     files = summary.files
     written = [file for file in files if file.written is not None]
     inputs = files[0].input if len(files) == 1 else f"{len(files):,} files"
-    report("input", f"{inputs}: {sum(file.points for file in files):,} points")
+    report("input", f"{inputs}: {points(sum(file.points for file in files))}")
     if summary.crs or summary.unit:
         unit = summary.unit and f"unit: {summary.unit}"
         report("crs", "; ".join(filter(None, [summary.crs or "not named", unit])))
@@ -36,7 +40,7 @@ def print_summary(summary: Summary, lines: Mapping[str, str], picture: str | Non
         first = Path(written[0].output)
         count = len({file.output for file in written})
         outputs = first if count == 1 else f"{count:,} files in {first.parent}"
-        report("output", f"{outputs}: {sum(file.written or 0 for file in written):,} points")
+        report("output", f"{outputs}: {points(sum(file.written or 0 for file in written))}")
     if len(written) < len(files):
         report("skipped", f"{len(files) - len(written):,} of {len(files):,}, whose output exists")
     if picture:

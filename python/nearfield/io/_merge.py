@@ -79,9 +79,12 @@ class Merger:
 
     def _survey(self) -> Description:
         parts = self._parts("reading", None)
-        sample = first = sample_of(next(parts))
-        for part in parts:
-            sample = sample_of(joined(sample, part))
+        sample = first = sample_of(next(parts)[1])
+        for path, part in parts:
+            try:
+                sample = sample_of(joined(sample, part))
+            except ValueError as error:
+                raise _InputError(f"{path}: {error}") from error
         whole = replace(
             first,
             points=sample.points,
@@ -102,18 +105,18 @@ class Merger:
         return self._describe(heads[0]).crs
 
     def _parts_after(self, sample: Description, total: int | None) -> Iterator[Description]:
-        for part in self._parts("writing", total):
+        for _, part in self._parts("writing", total):
             header = sample.las_header if is_las(self._target) else part.las_header
             yield replace(joined(sample, part), las_header=header, crs=sample.crs)
 
-    def _parts(self, stage: str, total: int | None) -> Iterator[Description]:
+    def _parts(self, stage: str, total: int | None) -> Iterator[tuple[Path, Description]]:
         self.counts, done = [0] * len(self._sources), 0
         for number, path in enumerate(self._sources):
             try:
                 for chunk in map(self._selection.apply, self._chunks(path)):
                     self.counts[number] += len(chunk.points)
                     self._progress(stage, done := done + len(chunk.points), total)
-                    yield self._describe(chunk)
+                    yield path, self._describe(chunk)
             except ValueError as error:
                 raise _InputError(error) from error
 

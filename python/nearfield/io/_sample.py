@@ -96,10 +96,8 @@ def _joined_field(first: Field | None, second: Field | None, sizes: tuple[int, i
         for field, size in zip((first, second), sizes, strict=True)
     ]
     if len({(part.shape[1:], _kind_of(part)) for part in parts}) > 1:
-        kinds = " and ".join(
-            f"{_kind_of(part)} {list(part.shape[1:]) or ''}".strip() for part in parts
-        )
-        raise ValueError(f"attribute {model.name!r} differs between the inputs: {kinds}")
+        earlier, own = (f"{_kind_of(part)} {list(part.shape[1:]) or ''}".strip() for part in parts)
+        raise ValueError(f"attribute {model.name!r} holds {own}, but {earlier} in an earlier input")
     if np.result_type(*parts).kind == "f" and any(map(_has_long_integers, parts)):
         raise ValueError(
             f"attribute {model.name!r} has integers beyond 2^53, and reals in another input"

@@ -150,7 +150,7 @@ def test_memory_does_not_grow_with_the_file(rng, source, target):
         ("utm.ply feet.ply -o o.laz", "different coordinate systems"),
         ("a.las cut.ply -o o.laz", "nearfield: cut.ply: "),
         ("a.las -o o.laz --classes 9", "no point of the inputs"),
-        ("words.csv numbers.csv -o o.npy", "'code' differs between the inputs: text and numbers"),
+        ("words.csv numbers.csv -o o.npy", "numbers.csv: attribute 'code' holds numbers, but text"),
         ("words.csv -o o.ply", "o.ply: attribute 'code' holds text"),
     ],
 )

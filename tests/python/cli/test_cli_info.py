@@ -46,7 +46,7 @@ def test_a_survey_agrees_with_laspy(shared, capsys):
 def test_without_an_area_there_is_no_density(tmp_path, capsys, points):
     np.save(path := tmp_path / "a.npy", points)
     assert json.loads(info(capsys, path, "--json"))["files"][0]["density"] is None
-    assert info(capsys, path, path).count(f"{len(points)} points") == 2
+    assert info(capsys, path, path).count(f": {len(points)} point") == 2
 
 
 def test_a_name_cannot_steer_the_terminal(tmp_path, capsys):

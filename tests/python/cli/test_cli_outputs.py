@@ -148,8 +148,8 @@ def test_a_scan_is_not_its_own_reference(refusal, reference):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("features gaps.pcd -o o.laz", "1 points are not finite"),
-        ("outliers gaps.pcd -o o.las", "1 points are not finite"),
+        ("features gaps.pcd -o o.laz", "not finite, and the cloud has 1;"),
+        ("outliers gaps.pcd -o o.las", "not finite, and the cloud has 1;"),
         ("features words.csv -o o.las", "'code' holds text"),
         ("downsample words.csv -o o.ply --count 2", "'code' holds text"),
         ("distance words.csv -o o.pcd --reference a.las", "'code' holds text"),

@@ -214,7 +214,7 @@ def test_every_real_file_survives_a_conversion(tmp_path, shared):
         ("a.ply", survey(2), {"a": np.zeros((2, 1022))}, "more than the limit of 1,024"),
         ("a.las", survey(2), {"a": np.zeros((2, 342))}, "more than the limit of 341"),
         ("a.las", survey(2), {"a": ["oak", "elm"]}, "holds text"),
-        ("a.laz", [[0, 0, np.nan]], {}, "1 points are not finite"),
+        ("a.laz", [[0, 0, np.nan]], {}, "not finite, and the cloud has 1;"),
         ("a.csv", survey(2), {"a": ["oak", "e\nlm"]}, "line break"),
         ("a.las", [[0, 0, 0.001], [1e12, 0, 0], [0.5, 0, 0]], {}, "only store in steps of 1000"),
         ("a.pts", survey(2), {"distance": np.zeros(2)}, "cannot store distance"),

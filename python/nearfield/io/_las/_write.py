@@ -59,9 +59,10 @@ def _contents(cloud: Description) -> tuple[laspy.LasHeader, Columns]:
     given = {n: as_numbers(n, v, "LAS") for n, v in cloud.columns(_CONVENTIONS).items()}
     if not np.isfinite(cloud.points).all():
         lost = np.count_nonzero(~np.isfinite(cloud.points).all(axis=1))
+        count = "some" if cloud.parts else f"{lost:,}"
         raise ValueError(
-            f"{'some' if cloud.parts else f'{lost:,}'} points are not finite, which LAS cannot "
-            "store; .ply can, and 'nearfield outliers --remove' leaves them out"
+            f"LAS cannot store points that are not finite, and the cloud has {count}; "
+            ".ply can, and 'nearfield outliers --remove' leaves them out"
         )
     if waveforms := cloud.details.notes:
         waveforms.check()
