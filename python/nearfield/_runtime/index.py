@@ -106,7 +106,7 @@ def indexed_shape(tracer: Tracer, x: Array, index: Sequence[Any]) -> list[int]:
             shape += x.shape[axis : axis + spare]
             axis += spare
         elif isinstance(item, slice):
-            shape.append(tracer.slice_length(x, x.shape[axis], item))
+            shape.append(tracer.slice_length(x.shape[axis], item))
         else:
             picks.append((position, len(shape)))
         axis += _axes_taken(item)

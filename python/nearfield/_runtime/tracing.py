@@ -119,5 +119,5 @@ class Tracer:
     def may_be_one(self, length: int) -> bool:
         return length == 1
 
-    def slice_length(self, like: Array, length: int, part: slice) -> int:
+    def slice_length(self, length: int, part: slice) -> int:
         return len(range(length)[part])

@@ -108,12 +108,19 @@ class _Compiling(Tracer):
     def may_be_one(self, length: Any) -> bool:
         return (isinstance(length, torch.SymInt) and length.node.hint is None) or bool(length == 1)
 
-    def slice_length(self, like: torch.Tensor, length: int, part: slice) -> int:
-        if part.step is not None and part.step < 0:
-            # PyTorch has no negative steps. The same elements of the reversed axis are as many.
-            start, stop = (None if end is None else -1 - end for end in (part.start, part.stop))
-            part = slice(start, stop, -part.step)
-        return like.new_empty([length])[part].shape[0]
+    def slice_length(self, length: Any, part: slice) -> Any:
+        """Slicing a fake tensor instead can make a symbol for its offset, which no result has."""
+        start, stop, step = part.start, part.stop, 1 if part.step is None else part.step
+        if step < 0:
+            # The same elements of the reversed axis are as many.
+            start, stop = (None if end is None else -1 - end for end in (start, stop))
+            step = -step
+
+        def place(end: Any) -> Any:
+            return torch.sym_max(end + length, 0) if end < 0 else torch.sym_min(end, length)
+
+        span = (length if stop is None else place(stop)) - (0 if start is None else place(start))
+        return (torch.sym_max(span, 0) + step - 1) // step
 
 
 class _Transforming(_Compiling):

@@ -287,6 +287,23 @@ def test_the_traced_shape_of_an_index_is_numpys(x, data):
     assert tuple(known) == expected
 
 
+@needs_whole_graphs
+def test_an_exported_slice_has_its_length_at_every_size():
+    def parts(n):
+        return [slice(-n, -1), slice(1, n, 2), slice(n, None, -3)]
+
+    class Lengths(torch.nn.Module):
+        def forward(self, x, y):
+            return [x.new_zeros(nf.index_get(x, part).shape) for part in parts(y.shape[0])]
+
+    sizes = [{0: torch.export.Dim(name, min=2)} for name in "mn"]
+    inputs = torch.ones(40), torch.ones(9)
+    program = torch.export.export(Lengths(), inputs, dynamic_shapes=sizes, strict=False).module()
+    for m, n in [(40, 9), (30, 17), (9, 40), (6, 6)]:
+        found = program(torch.ones(m), torch.ones(n))
+        assert [len(x) for x in found] == [len(range(m)[part]) for part in parts(n)]
+
+
 def convolve(x, **changes):
     arguments = {"features": x, "filters": x.new_ones(2, 2, 2, 3, 1), "extent": 1} | changes
     return nf.continuous_conv(points=x, out_points=x, neighbors=nf.knn(x, k=2), **arguments)
