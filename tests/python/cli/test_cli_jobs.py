@@ -124,7 +124,8 @@ def test_downsample_and_distance(nearfield, scan):
 def test_clouds_of_next_to_nothing(nearfield, scan, job, size):
     nf.io.write("small.las", scan.select(slice(size)))
 
-    assert f"out.laz: {size} points" in nearfield(f"{job} -o out.laz small.las")
+    count = "1 point" if size == 1 else f"{size} points"
+    assert f"out.laz: {count}\n" in nearfield(f"{job} -o out.laz small.las")
     assert len(laspy.read("out.laz").points) == size
 
 
