@@ -14,7 +14,7 @@ namespace {
 
 /// Beyond these, float32 has no room for the squares.
 void check_length(const Checker& check, const char* name, double value, double least = 1e-15) {
-  if (!(value >= least && value <= 1e15))
+  if (std::isnan(value) || value < least || value > 1e15)
     check.fail(name, " must be from ", least, " to 1e15, got ", value);
 }
 

@@ -23,7 +23,7 @@ class WideClaims {
 
   /// A cloud may begin and end within a node of each level.
   static int64_t num_blocks(int64_t size) {
-    return (size / (kWide - 1)) + (2 * WideShape::kMaxLevels);
+    return (size / (kWide - 1)) + (int64_t{2} * WideShape::kMaxLevels);
   }
 
   WideClaims(const WideView<T>& tree, Range cloud, Block* blocks)
@@ -82,12 +82,14 @@ class WideClaims {
     for (int64_t axis = 0; axis < dim; ++axis, low += kWide) {
       NF_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        Vec<T> gap = load(low + (v * kLanes<T>)) - pick[axis];
+        const Vec<T> below = load(low + (v * kLanes<T>)) - pick[axis];
         if constexpr (kBoxes) {
           const Vec<T> above = pick[axis] - load(low + (kWide * dim) + (v * kLanes<T>));
-          gap = lane_max(lane_max(gap, above), Vec<T>{});
+          const Vec<T> gap = lane_max(lane_max(below, above), Vec<T>{});
+          sums[v] += gap * gap;
+        } else {
+          sums[v] += below * below;
         }
-        sums[v] += gap * gap;
       }
     }
     return sums;

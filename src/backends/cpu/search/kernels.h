@@ -54,8 +54,10 @@ inline Neighbors search_in_box(const Context& ctx, const RadiusSearchArgs& args)
 template <int kDim, class T>
 void select_in_box(Executor& exec, const SelectArgs& args, const SearchProblem<T>& problem) {
   const ImageTree<T, kDim> index(exec, {exec, args, problem});
-  if (index.boxes.report(exec).is_mixed())
-    return basic_search_kernels().periodic_knn(exec.context(), args);
+  if (index.boxes.report(exec).is_mixed()) {
+    basic_search_kernels().periodic_knn(exec.context(), args);
+    return;
+  }
   simd_select_images(exec, problem, index.view, FixedRows<T>::of(args));
   index.boxes.report(exec);
 }
