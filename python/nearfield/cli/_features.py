@@ -83,7 +83,7 @@ def run(args: argparse.Namespace) -> None:
         adds=args.features,
         color_by="planarity" if "planarity" in args.features else args.features[0],
         lines={
-            "neighbors": "{neighbors} a point; {too_few} points have too few and get NaN",
+            "neighbors": "{neighbors} a point; points with too few, which get NaN: {too_few}",
             "radius": "{radius}" + (" on average" if k else "") + ", in the file's units",
         },
     )
