@@ -151,7 +151,8 @@ void fill_table(ShortSortExecutor& exec, const LookUps& problem, Scratch<uint4>&
     exec.zero(masks.get(), words * rows * 4);
   } else {
     exec.zero(table.masks.data(), table.masks.nbytes());
-    for (const auto& [lines, count] : {std::pair(found.table, cells), {found.spare, spare_lines}}) {
+    for (const auto& [lines, count] :
+         {std::pair(found.table, cells), std::pair(found.spare, spare_lines)}) {
       exec.fill(lines, 0xff, count * slots * 4);
     }
   }
