@@ -287,7 +287,7 @@ def test_the_traced_shape_of_an_index_is_numpys(x, data):
     assert tuple(known) == expected
 
 
-@needs_whole_graphs
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="`sym_max` keeps the example's choice")
 def test_an_exported_slice_has_its_length_at_every_size():
     def parts(n):
         return [slice(-n, -1), slice(1, n, 2), slice(n, None, -3)]
